@@ -27,8 +27,8 @@ test: lint .venv/.cdk node_modules/.installed $(TOOLS) ## Run everything that CI
 quick: .venv/.dev ## Run the tests that need no CDK
 	$(PYTEST) -m "not slow"
 
-simulate: .venv/.dev ## Play 2,000 random histories of faults; SEEDS=7 replays one
-	$(BIN)/python -m tests.simulation $(or $(SEEDS),0 1999)
+simulate: .venv/.dev ## Play 20,000 random histories of faults; SEEDS=7 replays one
+	$(BIN)/python -m tests.simulation $(or $(SEEDS),0 19999)
 
 peers: .venv/.dev .venv/peers/.conda ## Test against a real Consul, nginx and Kubernetes; needs micromamba
 	PEERS=$(abspath .venv/peers) $(BIN)/pytest tests/peers/*.py

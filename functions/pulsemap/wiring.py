@@ -10,6 +10,7 @@ class Part(StrEnum):
     """The table's partition keys. They divide it by writer, so that IAM can fence each one."""
 
     SPEC = "spec"
+    APPLY = "apply"
     PUSHED = "pushed"
     REAPED = "reaped"
     STATUS = "status"
@@ -20,11 +21,21 @@ class Part(StrEnum):
     ROUTES = "routes"
     SINK = "sink"
     OVERRIDE = "override"
+    RECHECK = "recheck"
+    TURN = "turn"
     HISTORY = "history"
     TIMELINE = "timeline"
 
 
-WAKE_THE_STREAM = (Part.SPEC, Part.PUSHED, Part.REAPED, Part.STATUS, Part.OVERRIDE)
+WAKE_THE_STREAM = (
+    Part.SPEC,
+    Part.APPLY,
+    Part.PUSHED,
+    Part.REAPED,
+    Part.STATUS,
+    Part.OVERRIDE,
+    Part.RECHECK,
+)
 EXPIRY = "expires"  # The table's TTL attribute.
 EVENT_SOURCE = "pulsemap"
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 from botocore.exceptions import ClientError
 
-from pulsemap.control.declare import Catalog
 from pulsemap.model.rounds import ProbedStatus
+from pulsemap.store.partition import Partition
 from tests.support.documents import checks, document, sinks, workload
 from tests.support.servers import reply
 
@@ -115,22 +115,28 @@ def test_apply_waits_until_they_serve(pulsemap, shop, servers):
 
 
 def test_an_interrupted_apply_is_safe_to_repeat(pulsemap, world, monkeypatch):
-    fleet, put = [checks(), *(workload(f"web-{n}", 80) for n in range(30))], Catalog._put
+    fleet, put = [checks(), *(workload(f"web-{n}", 80) for n in range(30))], Partition.put
 
-    def interrupted(catalog, resource, *rest):
-        if resource.name == "web-12":
+    def interrupted(partition, record, over):
+        if record.key.endswith("/web-12"):
             raise KeyboardInterrupt
-        return put(catalog, resource, *rest)
+        return put(partition, record, over)
 
     monkeypatch.setattr("pulsemap.cli.apply._PROGRESS", 10)
     with monkeypatch.context() as patch:
-        patch.setattr(Catalog, "_put", interrupted)
+        patch.setattr(Partition, "put", interrupted)
         first = pulsemap("apply", *fleet)
-    assert first.code != 0
-    assert "10 of 31 applied\nstopped after 13 of 31. It is safe to run it again." in first.err
-    second = pulsemap("apply", "--json", *fleet).json
-    assert {each["result"] for each in second[:13]} == {"unchanged"}
-    assert len(world.table.all_declared()) == 31
+    assert (first.code != 0, first.out) == (True, "")
+    assert "10 of 31 written\nstopped after 13 of 31. An apply takes effect as a whole" in first.err
+    assert pulsemap("get", "workloads", "--json").json == []
+    assert "has not finished. Its changes to " in pulsemap("status").words
+    world.clock.now += 61
+    assert (pulsemap("status").code, pulsemap("doctor").code) == (1, 1)
+    assert "was abandoned" in findings(pulsemap)["applies"]
+
+    assert {each["result"] for each in pulsemap("apply", "--json", *fleet).json} == {"created"}
+    assert len(pulsemap("get", "workloads", "--json").json) == 30
+    assert "applies" not in findings(pulsemap)
 
 
 def findings(pulsemap):

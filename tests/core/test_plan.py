@@ -2,12 +2,14 @@
 
 P passing, C critical, U undecided, M maintenance, S no longer selected, D deleted.
 `+` is new and passing, and `-` is new and critical.
+J passes and is joining. X passes, and Y is critical, and the balancer calls both unhealthy.
 """
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pulsemap.core.capacity import take_census
 from pulsemap.core.endpoints import OWNER_ATTRIBUTE
 from pulsemap.core.health import Want
 from pulsemap.core.members import Candidate, Listed, Listing, Presence, locate
@@ -24,7 +26,11 @@ WANTS = {
     "M": Want.MAINTENANCE,
     "S": Want.UNSELECTED,
     "D": Want.DELETED,
+    "J": Want.IN,
+    "X": Want.IN,
+    "Y": Want.FAILING,
 }
+UNUSED = {"J": Presence.JOINING, "X": Presence.UNHEALTHY, "Y": Presence.UNHEALTHY}
 NOW = 1000
 
 
@@ -37,7 +43,8 @@ class Sink:
             endpoint = Endpoint(id=name)
             self.candidates.append(Candidate(name, endpoint, WANTS[letter.upper()], ""))
             if letter.isupper():
-                listed[name] = Listed(endpoint, Presence.SERVING)
+                listed[name] = Listed(endpoint, UNUSED.get(letter, Presence.SERVING))
+                self.ledger[name] = Entry(workload=name, endpoint=endpoint, served=letter != "J")
             elif letter.islower():
                 self.ledger[name] = Entry(
                     workload=name,
@@ -51,7 +58,7 @@ class Sink:
         self.listing = Listing(listed, balancer, lag=10)
 
     def members(self):
-        return locate(self.candidates, self.ledger.values(), self.listing, NOW)
+        return take_census(locate(self.candidates, self.ledger.values(), self.listing, NOW), NOW)
 
     def plan(self, refused=frozenset()):
         return plan(self.members(), self.policy, refused)
@@ -59,9 +66,10 @@ class Sink:
     def sync(self):
         """Applies the plan, with a listing that lags. Returns # for each member in traffic."""
         self.ledger = {member.key: member.entry for member in self.members() if member.entry}
-        for change in self.plan().changes:
-            key = change.endpoint.key
-            self.ledger[key] = noted(self.ledger.get(key), change, NOW)
+        for step in ("additions", "removals"):
+            for change in getattr(self.plan(), step):
+                key = change.endpoint.key
+                self.ledger[key] = noted(self.ledger.get(key), change, NOW)
         return "".join("#" if member.serving else "." for member in self.members())
 
 
@@ -103,6 +111,31 @@ def test_who_gets_traffic(letters, balancer, service):
     assert Sink(letters, balancer=False).sync() == service
 
 
+@pytest.mark.parametrize(
+    ("letters", "calls"),
+    [
+        ("CJ", ".."),
+        ("CX", ".."),
+        ("SJ", ".."),
+        ("SSSSPJJJ", ".---...."),
+        ("PYCCC", ".-.--"),
+        ("PJcc", "...."),
+        ("PXccc", "..+.."),
+        ("YY", ".."),
+    ],
+)
+def test_what_the_balancer_does_not_use_frees_nothing(letters, calls):
+    sink = Sink(letters)
+    made = {int(each.workload): "-+"[each.action.adds] for each in sink.plan().changes}
+    assert "".join(made.get(position, ".") for position in range(len(letters))) == calls
+
+
+def test_members_count_from_when_they_are_first_seen_to_serve():
+    adopted = Sink("PCCCCC")
+    adopted.ledger.clear()
+    assert adopted.sync() == "###..."
+
+
 def test_a_floor_of_zero_switches_failing_open_off():
     assert Sink("CCC", balancer=False, percent=0).sync() == "..."
     assert Sink("CCC", balancer=True, percent=0).sync() == "#.."
@@ -110,8 +143,8 @@ def test_a_floor_of_zero_switches_failing_open_off():
 
 def test_the_floor_does_not_count_on_an_addition_that_was_refused():
     sink = Sink("C+")
-    assert [change.workload for change in sink.plan().removals] == ["000"]
     assert sink.plan(refused={"001"}).changes == ()
+    assert sink.sync() == ".#"
 
 
 def test_a_member_that_could_not_be_put_back_does_not_lower_the_floor():
@@ -160,4 +193,4 @@ def test_letting_go_after_a_registration_that_may_not_have_arrived(letter, balan
     endpoint = Endpoint(id="000", attributes={} if balancer else {OWNER_ATTRIBUTE: "a"})
     again = Change(action=Action.REGISTER, endpoint=endpoint, workload="000", why="")
     sink.ledger["000"] = noted(sink.ledger.get("000"), again, None)
-    assert [change.action for change in letting_go(sink.members(), "")] == expected
+    assert [change.action for change in letting_go(sink.members(), "", balancer)] == expected

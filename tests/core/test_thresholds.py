@@ -30,7 +30,7 @@ def check(successes, failures, warn=None):
 def statuses(spec, results):
     history = [NEW]
     for slot, result in enumerate(results, start=1):
-        history.append(fold(history[-1], VERDICTS[result], spec, slot))
+        history.append(fold(history[-1], VERDICTS[result], spec, slot, slot * spec.period))
     return history[1:]
 
 
@@ -62,12 +62,12 @@ def test_the_output_explains_the_status_and_not_an_outvoted_result():
 
 def test_a_new_output_alone_is_no_change():
     before = statuses(check(2, 2), "P")[-1]
-    assert fold(before, passing("other words"), check(2, 2), 9) is before
+    assert fold(before, passing("other words"), check(2, 2), 9, 270) is before
 
 
 def test_a_slot_counts_once():
     once = statuses(check(2, 2), "PF")[-1]
-    assert fold(once, VERDICTS["F"], check(2, 2), once.slot) is once
+    assert fold(once, VERDICTS["F"], check(2, 2), once.slot, 999) is once
 
 
 @st.composite

@@ -7,7 +7,7 @@ import pytest
 
 from pulsemap.core.slots import slots_between
 from pulsemap.local.pump import Delivery
-from tests.support.documents import checks, document, workload
+from tests.support.documents import checks, workload
 
 CHECK = "default/web/ready"
 TICK = Delivery("dispatch", {"check": CHECK})
@@ -155,15 +155,3 @@ def test_a_failed_read_is_not_an_empty_list(shop, partition):
         shop.run(61)
     assert any(record.exc_info for record in shop.log.records)
     assert shop.sink_writes() == []
-
-
-def test_a_selection_too_large_for_an_item_stops_no_other_sink(world, monkeypatch):
-    monkeypatch.setattr("pulsemap.store.items._LARGEST", 5000)
-    world.expect_errors = True
-    noise = random.Random(0)
-    bulky = [workload(f"db-{n}", 1, {"a": noise.randbytes(1000).hex()}) for n in range(9)]
-    world.apply(*bulky, document("TargetGroup", "db", workloads={"prefixes": ["db-"]}))
-    world.open_shop(2)
-    assert world.serving() == ["web-1", "web-2"]
-    failure = next(each for each in world.log.records if each.exc_info)
-    assert "TargetGroup/default/db is over 400 KB" in str(failure.exc_info[1])

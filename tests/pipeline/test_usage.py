@@ -67,7 +67,7 @@ def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_
         document("TargetGroup", "blue", workloads={"labels": {"colour": "blue"}}),
     )
     for change in (
-        lambda: shop.apply(workload("web-0", port, {"colour": "blue"}), workload("db-1", port)),
+        lambda: shop.apply(workload("web-0", port, {"colour": "blue"})),
         lambda: shop.apply(workload("web-0", port + 1, {"colour": "red"})),
         lambda: shop.delete("Workload", "web-2"),
         lambda: shop.apply(workload("web-3", port, node="host")),

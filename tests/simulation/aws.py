@@ -1,48 +1,26 @@
-"""A light AWS for long histories: the table, queues and schedules, each call open to faults."""
+"""A light AWS for long histories: the table, the queues and the schedules."""
 
 from types import SimpleNamespace
 
-from botocore.exceptions import ClientError, ReadTimeoutError
+from botocore.exceptions import ClientError
 
 from pulsemap.aws import Aws
 
 
-class Died(BaseException):
-    """The function's process ended. No `except Exception` sees it."""
-
-
-def error(code, kind=ClientError):
-    return kind({"Error": {"Code": code, "Message": "simulated"}}, "operation")
-
-
-class Faults:
-    def __init__(self, random):
-        self.random, self.rate, self.count = random, 0.0, 0
-
-    def strikes(self, weight=1.0):
-        struck = self.random.random() < self.rate * weight
-        self.count += struck
-        return struck
-
-    def around(self, call, weight):
-        if self.strikes(weight):
-            raise self.random.choice([error("ThrottlingException"), Died()])
-        result = call()
-        if self.strikes(weight):
-            raise self.random.choice([ReadTimeoutError(endpoint_url="simulated"), Died()])
-        return result
+def error(code, kind=ClientError, **more):
+    return kind({"Error": {"Code": code, "Message": "simulated"}, **more}, "operation")
 
 
 class Client:
-    """Gives a service boto3's face, and lets faults strike before and after each call."""
+    """Gives a service boto3's face. Every call goes through `around`."""
 
-    def __init__(self, service, faults, weight):
-        self._service, self._faults, self._weight = service, faults, weight
+    def __init__(self, service, around):
+        self._service, self._around = service, around
         self.exceptions = getattr(service, "exceptions", None)
 
     def __getattr__(self, name):
         method = getattr(self._service, name)
-        return lambda **params: self._faults.around(lambda: method(**params), self._weight)
+        return lambda **params: self._around(name, params, lambda: method(**params))
 
     def get_paginator(self, name):
         def paginate(**params):
@@ -57,7 +35,7 @@ class Client:
 
 class SimulatedAws(Aws):
     def __init__(self, clients):
-        self._clients = clients
+        self._clients, self.session = clients, SimpleNamespace(region_name="us-east-1")
 
     def client(self, service):
         return self._clients[service]
@@ -85,32 +63,52 @@ class Table:
             part[sk] = item
         return {}
 
-    def query(self, ExpressionAttributeValues, Limit=None, **_):
+    def query(self, ExpressionAttributeValues, Limit=None, ScanIndexForward=True, **_):
         given = {name: value["S"] for name, value in ExpressionAttributeValues.items()}
         part, first, last = self.parts.get(given[":pk"], {}), given.get(":a", ""), given.get(":b")
-        keys = sorted(k for k in part if (first <= k <= last if last else k.startswith(first)))
-        items = [part[key] for key in keys[:Limit]]
+        keys = [k for k in part if (first <= k <= last if last else k.startswith(first))]
+        items = [part[key] for key in sorted(keys, reverse=not ScanIndexForward)[:Limit]]
         return {"Items": items} | ({"LastEvaluatedKey": items[-1]} if len(items) == Limit else {})
 
-    def _write(self, key, new, values):
+    def _holds(self, key, values):
         part, sk = self._at(key)
-        old = part.get(sk)
-        if (old["rev"] if old else None) != values.get(":old") and (old or new):
-            raise error("ConditionalCheckFailedException")
-        part.pop(sk, None)
+        return part.get(sk, {}).get("rev") == (values or {}).get(":old")
+
+    def set(self, key, new):
+        """Writes whatever the item was."""
+        part, sk = self._at(key)
+        old = part.pop(sk, None)
         part.update({sk: new} if new else {})
-        self._on_change(key, old, new)
+        if old or new:
+            self._on_change({"pk": key["pk"], "sk": key["sk"]}, old, new)
 
-    def put_item(self, Item, ExpressionAttributeValues, **_):
-        self._write({"pk": Item["pk"], "sk": Item["sk"]}, Item, ExpressionAttributeValues)
+    def put_item(self, Item, ExpressionAttributeValues=None, **_):
+        if ExpressionAttributeValues and not self._holds(Item, ExpressionAttributeValues):
+            raise error("ConditionalCheckFailedException")
+        self.set(Item, Item)
 
-    def delete_item(self, Key, ExpressionAttributeValues, **_):
-        self._write(Key, None, ExpressionAttributeValues)
+    def delete_item(self, Key, ExpressionAttributeValues=None, **_):
+        if self.get_item(Key) and not self._holds(Key, ExpressionAttributeValues):
+            raise error("ConditionalCheckFailedException")
+        self.set(Key, None)
+
+    def transact_write_items(self, TransactItems):
+        puts = [each["Put"] for each in TransactItems]
+        if not all(
+            self._holds(e["Item"], v) for e in puts if (v := e.get("ExpressionAttributeValues"))
+        ):
+            reasons = [{"Code": "ConditionalCheckFailed"}]
+            raise error("TransactionCanceledException", CancellationReasons=reasons)
+        for each in puts:
+            self.set(each["Item"], each["Item"])
 
     def update_item(self, Key, ExpressionAttributeValues, ConditionExpression=None, **_):
+        """Only heartbeats are updated."""
         part, sk = self._at(Key)
         old, new = part.get(sk, Key), {k[1:]: v for k, v in ExpressionAttributeValues.items()}
-        if ConditionExpression and float(old.get("slot", {"N": 0})["N"]) >= float(new["slot"]["N"]):
+        future = float(new.pop("future", {"N": "inf"})["N"])
+        slot = float(old.get("slot", {"N": 0})["N"])
+        if ConditionExpression and float(new["slot"]["N"]) <= slot <= future:
             raise error("ConditionalCheckFailedException")
         part[sk] = old | new
 
@@ -125,8 +123,14 @@ class Queues:
         return {}
 
 
+class _AlreadyDone(ClientError):
+    pass
+
+
 class Scheduler:
-    exceptions = SimpleNamespace(ConflictException=KeyError, ResourceNotFoundException=KeyError)
+    exceptions = SimpleNamespace(
+        ConflictException=_AlreadyDone, ResourceNotFoundException=_AlreadyDone
+    )
 
     def __init__(self):
         self.inputs = {}
@@ -138,4 +142,5 @@ class Scheduler:
         self.inputs[Name] = Target["Input"]
 
     def delete_schedule(self, Name, **_):
-        del self.inputs[Name]
+        if self.inputs.pop(Name, None) is None:
+            raise error("ResourceNotFoundException", _AlreadyDone)

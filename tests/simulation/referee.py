@@ -1,86 +1,269 @@
-"""The promises, judged from the sink's true state and never from pulsemap's own records."""
+"""Judges the promises by what the sink would really route to, after every call to it.
+
+pulsemap cannot act on what it has not seen yet. The referee therefore keeps a **horizon**: the
+latest moment after which a sweep, two rounds and a sync have run in that order, with no fault.
+Whatever may have been true since the horizon excuses a call, and nothing older does.
+"""
+
+from collections import defaultdict
+from math import inf
+
+from pulsemap.aws import AWS_ERRORS
+from pulsemap.model.health import Reason
+from tests.simulation.rig import Observer
+from tests.simulation.sinks import IN, REGISTERED
+
+# These take a member out whatever the floor.
+_WILLED = {"deleted", "maintenance", "gone"}
+# These lower the floor at once.
+_SHRINKING = _WILLED | {"moved", "deselected", "removed by others"}
+_HARMLESS = {"passed", "selected", "manage", "gate"}
+_EXPECTED_ERRORS = ("Conflict", "Superseded", "Unreadable", "SweepFailed", "DeployFailed")
 
 
-class Referee:
-    def __init__(self, world):
-        self.world = world
+class Broken(BaseException):
+    """A promise was broken. No handler's `except Exception` hides it."""
+
+
+class Referee(Observer):
+    def __init__(self, rig, truth, setting):
+        self.rig, self.time, self.sink, self.truth = rig, rig.time, rig.sink, truth
+        self.setting, self.story = setting, []
+        self.horizon = 0
+        self._last = defaultdict(dict)  # For each key, when each condition last held.
+        self._sweeps, self._rounds = [], []  # When the clean ones began and ended.
+        self._capacities = []  # When which members were all well and serving.
+        self._steady = set()
+        self._peak = 0
+        self._put_back_dead, self._uncounted = set(), set()
         self.taken_out = set()  # By pulsemap, and not touched by anyone since.
-        self.suspected = set()  # Those that ever gave pulsemap a reason.
-        self.unseen = set()  # Registered by others since the last clean sync.
-        self.calls = 0
-        # Edits and outside drift may break the floor, until a clean sync has seen them.
-        self.disturbed_at, self.reindexed, self.settled = world.now, False, False
+        self.registered_by_others = set()
+        self.status_writes = 0
+        # For each name: since when it is certainly in maintenance, and when that may have ended.
+        self.resting = {}
+        self.registered_at, self._probed_at = {}, {}
 
-    def disturb(self):
-        self.disturbed_at, self.reindexed, self.settled = self.world.now, False, False
+    def require(self, holds, text):
+        if not holds:
+            raise Broken(text)
 
-    def on_clean_sync(self):
-        if self.reindexed:
-            self.unseen -= self.world.selected
-        if self.reindexed and self.world.now - self.disturbed_at > 70:
-            self.settled = True
+    def note(self, text):
+        self.story.append(f"{self.time.now % 100_000:8.2f}  {text}")
 
-    def on_call(self, number, adds, changes):
-        world = self.world
-        self.calls += 1
-        assert number in world.ever_selected, f"4: {number} is a stranger"
-        if adds:
-            gated = world.mode != "manage" or world.discover
-            assert not gated or number in self.suspected, (
-                f"4: {number} was added, but never taken out"
-            )
-            assert not (
-                world.sink.balancer
-                and changes
-                and world.sink.kind != "LoadBalancer"
-                and number in world.leaving
-            ), f"4: {number} was put back while Auto Scaling drains it"
-            self.taken_out.discard(number)
-        elif world.declared:
-            assert world.mode != "observe", f"4: {number} was removed in observe mode"
-            assert number in self.suspected, f"3 or 7: {number} was removed for no reason"
-            if changes:
-                self.taken_out.add(number)
+    def look(self):
+        """Call it before the truth changes."""
+        for key in list(self.truth.names_at):
+            self._possible(key)
+        present = self.sink.registered - self._put_back_dead
+        self._peak = max(self._peak, len(present & self.truth.names_at.keys()))
 
-    def members(self):
-        world = self.world
-        in_service = world.sink.serving | self.taken_out
-        return (in_service & world.selected) - world.maintenance - world.leaving
+    def _possible(self, key, since=None):
+        last, since = self._last[key], self.horizon if since is None else since
+        last.update(dict.fromkeys(now := self.truth.conditions(key), self.time.now))
+        if now & {"maintenance", "removed by others", "damaged"}:
+            self._uncounted.add(key)
+        return {condition for condition, at in last.items() if at >= since}
 
-    def floor(self, members):
-        floor = len(members) * self.world.percent // 100
-        return min(max(floor, self.world.sink.balancer), len(members))
+    def forget_capacity(self):
+        self._capacities = []
+        self._sweeps = []
 
-    def after_each_step(self):
-        if self.settled and self.world.declared:
-            members = self.members()
-            serving = members & self.world.sink.serving
-            assert len(serving) >= self.floor(members), f"1: only {serving} of {members} serve"
+    # What the rig reports
 
-    def when_converged(self):
-        world, members = self.world, self.members()
-        serving = world.sink.serving
-        if world.mode == "observe":
-            self.when_let_go()
+    def on_error(self, error):
+        expected = isinstance(error, AWS_ERRORS) or type(error).__name__ in _EXPECTED_ERRORS
+        if not expected:
+            raise Broken(f"{self.time.current.name} raised {error!r}") from error
+
+    def on_probe(self, name, host, passed):
+        key = self.sink.key_of(name, host)
+        if key in self.truth.names_at:
+            if self.truth.passed.get(key) != passed:
+                self._possible(key)
+                self.truth.passed[key] = passed
+                self.note(f"  a probe of {name} {'passes' if passed else 'fails'}")
+            if passed and self.resting.get(name, (0, inf))[1] <= self.time.now:
+                del self.resting[name]
+            if not passed:
+                self._probed_at[name] = self.time.now
+
+    def on_item(self, part, key, item):
+        self.status_writes += part == "status"
+        name = key.rpartition("/")[2]
+        if part == "reaped" and not name.startswith("other"):
+            self.look()
+            for each in self.truth.names_at:
+                if name in self.truth.names_at[each] or self.setting.style == "discover":
+                    marks = self.truth.key_marks[each]
+                    marks.add("reaped") if item else marks.discard("reaped")
+            if item and item["v"]["N"] == "1":
+                self._judge_reaping(name)
+
+    def on_finish(self, process):
+        if process.faults or process.result is None:
             return
-        manages = world.mode == "manage" and not world.discover
-        eligible = (world.selected - world.maintenance - world.leaving) if manages else members
-        healthy, dead = eligible - world.down, members & world.down
-        assert healthy <= serving, f"6: {healthy - serving} are healthy and get no traffic"
+        span = process.started, self.time.now
+        if process.name == "sweep":
+            older = (p for p in self.time.running if p.started < process.started)
+            if not any(p.name.startswith(("sweep", "stream")) for p in older):
+                self._sweeps.append(span)
+        elif process.name == "probe":
+            verdicts = process.result.verdicts.values()
+            ours = process.result.round.period and "/other/" not in process.result.round.check
+            if ours and {each.reason for each in verdicts} & {Reason.OK, Reason.REFUSED}:
+                self._rounds.append(span)
+        elif process.name.endswith("/web") and process.name.startswith("sync"):
+            self._advance(process.started)
 
-        last_resort = world.sink.kind == "LoadBalancer" and not members
-        # One that others registered, and that was deleted before any sync, stays a stranger.
-        deleted = world.deleted - self.unseen
-        unwanted = world.maintenance | (deleted if manages else set())
-        assert last_resort or not unwanted & serving, f"6: {unwanted & serving} should have left"
-        if world.percent and len(members) >= 2 and not healthy:
-            assert dead <= serving, f"2: all are critical, and {dead - serving} are out"
-        elif healthy:
-            # In manage mode, one that others removed may still count towards the floor.
-            most = self.floor(eligible | members) - len(healthy)
-            assert len(dead & serving) <= max(most, 0), f"6: {dead & serving} are dead and serve"
+    def _advance(self, moment):
+        gap = self.setting.interval * 0.8
+        for spans, apart in ((self._rounds, 0), (self._rounds, gap), (self._sweeps, 0)):
+            earlier = (s for s, e in reversed(spans) if e <= moment and s <= moment - apart)
+            moment = next(earlier, 0)
+        if moment > self.horizon:
+            self.horizon = moment
+            self.look()
+            self._steady = {key for key in self.truth.names_at if self._is_steady(key)}
+            self._capacities.append((moment, self._steady))
 
-    def when_let_go(self):
-        world = self.world
-        owed = (self.taken_out & world.selected) - world.leaving - world.sink.serving
-        assert not owed, f"5: {owed} were not put back"
+    def _is_steady(self, key):
+        serving = self.sink.states_since(key, self.horizon - self.sink.lag) == {IN}
+        return serving and self._possible(key) <= _HARMLESS
+
+    # The floor
+
+    def _floor(self, members):
+        return max(members * self.setting.percent // 100, int(self.sink.balancer))
+
+    def least_floor(self):
+        """Of the most that served together, less those that have left at someone's wish."""
+
+        def members(since, steady):
+            return len(steady) - sum(
+                bool(self._possible(key, since) & _SHRINKING)
+                for key in self.truth.names_at
+                if self.sink.states_since(key, since).intersection(REGISTERED)
+            )
+
+        return self._floor(max([0, *(members(*each) for each in self._capacities)]))
+
+    def most_floor(self):
+        self.look()
+        return self._floor(self._peak + len(self._uncounted))
+
+    def _may_be_serving(self, since):
+        """A listing is as old as its sync, or older. pulsemap knows what it removed itself."""
+        seen = {k for k in self.sink.history if IN in self.sink.states_since(k, since)}
+        return (seen - self.taken_out) & self.truth.names_at.keys()
+
+    # The promises
+
+    def on_call(self, key, adds):
+        self.require(key in self.truth.names_at, f"{key} is a stranger, and was touched")
+        self.look()
+        was_in = self.sink.state(key) in REGISTERED
+        self.note(f"  pulsemap {'adds' if adds else 'removes'} {key} ({self.sink.state(key)})")
+        if adds and not was_in:
+            self._judge_addition(key, self._possible(key))
+        elif was_in and not adds:
+            self._judge_removal(key, self._possible(key))
+        if adds:
+            self.taken_out.discard(key)
+        elif was_in:
+            self.taken_out.add(key)
+
+    def _judge_removal(self, key, possible):
+        self.require(possible & {"gate", "manage"}, f"{key} was removed in observe mode")
+        causes = _WILLED | {"failed", "reaped"}
+        causes |= {"deselected", "moved"} if "manage" in possible else set()
+        self.require(possible & causes, f"{key} was removed for no reason")
+        if possible & _WILLED or self.sink.state(key) != IN:
+            return
+        left = self._may_be_serving(self.time.current.started - self.sink.lag) - {key}
+        replaced = possible & {"deselected", "moved"}
+        floors = {1} if replaced else set()
+        floor = min(floors | ({self.least_floor()} if possible & {"failed", "reaped"} else set()))
+        self.require(len(left) >= floor, f"only {sorted(left)} serve, under the floor of {floor}")
+
+    def _judge_addition(self, key, possible):
+        if "manage" not in possible or self.setting.style == "discover":
+            suspected = self._possible(key, 0) & {"failed", "maintenance"}
+            self.require(suspected, f"{key} was added, but never taken out")
+        if self.sink.kind in ("ELB", "TargetGroup"):
+            draining = self.rig.leaving.get(key, inf) < self.time.current.started
+            self.require(not draining, f"{key} was put back while Auto Scaling drains it")
+        letting_go = {"observe", "gone"} | ({"deselected"} if "gate" in possible else set())
+        if "deleted" in self.truth.conditions(key) and self.sink.balancer:
+            letting_go.discard("deselected")
+        if possible & (letting_go | {"pinned"}):
+            return
+        (name, *sharing) = self.truth.names_at[key]
+        resting = self.resting.get(name, (inf,))[0] < self.time.current.started
+        self.require(sharing or not resting, f"{key} returned with no pass since its maintenance")
+        if "passed" not in possible:
+            self._put_back_dead.add(key)
+            steady = sum(map(self._is_steady, self.truth.names_at))
+            needed = steady < self.most_floor() or not steady or "frozen" in possible
+            self.require(needed, f"{key} is critical, and was added although {steady} serve")
+        else:
+            self._put_back_dead.discard(key)
+
+    def _judge_reaping(self, name):
+        self.note(f"  pulsemap reaps {name}")
+        began, patience = self.time.current.started, self.setting.reap_after
+        if "clock" in self.truth.stack_marks or name not in self.truth.workloads:
+            return
+        fresh = began - patience + 5 < self.registered_at.get(name, 0) < began
+        self.require(not fresh, f"{name} was reaped just after it registered again")
+        failed_at = self._probed_at.get(name, inf)
+        passed = any(failed_at < start and end < began for start, end in self._rounds)
+        self.require(not passed, f"{name} was reaped although its last probe passed")
+
+    def after_maintenance(self, key, resting):
+        """`resting` are the keys that were accepted for maintenance with no --force."""
+        if key in self._steady and self._possible(key) <= _HARMLESS | {"maintenance"}:
+            left = self._may_be_serving(self.horizon - self.sink.lag) - resting
+            members = [k for k in self._steady if self._possible(k) <= _HARMLESS | {"maintenance"}]
+            floor = max(self._floor(len(members)), 1)
+            self.require(len(left) >= floor, f"maintenance leaves {sorted(left)}, under {floor}")
+
+    def after_waiting(self, name, key, began):
+        """For `maintenance --end --wait`."""
+        if self._possible(key).isdisjoint({"deselected", "observe", "gone"}):
+            self.require(name not in self.resting, f"{name} 'serves again' with no probe since")
+            served = IN in self.sink.states_since(key, min(began, self.horizon))
+            self.require(served, f"{name} 'serves again', and gets no traffic")
+
+    def complaint(self, running):
+        """What is still wrong once the faults have ended. `running` are the living members."""
+        sink, modes = self.sink, self.truth.modes
+        if modes & {"observe", "gone"}:
+            return self.not_put_back()
+        gates = "gate" in modes or self.setting.style == "discover"
+        if gates:
+            running = running & (sink.registered | self.taken_out)
+        if missing := running - sink.serving:
+            return f"{sorted(missing)} pass, and get no traffic"
+        conditions = {key: self.truth.conditions(key) for key in self.truth.names_at}
+        members = {key for key in sink.registered if key in conditions}
+        selected = {key for key in members if "selected" in conditions[key]}
+        dead = {key for key in selected if sink.host_of(key) in self.rig.down}
+        short = self.most_floor() - len(running)
+        if running and dead and (short <= 0 or len(dead & sink.serving) > short):
+            return f"{sorted(dead)} are long dead, and still get traffic"
+        ever_ours = {key for _, key, _ in sink.calls} - self.registered_by_others
+        if running and not gates and (unwanted := (members - selected) & ever_ours):
+            return f"{sorted(unwanted)} are not selected, and still get traffic"
+        return None
+
+    def not_put_back(self):
+        stay_out = {"deleted", "moved", "removed by others"}
+        if "manage" in self._possible(0, 0):
+            stay_out |= {"deselected", "reaped"}
+        owed = {
+            key
+            for key in self.taken_out - self.sink.registered
+            if not self._possible(key, 0) & stay_out
+            and not (self.sink.balancer and key in self.rig.stopped | self.rig.leaving.keys())
+        }
+        return f"{sorted(owed)} were not put back" if owed else None

@@ -1,72 +1,99 @@
-"""The four sinks as AWS's documentation describes them: lagging, draining, and failing later.
+"""The four sinks as AWS's documentation describes them: lagging, warming up, and failing later.
 
-Each knows a member by its workload's number, and reports what pulsemap does to it.
+A member's key is its host's number in a load balancer, and its instance id in Cloud Map.
 """
 
 import json
 from types import SimpleNamespace
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ReadTimeoutError
 
 from pulsemap.model.health import Reason, critical, passing
-from tests.simulation.aws import Died, error
+from tests.simulation.aws import error
+from tests.support.documents import document
 
-IN, OUT = "in", "out"
-
-
-def address_of(number):
-    return f"10.0.0.{number}"
-
-
-def instance_of(number):
-    return f"i-{number:017x}"
+# Only IN gets traffic. OUT is draining in a load balancer, and UNHEALTHY in Cloud Map.
+IN, JOINING, UNHEALTHY, OUT = "in", "joining", "unhealthy", "out"
+REGISTERED = (IN, JOINING, UNHEALTHY)
+ARN = "arn:aws:elasticloadbalancing:us-east-1:123456789012:targetgroup/{}/1"
 
 
-def number_of(text):
-    return (
-        int(text[2:], 16) if text.startswith("i-") else int(text.replace("-", ".").split(".")[-1])
-    )
+def address_of(host):
+    return f"10.0.{host // 250}.{host % 250}"
+
+
+def instance_of(host):
+    return f"i-{host:017x}"
+
+
+def host_of(text):
+    if text.startswith("i-"):
+        return int(text[2:], 16)
+    *_, high, low = text.split(".")
+    return int(high) * 250 + int(low)
 
 
 class Sink:
     lag = 0
     balancer = True
+    has_verdicts = False
 
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, rig):
+        self.rig, self.time = rig, rig.time
         self.history = {}  # For each member, when it entered each state. None is absent.
+        self.calls = []  # What pulsemap asked for: when, the key, and whether to add it.
+        self._shown_until = 0
 
-    def state(self, number, ago=0):
-        states = (
-            state
-            for at, state in reversed(self.history.get(number, []))
-            if at <= self.world.now - ago
-        )
-        return next(states, None)
+    def manifest(self, adopted=True, **spec):
+        return document(self.kind, "web", **spec, **(self.adopted if adopted else self.created))
 
-    def listed(self):
-        """What a read shows, which may be the past."""
-        ago = self.world.random.choice([0, self.lag])
-        return {n: state for n in sorted(self.history) if (state := self.state(n, ago))}
+    def key_of(self, name, host):
+        return host
+
+    def host_of(self, key):
+        return key
+
+    def state(self, key, at=None):
+        history = self.history.get(key, ())
+        return next((s for t, s in reversed(history) if at is None or t <= at), None)
+
+    def states_since(self, key, since):
+        return {self.state(key, since), *(s for t, s in self.history.get(key, ()) if t > since)}
+
+    def keys(self, *states):
+        return {key for key, history in self.history.items() if history[-1][1] in states}
 
     @property
     def serving(self):
-        return {number for number in self.history if self.state(number) == IN}
+        return self.keys(IN)
 
-    def set(self, number, state):
-        self.history.setdefault(number, []).append((self.world.now, state))
+    @property
+    def registered(self):
+        return self.keys(*REGISTERED)
 
-    def told(self, number, state):
-        self.world.referee.on_call(
-            number, adds=state == IN, changes=(state == IN) != (self.state(number) == IN)
-        )
-        self.set(number, state)
+    def listed(self):
+        """What a read shows, which may be the past."""
+        lag = self.lag * self.rig.lags * self.rig.random.randrange(2)
+        at = self._shown_until = max(self._shown_until, self.time.now - lag)
+        return {key: state for key in sorted(self.history) if (state := self.state(key, at))}
 
-    def register_by_others(self, number):
-        self.history[number] = [(0, IN)]
+    def set(self, key, state):
+        if state != self.state(key):
+            self.history.setdefault(key, []).append((self.time.now, state))
 
-    def remove_by_others(self, number):
-        self.set(number, None)
+    def told(self, key, adds):
+        self.calls.append((self.time.now, key, adds))
+        self.rig.observer.on_call(key, adds)
+
+    def register_by_others(self, name, host):
+        self.set(self.key_of(name, host), IN)
+        self._shown_until = self.time.now
+
+    def remove_by_others(self, key):
+        self.set(key, None)
+
+    def reconsider(self, host):
+        """Has the balancer's own check look at a host again."""
 
 
 class InstanceNotFound(ClientError):
@@ -75,18 +102,23 @@ class InstanceNotFound(ClientError):
 
 class CloudMap(Sink):
     kind, service, lag, balancer = "Service", "servicediscovery", 30, False
+    created, adopted = {"namespaceId": "ns-1"}, {"id": "srv-1"}
     exceptions = SimpleNamespace(InstanceNotFound=InstanceNotFound)
+    page = 5
 
-    def __init__(self, world):
-        super().__init__(world)
+    def __init__(self, rig):
+        super().__init__(rig)
         self.attributes, self.operations, self.busy = {}, [], set()
 
-    def register_by_others(self, number):
-        super().register_by_others(number)
-        self.attributes[number] = {
-            "AWS_INSTANCE_IPV4": address_of(number),
-            "AWS_INSTANCE_PORT": "80",
-        }
+    def key_of(self, name, host):
+        return name
+
+    def host_of(self, key):
+        return host_of(self.attributes[key]["AWS_INSTANCE_IPV4"])
+
+    def register_by_others(self, name, host):
+        super().register_by_others(name, host)
+        self.attributes[name] = {"AWS_INSTANCE_IPV4": address_of(host), "AWS_INSTANCE_PORT": "80"}
 
     def get_service(self, Id):
         return {"Service": {"Id": Id, "Arn": Id, "Name": "web", "HealthCheckCustomConfig": {}}}
@@ -94,108 +126,125 @@ class CloudMap(Sink):
     def list_tags_for_resource(self, **_):
         return {}
 
-    def _page(self, numbers, token):
-        rest = [n for n in numbers if n > int(token)]
-        return rest[:3], {"NextToken": str(rest[2])} if rest[3:] else {}
+    def _page(self, keys, token):
+        rest = [key for key in sorted(keys) if key > token]
+        return rest[: self.page], {"NextToken": rest[self.page - 1]} if rest[self.page :] else {}
 
-    def list_instances(self, NextToken=0, **_):
-        page, more = self._page([n for n in sorted(self.history) if self.state(n)], NextToken)
-        return {
-            "Instances": [{"Id": f"web-{n}", "Attributes": self.attributes[n]} for n in page],
-            **more,
-        }
+    def list_instances(self, NextToken="", **_):
+        page, more = self._page(self.keys(IN, OUT), NextToken)
+        return {"Instances": [{"Id": k, "Attributes": self.attributes[k]} for k in page], **more}
 
-    def get_instances_health_status(self, NextToken=0, **_):
+    def get_instances_health_status(self, NextToken="", **_):
         listed = self.listed()
         page, more = self._page(listed, NextToken)
-        return {
-            "Status": {f"web-{n}": "HEALTHY" if listed[n] == IN else "UNHEALTHY" for n in page},
-            **more,
-        }
+        return {"Status": {k: "HEALTHY" if listed[k] == IN else "UNHEALTHY" for k in page}, **more}
 
     def update_instance_custom_health_status(self, InstanceId, Status, **_):
-        if not self.state(number := number_of(InstanceId)):
+        if not self.state(InstanceId):
             raise error("InstanceNotFound", InstanceNotFound)
-        self.told(number, IN if Status == "HEALTHY" else OUT)
+        self.told(InstanceId, adds=Status == "HEALTHY")
+        self.set(InstanceId, IN if Status == "HEALTHY" else OUT)
         return {}
 
     def register_instance(self, InstanceId, Attributes, **_):
-        return self._start(number_of(InstanceId), IN, Attributes)
+        return self._start(InstanceId, Attributes)
 
     def deregister_instance(self, InstanceId, **_):
-        if not self.state(number := number_of(InstanceId)):
+        if not self.state(InstanceId):
             raise error("InstanceNotFound", InstanceNotFound)
-        return self._start(number, None, self.attributes[number])
+        return self._start(InstanceId, None)
 
     def get_operation(self, OperationId):
         return {"Operation": {"Status": self.operations[int(OperationId)]}}
 
-    def _start(self, number, state, attributes):
-        if number in self.busy:
+    def _start(self, key, attributes):
+        if key in self.busy:
             raise error("DuplicateRequest")
-        id_, fails = len(self.operations), self.world.faults.strikes(4)
+        id_, fails = len(self.operations), self.rig.strikes(4)
         self.operations.append("PENDING")
-        self.busy.add(number)
-        self.world.referee.on_call(number, adds=state == IN, changes=False)
+        self.busy.add(key)
+        self.told(key, adds=bool(attributes))
 
         def finish():
-            self.busy.discard(number)
+            self.busy.discard(key)
             self.operations[id_] = "FAIL" if fails else "SUCCESS"
             if not fails:
-                self.attributes[number] = attributes
-                self.set(number, state)
-                self.world.referee.taken_out.discard(number)
+                self.attributes[key] = attributes or self.attributes[key]
+                # One that is registered again keeps the health that it had.
+                self.set(key, attributes and (self.state(key) or IN))
 
-        self.world.after(self.world.random.uniform(0.5, 20), finish)
+        self.time.after(self.rig.random.uniform(0.5, 20) * self.rig.lags, finish)
         return {"OperationId": str(id_)}
 
 
 class Balancer(Sink):
-    lag = 3
+    lag, has_verdicts = 3, True
+    warm_up = 0
+    # Whether its own check notices a server that is down. One on the port alone may not.
+    notices = False
 
-    def remove_by_others(self, number):
-        self.set(number, OUT)
-        self._drain(number)
+    def __init__(self, rig):
+        super().__init__(rig)
+        self.shunned = set()  # The hosts that fail its own check, although they are well.
 
-    def _drain(self, number):
-        last = self.history[number][-1]
-        self.world.after(30, lambda: self.history[number][-1] is last and self.set(number, None))
+    def register_by_others(self, name, host):
+        self._register(host)
+        self._shown_until = self.time.now
+
+    def remove_by_others(self, key):
+        if self.state(key) in REGISTERED:
+            self.set(key, OUT)
+            self._unless_changed(key, 30, lambda: self.set(key, None))
+
+    def reconsider(self, host):
+        if self.state(host) in (IN, UNHEALTHY):
+            self._judge(host)
+
+    def _register(self, host):
+        if self.state(host) not in REGISTERED:
+            self.set(host, JOINING)
+            if self.warm_up and self.has_verdicts:
+                self._unless_changed(host, self.warm_up, lambda: self._judge(host))
+            else:
+                self._judge(host)
+
+    def _judge(self, host):
+        fails = host in self.shunned or (self.notices and host in self.rig.down)
+        self.set(host, UNHEALTHY if fails and self.has_verdicts else IN)
+
+    def _unless_changed(self, key, delay, action):
+        last = self.history[key][-1]
+        self.time.after(delay, lambda: self.history[key][-1] is last and action())
 
     def change(self, ids, adds, invalid):
-        numbers = [number_of(each) for each in ids]
-        if adds and self.world.terminated & set(numbers):
+        hosts = [host_of(each) for each in ids]
+        if adds and self.rig.stopped & set(hosts):
             raise error(invalid)
-        for number in numbers:
-            if adds:
-                self.told(number, IN)
-            elif self.state(number) == IN:
-                self.told(number, OUT)
-                self._drain(number)
-            else:
-                self.world.referee.on_call(number, adds=False, changes=False)
+        for host in hosts:
+            self.told(host, adds)
+            self._register(host) if adds else self.remove_by_others(host)
         return {}
 
 
 class Classic(Balancer):
     kind, service = "ELB", "elb"
+    listener = {"protocol": "HTTP", "loadBalancerPort": 80, "instancePort": 80}
+    created, adopted = {"availabilityZones": ["a"], "listeners": [listener]}, {"adopt": True}
+    words = {
+        IN: ("InService", "N/A"),
+        JOINING: ("OutOfService", "Instance registration is still in progress."),
+        UNHEALTHY: ("OutOfService", "Instance has failed at least the UnhealthyThreshold number"),
+        OUT: ("InService", "Instance deregistration currently in progress."),
+    }
 
     def describe_load_balancers(self, **_):
-        instances = [{"InstanceId": instance_of(n)} for n in self.listed()]
         listeners = [{"Listener": {"InstancePort": 80}}]
-        return {
-            "LoadBalancerDescriptions": [
-                {"Instances": instances, "ListenerDescriptions": listeners}
-            ]
-        }
+        return {"LoadBalancerDescriptions": [{"ListenerDescriptions": listeners}]}
 
     def describe_instance_health(self, **_):
-        words = {IN: "N/A", OUT: "Instance deregistration currently in progress."}
-        listed = self.listed().items()
-        return {
-            "InstanceStates": [
-                {"InstanceId": instance_of(n), "Description": words[s]} for n, s in listed
-            ]
-        }
+        states = ((instance_of(host), *self.words[s]) for host, s in self.listed().items())
+        fields = ("InstanceId", "State", "Description")
+        return {"InstanceStates": [dict(zip(fields, each, strict=True)) for each in states]}
 
     def register_instances_with_load_balancer(self, Instances, **_):
         return self.change([each["InstanceId"] for each in Instances], True, "InvalidInstance")
@@ -206,17 +255,23 @@ class Classic(Balancer):
 
 class TargetGroup(Balancer):
     kind, service = "TargetGroup", "elbv2"
+    created, adopted = {}, {"arn": ARN.format("web")}
+    words = {IN: "healthy", JOINING: "initial", UNHEALTHY: "unhealthy", OUT: "draining"}
 
     def describe_target_groups(self, **_):
-        return {"TargetGroups": [{"TargetGroupName": "web", "TargetType": "ip"}]}
+        used_by = ["a load balancer"] * self.has_verdicts
+        group = {"TargetGroupName": "web", "TargetType": "ip", "LoadBalancerArns": used_by}
+        return {"TargetGroups": [group]}
 
     def describe_target_health(self, **_):
+        def health(state):
+            if state == IN and not self.has_verdicts:
+                return {"State": "unused", "Reason": "Target.NotInUse"}
+            return {"State": self.words[state]}
+
         descriptions = [
-            {
-                "Target": {"Id": address_of(number), "Port": 80},
-                "TargetHealth": {"State": "healthy" if state == IN else "draining"},
-            }
-            for number, state in self.listed().items()
+            {"Target": {"Id": address_of(host), "Port": 80}, "TargetHealth": health(state)}
+            for host, state in self.listed().items()
         ]
         return {"TargetHealthDescriptions": descriptions}
 
@@ -229,48 +284,47 @@ class TargetGroup(Balancer):
 
 class Updater(Sink):
     kind, service = "LoadBalancer", "updater"
+    created = adopted = {"httpUpdater": {"url": "http://updater.test/"}, "port": 80}
 
     def request(self, check):
         try:
-            self.world.faults.around(lambda: self._receive(check.http), 2)
+            self.rig.call("updater", {}, lambda: self._receive(check.http))
         except ClientError:
             return critical(Reason.STATUS, "500")
-        except Died:
-            raise
-        except OSError:
+        except ReadTimeoutError:
             return critical(Reason.TIMEOUT, "no reply")
         return passing("200")
 
     def _receive(self, http):
         servers = json.loads(http.body).get("upstreamServers")
-        assert servers or http.method == "DELETE", "an empty list was sent"
-        wanted = {number_of(each["host"]) for each in servers or []}
-        for number in sorted(wanted - self.serving):
-            self.told(number, IN)
-        for number in sorted(self.serving - wanted):
-            self.told(number, None)
+        self.rig.observer.require(servers or http.method == "DELETE", "an empty list was sent")
+        wanted = {host_of(each["host"]) for each in servers or []}
+        for hosts, state in ((wanted - self.serving, IN), (self.serving - wanted, None)):
+            for host in sorted(hosts):
+                self.told(host, adds=bool(state))
+                self.set(host, state)
 
 
 class Compute:
     """EC2 and Auto Scaling."""
 
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, rig):
+        self.rig = rig
 
     def describe_instances(self, Filters):
-        numbers = {number_of(each) for each in Filters[0]["Values"]} - self.world.terminated
+        hosts = {host_of(each) for each in Filters[0]["Values"]} - self.rig.terminated
         instances = [
             {
-                "InstanceId": instance_of(n),
-                "PrivateIpAddress": address_of(n),
+                "InstanceId": instance_of(host),
+                "PrivateIpAddress": address_of(host),
                 "Placement": {"AvailabilityZone": "z"},
             }
-            for n in sorted(numbers)
+            for host in sorted(hosts)
         ]
         return {"Reservations": [{"Instances": instances}]}
 
     def describe_auto_scaling_instances(self, InstanceIds):
-        leaving = [each for each in InstanceIds if number_of(each) in self.world.leaving]
+        leaving = [each for each in InstanceIds if host_of(each) in self.rig.leaving]
         return {
             "AutoScalingInstances": [
                 {"InstanceId": each, "LifecycleState": "Terminating"} for each in leaving

@@ -1,37 +1,71 @@
+import re
+import subprocess
+import sys
+
 import pytest
 
 from pulsemap.control.ledger import Ledger
+from pulsemap.control.steer import Steering
 from pulsemap.core.guard import Holds
-from tests.simulation.history import History, play
+from pulsemap.core.health import Assessment
+from pulsemap.core.members import Member
+from pulsemap.model.kinds import Declared
+from tests.simulation.history import play
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_promises_hold(seed):
-    failure = play(seed)
+@pytest.mark.parametrize("first", range(0, 300, 10))
+def test_the_promises_hold(first):
+    failure = next(filter(None, map(play, range(first, first + 10))), None)
     assert failure is None, failure
 
 
-def test_a_seed_gives_one_history():
-    first, second = History(7), History(7)
-    first.play()
-    second.play()
-    assert first.log == second.log
+def test_a_seed_gives_one_history_in_any_process():
+    script = (
+        "from tests.simulation.history import History\n"
+        "for seed in range(8): (history := History(seed)).play(); print(history.referee.story)"
+    )
+    stories = {
+        subprocess.check_output([sys.executable, "-c", script], env={"PYTHONHASHSEED": hashing})
+        for hashing in "12"
+    }
+    assert len(stories) == 1
+    assert b"pulsemap removes" in stories.pop()
 
 
-def broken_promise(**options):
-    failure = next(filter(None, (play(seed, **options) for seed in range(200))))
-    return failure.partition(": promise ")[2][0]
+def first_failure(**options):
+    return next(filter(None, (play(seed, **options) for seed in range(400)))).splitlines()[0]
 
 
-def test_it_fails_without_the_floor(monkeypatch):
-    monkeypatch.setattr("pulsemap.core.plan.guard", lambda *arguments: Holds({}))
-    assert broken_promise() in "12"
-
-
-def test_it_fails_without_the_record_of_intent(monkeypatch):
-    monkeypatch.setattr(Ledger, "_record_intent", lambda self, entries: None)
-    assert broken_promise() in "156"
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in", "incident", "words"),
+    [
+        ("pulsemap.core.plan", "guard", lambda *_: Holds({}), "most_servers_fail", "under the"),
+        (Declared, "in_force", lambda self, _: self, "a_label_is_renamed", "for no reason"),
+        (Member, "serving", Member.registered, "blue_turns_green", "under the floor"),
+        (
+            "pulsemap.core.capacity",
+            "_has_left_its_place",
+            lambda _: False,
+            "a_rollout",
+            "is critical, and was added|long dead",
+        ),
+        (Assessment, "barred", False, "maintenance", "no pass since its maintenance"),
+        (
+            Steering,
+            "_deleted_meanwhile",
+            lambda *_: set(),
+            "a_server_drains_and_deregisters",
+            "no pass",
+        ),
+        (Ledger, "_record_intent", lambda *_: None, "most_servers_fail", "in the end|not put back"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "_" in value else "",
+)
+def test_it_fails_without_each_mechanism(monkeypatch, owner, name, stand_in, incident, words):
+    target = (f"{owner}.{name}",) if isinstance(owner, str) else (owner, name)
+    monkeypatch.setattr(*target, stand_in)
+    assert re.search(words, first_failure(only=[incident]))
 
 
 def test_it_fails_without_the_sweep():
-    assert broken_promise(sweeps=False) in "256"
+    assert "in the end" in first_failure(sweeps=False)

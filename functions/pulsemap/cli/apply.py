@@ -9,7 +9,16 @@ from typer import Option
 
 from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
-from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Files, Into, Json, Patience, StackName
+from pulsemap.cli.options import (
+    DEFAULT_STACK,
+    BadUsage,
+    Failed,
+    Files,
+    Into,
+    Json,
+    Patience,
+    StackName,
+)
 from pulsemap.control.chronicle import record_steps
 from pulsemap.control.declare import APPLY, Catalog, Step
 from pulsemap.control.overview import Overview
@@ -20,8 +29,9 @@ from pulsemap.local import provision
 from pulsemap.manifests.load import Manifests
 from pulsemap.model.base import Path
 from pulsemap.model.explain import dotted
-from pulsemap.model.kinds import AnyResource
+from pulsemap.model.kinds import KINDS, AnyResource
 from pulsemap.model.resource import Ref
+from pulsemap.model.sink import AwsResource
 
 _PROGRESS = 250  # Resources between two reports of progress.
 
@@ -50,6 +60,11 @@ def apply(
     connection = connect(stack)
     catalog = Catalog(connection.stack, connection.who)
     existing, resources = catalog.resources, manifests.resources
+    for each in resources:
+        if isinstance(each, AwsResource) and each.ref in catalog.unreadable:
+            raise Failed(
+                f"only a deploy can replace {each.ref.title}. {catalog.unreadable[each.ref]}"
+            )
     refused = beyond_apply(resources, existing, can_create=connection.embedded)
     manifests.verify(existing.values(), connection.region, also=refused)
     options.report(manifests)
@@ -78,17 +93,20 @@ def _write(
     try:
         for step in catalog.put(resources, ids, APPLY):
             steps.append(step)
-            if not json:
-                output.say(f"{step.ref.title} {step.verb}")
             if len(steps) % _PROGRESS == 0:
-                output.warn(f"{len(steps)} of {len(resources)} applied")
+                output.warn(f"{len(steps)} of {len(resources)} written")
     except BaseException:
-        output.warn(f"stopped after {len(steps)} of {len(resources)}. It is safe to run it again.")
+        output.warn(
+            f"stopped after {len(steps)} of {len(resources)}. An apply takes effect as a whole or "
+            "not at all, and it is safe to run it again."
+        )
         raise
-    finally:
-        record_steps(connection.stack, steps, connection.who)
+    record_steps(connection.stack, steps, connection.who)
+    steps.sort(key=lambda step: (step.verb == "deleted", list(KINDS).index(step.ref.kind)))
     if json:
         output.print_json([step.document for step in steps])
+    else:
+        output.show(output.text(f"{step.ref.title} {step.verb}") for step in steps)
 
 
 def _rehearse(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from pulsemap.cli import options, output
-from pulsemap.cli.connect import connect
+from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, StackName
 from pulsemap.control.chronicle import record_steps
 from pulsemap.control.declare import Catalog
@@ -27,7 +27,10 @@ def delete(
     ref = Ref(kind, "" if kind in STACK_WIDE else namespace, name)
     connection = connect(stack)
     catalog = Catalog(connection.stack, connection.who)
-    existing, ids = catalog.resources, catalog.aws_ids
+    existing, ids = {key: each.resource for key, each in catalog.stored.items()}, catalog.aws_ids
+    if ref in catalog.unreadable:
+        _remove(connection, catalog, ref, json)
+        return
     if ref not in existing:
         if kind.endswith("HealthStatus"):
             output.warn(
@@ -44,15 +47,19 @@ def delete(
         raise BadUsage(
             f"the stack created {ref.title}. Remove it from the manifests and run `cdk deploy`."
         )
-    _warn_of_effects(catalog.declared[ref], existing.values())
+    _warn_of_effects(catalog.stored[ref], existing.values())
+    _remove(connection, catalog, ref, json)
+    if created and isinstance(resource, AwsResource) and resource.spec.deletion_policy == "Delete":
+        provision.delete_resource(connection.stack.aws, resource, ids[ref])
+
+
+def _remove(connection: Connection, catalog: Catalog, ref: Ref, json: bool) -> None:
     steps = list(catalog.remove([ref]))
     record_steps(connection.stack, steps, connection.who)
     if json:
         output.print_json([step.document for step in steps])
     for step in () if json else steps:
         output.say(f"{step.ref.title} {step.verb}")
-    if created and isinstance(resource, AwsResource) and resource.spec.deletion_policy == "Delete":
-        provision.delete_resource(connection.stack.aws, resource, ids[ref])
 
 
 def _warn_of_effects(doomed: Declared, existing: Iterable[AnyResource]) -> None:

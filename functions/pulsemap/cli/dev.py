@@ -10,7 +10,7 @@ from typer import Option
 
 from pulsemap.cli import output
 from pulsemap.cli.narrator import Narrator
-from pulsemap.cli.options import Failed, Files, load_files
+from pulsemap.cli.options import Failed, Files, duration, load_files
 from pulsemap.local.isolation import REGION, sealed_environment
 
 
@@ -19,8 +19,13 @@ def dev(
     port: Annotated[
         int, Option(min=0, max=65535, help="The AWS endpoint's port; 0 picks one.")
     ] = 4566,
+    warm_up: Annotated[
+        str,
+        Option(metavar="DURATION", help="How long the load balancers take to use a new target."),
+    ] = "0s",
 ) -> None:
     """Run the real handlers on an embedded AWS, until Ctrl-C."""
+    seconds = 0 if warm_up.rstrip("hms") == "0" else duration("--warm-up", warm_up)
     resources = load_files(files).resources
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -28,7 +33,7 @@ def dev(
         from pulsemap.local.embedded import embedded_aws  # moto takes seconds to import.
 
         try:
-            local = undo.enter_context(embedded_aws(port, log=Narrator()))
+            local = undo.enter_context(embedded_aws(port, log=Narrator(), warm_up=seconds))
         except OSError as error:
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
                 raise

@@ -24,8 +24,15 @@ def get(
 ) -> None:
     """List resources, with their status."""
     kind = options.kind_named(kind)
-    documents = within(namespace, Overview(connect(stack).stack).documents(kind))
+    overview = Overview(connect(stack).stack)
+    documents = within(namespace, overview.documents(kind))
+    unreadable = [
+        message
+        for ref, message in overview.index.unreadable.items()
+        if ref.kind == kind and name in (None, ref.name) and namespace in (None, ref.namespace)
+    ]
     if name:
+        options.require_all_read(unreadable)
         names = [each["metadata"]["name"] for each in documents]
         documents = [each for each in documents if each["metadata"]["name"] == name]
         if not documents:
@@ -36,6 +43,7 @@ def get(
         output.table(*tabulated(documents, "NAME"))
     else:
         output.warn(f"There is no {kind}.")
+    options.require_all_read(unreadable)
 
 
 def tabulated(documents: list[Document], title: str) -> tuple[list[str], list[list[Cell]]]:

@@ -9,11 +9,11 @@ from typer import Argument, Option
 from pulsemap.cli import options, output
 from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, Json, Namespace, StackName
-from pulsemap.control.overview import Document, owner_of
+from pulsemap.control.overview import Document
 from pulsemap.model.duration import timestamp
 from pulsemap.model.history import KEPT, Event, Happening
 from pulsemap.model.override import EVERY_SINK
-from pulsemap.model.resource import Ref
+from pulsemap.model.resource import Ref, owner_of
 
 
 def history(
@@ -27,7 +27,7 @@ def history(
     """Show what happened: transitions, holds, operators' actions and calls to sinks."""
     reach = min(options.duration("--since", since), KEPT)
     connected = connect(stack).stack
-    table, start = connected.table, connected.clock() - reach
+    table, start = connected.table.tolerant(), connected.clock() - reach
     if name is None:
         found = table.history.read(start, limit=limit, wanted=lambda e: _within(namespace, e))
     else:
@@ -47,6 +47,7 @@ def history(
         output.table(("TIME", "SUBJECT", "EVENT"), rows)
     else:
         output.warn(f"Nothing happened in the last {since}.")
+    options.require_all_read(table.history.unreadable)
 
 
 def _within(namespace: str | None, event: Event) -> bool:

@@ -25,8 +25,9 @@ from pulsemap.cli import (
 )
 from pulsemap.cli.options import BadUsage, Failed
 from pulsemap.cli.output import count, warn
+from pulsemap.control.applies import Superseded
 from pulsemap.manifests.problems import BadManifests
-from pulsemap.store.items import Unreadable
+from pulsemap.store.items import TooLarge, Unreadable
 from pulsemap.store.partition import Conflict
 
 app = typer.Typer(
@@ -81,7 +82,7 @@ _MENDS = {
     "NoRegionError": "Set AWS_REGION.",
     "ProfileNotFound": "Check AWS_PROFILE against `aws configure list-profiles`.",
     "EndpointConnectionError": "Check the network, or that `pulsemap dev` is running.",
-    "Conflict": "Run the command again.",
+    **dict.fromkeys(("Conflict", "Superseded"), "Run the command again."),
     **dict.fromkeys(("AccessDenied", "AccessDeniedException"), _RIGHTS),
     **dict.fromkeys(("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId"), _SIGN_IN),
 }
@@ -98,7 +99,7 @@ def main(arguments: list[str] | None = None) -> None:
     except BadUsage as error:
         warn(f"error: {error}")
         sys.exit(2)
-    except (Failed, Conflict, Unreadable, *AWS_ERRORS) as error:
+    except (Failed, Conflict, Superseded, TooLarge, Unreadable, *AWS_ERRORS) as error:
         mend = _MENDS.get(error_code(error))
         warn(f"error: {str(error).rstrip('.')}. {mend}" if mend else f"error: {error}")
         sys.exit(1)

@@ -57,7 +57,8 @@ def _warn_of_a_typo(stack: Stack, owner: Ref, type_: str) -> None:
     known = {each.spec.type for each in pushed if isinstance(each, PushedStatus)}
     if type_ not in known:
         for checks in of_kind(
-            HealthChecks, (each.resource for each in stack.table.specs.values("HealthChecks/"))
+            HealthChecks,
+            (each.resource for each in stack.table.tolerant().specs.values("HealthChecks/")),
         ):
             known |= {check.name for check in checks.spec.health_checks}
     if type_ not in known and (near := get_close_matches(type_, known, n=1, cutoff=0.75)):

@@ -85,6 +85,14 @@ def not_found(ref: Ref, known: Iterable[Ref]) -> Failed:
 
 
 def require(stack: Stack, ref: Ref) -> None:
-    plants = stack.table.specs.values("Plant/") if ref.kind == "Node" else []
-    if not stack.table.specs.among([str(ref)]) and all(p.resource.name != ref.name for p in plants):
-        raise not_found(ref, map(Ref.parse, stack.table.specs.rows(f"{ref.kind}/")))
+    specs = stack.table.tolerant().specs
+    plants = specs.values("Plant/") if ref.kind == "Node" else []
+    if not stack.table.in_force([str(ref)]) and all(p.resource.name != ref.name for p in plants):
+        raise not_found(ref, (e for e in map(Ref.parse, specs.rows(f"{ref.kind}/")) if e != ref))
+
+
+def require_all_read(unreadable: Iterable[object]) -> None:
+    """Ends a command that had to leave some items out."""
+    if messages := sorted(set(map(str, unreadable))):
+        more = f" ({len(messages) - 1} more like it)" if messages[1:] else ""
+        raise Failed(f"this is not complete. {messages[0]}{more}")

@@ -16,6 +16,7 @@ _STYLES = {
     "in": "green",
     "ok": "green",
     "warning": "yellow",
+    "joining": "cyan",
     "held": "bold yellow",
     "critical": "bold red",
     "out": "red",

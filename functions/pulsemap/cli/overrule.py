@@ -1,5 +1,6 @@
 """The commands that overrule the checks for a time: `maintenance`, `pin` and `freeze`."""
 
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,18 +11,20 @@ from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, Patience, StackName
 from pulsemap.control import overrule, settling
 from pulsemap.control.evidence import overrides_of
-from pulsemap.control.overview import Overview, owner_of
+from pulsemap.control.overview import Overview
 from pulsemap.model.base import printable, suggest
 from pulsemap.model.duration import timestamp
 from pulsemap.model.history import KEPT
 from pulsemap.model.kinds import SINKS
 from pulsemap.model.override import EVERY_SINK, Override, Will
-from pulsemap.model.resource import Ref
+from pulsemap.model.resource import Ref, owner_of
 
 For = Annotated[str, Option("--for", metavar="DURATION", help="When it ends by itself.")]
 Reason = Annotated[str, Option("--reason", help="Why, for the history.")]
 End = Annotated[bool, Option("--end", help="End it now.")]
 Name = Annotated[str, Argument(help="The workload.")]
+
+_Admit = Callable[[], None] | None
 
 _LONGEST_REASON = 300
 _STATES = {Will.MAINTENANCE: "in maintenance", Will.PIN: "pinned", Will.FREEZE: "frozen"}
@@ -51,13 +54,18 @@ def maintenance(
         Ref("Node", "", name) if node else Ref("Workload", namespace, name),
         connect(stack),
     )
-    overview = Overview(connection.stack)
-    if not end:
+    overview, notices = Overview(connection.stack), list[str]()
+    if wait or not end:
         _require(overview, ref)
     workloads = [each.workload.ref for each in overview.index.subjects if ref in each.owners]
-    if not end:
-        _check_the_way_out(overview, workloads, force, node)
-    order.carry_out(connection, [str(ref)], json)
+
+    def admit() -> None:
+        notices[:] = _check_the_way_out(Overview(connection.stack), workloads, force, node)
+
+    order.carry_out(connection, [str(ref)], json, admit)
+    for notice in notices:
+        output.warn(f"notice: {notice}")
+    _require_acting(connection, _sinks_of(overview, workloads))
     if wait and end:
         connection.wait_for(
             lambda: [*settling.not_serving(Overview(connection.stack), workloads)], patience
@@ -79,12 +87,15 @@ def pin(
     """Keep a workload in traffic for a time, whatever its health."""
     order, ref = _Order.of(Will.PIN, lasting, reason, end), Ref("Workload", namespace, name)
     connection = connect(stack)
-    if not end:
-        overview = Overview(connection.stack)
-        _require(overview, ref)
-        if overview.health[ref].reaped:
-            raise Failed(f"{ref.title} is reaped. Run `pulsemap revive` first.")
+    if end:
+        order.carry_out(connection, [str(ref)], json)
+        return
+    overview = Overview(connection.stack)
+    _require(overview, ref)
+    if overview.health[ref].reaped:
+        raise Failed(f"{ref.title} is reaped. Run `pulsemap revive` first.")
     order.carry_out(connection, [str(ref)], json)
+    _require_acting(connection, _sinks_of(overview, [ref]))
 
 
 def freeze(
@@ -106,6 +117,8 @@ def freeze(
     for each in overrides_of(connection.stack).in_force.values() if end else ():
         if each.will is Will.FREEZE:
             output.warn(f"notice: {_title(each.subject)} is still frozen {each.said}")
+    if put_back:
+        _require_acting(connection, subjects if sink else None)
 
 
 @dataclass(frozen=True)
@@ -129,14 +142,16 @@ class _Order:
             raise BadUsage("--put-back starts a freeze, and --end ends one. Choose one.")
         return cls(will, seconds, printable(reason), end, put_back)
 
-    def carry_out(self, connection: Connection, subjects: list[str], json: bool) -> None:
-        results = [(subject, *self._one(connection, subject)) for subject in subjects]
+    def carry_out(
+        self, connection: Connection, subjects: list[str], json: bool, admit: _Admit = None
+    ) -> None:
+        results = [(subject, *self._one(connection, subject, admit)) for subject in subjects]
         if json:
             output.print_json([{"subject": s, "result": result} for s, result, _ in results])
         for subject, _, words in () if json else results:
             output.say(f"{_title(subject)} {words}")
 
-    def _one(self, connection: Connection, subject: str) -> tuple[str, str]:
+    def _one(self, connection: Connection, subject: str, admit: _Admit) -> tuple[str, str]:
         stack, state = connection.stack, _STATES[self.will]
         if self.end:
             if overrule.end(stack, subject, self.will, connection.who, self.reason):
@@ -154,7 +169,7 @@ class _Order:
             until=now + self.seconds,
             put_back=self.put_back,
         )
-        if old := overrule.start(stack, override):
+        if old := overrule.start(stack, override, admit):
             output.warn(f"notice: this replaces the {old.will} {old.said}")
         return "started", f"is {state} until {timestamp(override.until)}"
 
@@ -166,30 +181,48 @@ def _title(subject: str) -> str:
 def _require(overview: Overview, ref: Ref) -> None:
     known = [owner_of(each) for each in overview.health]
     if ref not in known:
-        raise options.not_found(ref, known)
+        unreadable = (m for each, m in overview.index.unreadable.items() if owner_of(each) == ref)
+        raise (
+            Failed(message) if (message := next(unreadable, "")) else options.not_found(ref, known)
+        )
+
+
+def _sinks_of(overview: Overview, workloads: list[Ref]) -> set[str]:
+    selecting = {str(sink.ref) for ref in workloads for sink in overview.sinks_of(ref)}
+    return selecting | {str(sink) for ref in workloads for sink in overview.places[ref]}
+
+
+def _require_acting(connection: Connection, sinks: Collection[str] | None) -> None:
+    if stopped := [*settling.stopped_sinks(connection.stack, sinks)]:
+        raise Failed(f"the order stands, but not every sink can act on it. {' '.join(stopped[:5])}")
 
 
 def _sinks_named(connection: Connection, text: str, namespace: str) -> list[str]:
     kind, _, name = text.rpartition("/")
     kinds = [options.kind_named(kind)] if kind else SINKS
-    specs = connection.stack.table.specs
+    specs = connection.stack.table.tolerant().specs
     keys = [key for each in SINKS if each in kinds for key in specs.rows(f"{each}/{namespace}/")]
+    keys += specs.unreadable
     if found := [key for key in keys if Ref.parse(key).name == name]:
         return found
     names = (Ref.parse(key).name for key in keys)
     raise Failed(f"there is no sink {text} in the namespace {namespace}. {suggest(name, names)}")
 
 
-def _check_the_way_out(overview: Overview, workloads: list[Ref], force: bool, node: bool) -> None:
+def _check_the_way_out(
+    overview: Overview, workloads: list[Ref], force: bool, node: bool
+) -> Iterator[str]:
+    """Yields notices, and fails if the floor does not allow it."""
     if breaches := [*settling.below_the_floor(overview, workloads)]:
         if not force:
             raise Failed(f"this breaks the floor: {'; '.join(breaches)}. Add --force to go on.")
-        output.warn(f"notice: {'; '.join(breaches)}.")
+        yield f"{'; '.join(breaches)}."
     acting = settling.acting_sinks(overview, workloads)
     for sink in {s.ref for ref in workloads for s in overview.sinks_of(ref) if s not in acting}:
-        output.warn(f"notice: {sink.title} is only observed, so it keeps sending traffic.")
-    for ref in (ref for ref in workloads if overview.health[ref].pin and node):
-        output.warn(f"notice: {ref.title} is pinned, and stays in.")
+        yield f"{sink.title} is only observed, so it keeps sending traffic."
+    for ref in workloads if node else ():
+        if overview.overrides.on(ref, Will.PIN):
+            yield f"{ref.title} is pinned, and stays in."
 
 
 def _wait_until_unused(connection: Connection, workloads: list[Ref], patience: float) -> None:

@@ -95,7 +95,10 @@ class Board:
 
     @property
     def is_well(self) -> bool:
-        return all(map(self._overview.is_well, self._sinks + self._nodes + self._workloads))
+        overview = self._overview
+        if overview.unreadable or any(each.abandoned for each in overview.unfinished):
+            return False
+        return all(map(overview.is_well, self._sinks + self._nodes + self._workloads))
 
     @property
     def gist(self) -> str:
@@ -149,7 +152,11 @@ class Board:
     def _remarks(self) -> list[str]:
         health, shown = self._overview.health, set(self._workloads)
         workloads = (each.workload for each in self._overview.index.subjects)
-        return [*strips.shared_traits([(w, health[w.ref]) for w in workloads if w.ref in shown])]
+        return [
+            *strips.shared_traits([(w, health[w.ref]) for w in workloads if w.ref in shown]),
+            *(f"{each.text}. {each.hint.rstrip('.')}" for each in self._overview.unfinished),
+            *(each.rstrip(".") for each in self._overview.unreadable[:_ROWS]),
+        ]
 
     def _sink(self, ref: Ref) -> tuple[Cell, ...]:
         overview = self._overview
@@ -161,6 +168,8 @@ class Board:
             remarks.append("failed open: every member is critical")
         elif traffic[Traffic.HELD]:
             remarks.append(f"{traffic[Traffic.HELD]} held")
+        if traffic[Traffic.JOINING]:
+            remarks.append(f"{traffic[Traffic.JOINING]} joining")
         if state and state.would:
             would = Counter(change.action for change in state.would)
             remarks.append("would " + ", ".join(f"{action} {n}" for action, n in would.items()))
@@ -170,7 +179,7 @@ class Board:
         return (
             ref.title,
             overview.sinks[ref].spec.effective_mode,
-            f"{traffic.total() - traffic[Traffic.OUT]} of {traffic.total()}",
+            f"{traffic[Traffic.IN] + traffic[Traffic.HELD]} of {traffic.total()}",
             _drawn(strips.of_sink([*filter(None, recent)])),
             "; ".join(remarks) or "in sync",
         )
@@ -190,7 +199,9 @@ class Board:
         why = "" if assessment.health is Health.PASSING else assessment.why
         # A sink's own reason says more: it also tells of a hold.
         notable = (
-            p for p in places if p.traffic is Traffic.HELD or (p.traffic is Traffic.OUT and not why)
+            p
+            for p in places
+            if p.traffic is Traffic.HELD or (p.traffic is not Traffic.IN and not why)
         )
         why = next((place.why for place in notable), why)
         why = why or next((each.summary for each in assessment.findings if each.doubtful), "")

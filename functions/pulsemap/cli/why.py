@@ -11,13 +11,13 @@ from pulsemap.cli import history, options, output
 from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, Failed, Json, Namespace, StackName
 from pulsemap.cli.output import Cell
-from pulsemap.control.overview import Document, Overview, health_status, owner_of
+from pulsemap.control.overview import Document, Overview, health_status
 from pulsemap.control.stack import Stack
 from pulsemap.control.why import Place, Why
 from pulsemap.model.duration import age
 from pulsemap.model.fields import ip_version, join_address
 from pulsemap.model.history import KEPT, Event, Happening
-from pulsemap.model.resource import Ref
+from pulsemap.model.resource import Ref, owner_of
 from pulsemap.model.traffic import Traffic
 
 _READ, _SHOWN, _SCREENS = 200, 4, 3
@@ -40,6 +40,7 @@ def why(
     found = [ref for ref in found if ref.kind == "Workload"] or found
     found.sort(key=overview.is_well)
     if not found:
+        options.require_all_read(m for r, m in overview.index.unreadable.items() if r.name == name)
         _of_the_departed(connected, overview, Ref("Workload", namespace or "default", name), json)
         return
     answers = {

@@ -26,7 +26,7 @@ def record(
     """Safe to repeat. `tell` hears of each new transition at least once."""
     history, now = stack.table.history, stack.clock()
     known: dict[str, dict[str, Event]] = defaultdict(dict)
-    for subject in {each.subject for each in happened if _may_recur(each)}:
+    for subject in sorted({each.subject for each in happened if _may_recur(each)}):
         known[subject] = {each.id: each for each in history.read(now - WINDOW, subject)}
     items, news = [], []
     for event in sorted(happened, key=lambda each: each.at):

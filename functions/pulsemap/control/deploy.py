@@ -11,7 +11,7 @@ from pulsemap.core.endpoints import OWNER_ATTRIBUTE
 from pulsemap.core.rules import review
 from pulsemap.model.kinds import AnyResource
 from pulsemap.model.resource import Ref
-from pulsemap.model.sink import Sink
+from pulsemap.model.traffic import SinkState
 from pulsemap.sinks.base import Refusal
 from pulsemap.sinks.cloudmap import CloudMap
 
@@ -36,27 +36,31 @@ def deploy(
     ]:
         raise DeployFailed(" ".join(f"{o.ref.title}: {o.cause}. {o.mend}" for o in objections))
     catalog = Catalog(stack, _WHO)
-    kept = {resource.ref for resource in resources}
-    doomed = {
-        ref: each.resource
-        for ref, each in catalog.declared.items()
-        if each.declared_by == DEPLOY and ref not in kept
-    }
     steps = list(catalog.put(resources, aws_ids, DEPLOY))
-    steps += catalog.remove(ref for ref, each in doomed.items() if isinstance(each, Sink))
-    # The rights to a sink go when this returns, so it must have been let go by then.
-    _await_release(stack, catalog.aws_ids, wait)
-    steps += catalog.remove(ref for ref, each in doomed.items() if not isinstance(each, Sink))
     record_steps(stack, steps, _WHO)
+    # The rights to a sink go when this returns, so it must have been let go by then.
+    _await_release(stack, wait)
     return Counter(step.verb for step in steps)
 
 
-def _await_release(stack: Stack, aws_ids: Mapping[Ref, str], wait: Wait) -> None:
-    while held := [
+def _held(stack: Stack) -> list[SinkState]:
+    """The records of the sinks that are no longer declared."""
+    table = stack.table.tolerant()
+    states = table.sinks.values()
+    declared = table.in_force([*(state.sink for state in states), *table.sinks.unreadable])
+    for key, error in table.sinks.unreadable.items():
+        if key not in declared and key not in table.specs.unreadable:
+            raise DeployFailed(f"{Ref.parse(key).title} cannot be let go. {error}")
+    return [
         state
-        for state in stack.table.sinks.values()
-        if aws_ids.get(Ref.parse(state.sink)) != state.aws_id
-    ]:
+        for state in states
+        if state.sink not in table.specs.unreadable
+        if state.sink not in declared or declared[state.sink].aws_id != state.aws_id
+    ]
+
+
+def _await_release(stack: Stack, wait: Wait) -> None:
+    while held := _held(stack):
         stack.queues.nudge(state.sink for state in held)
         if not wait():
             why = " ".join(each.message for each in held[0].conditions if not each.holds)
@@ -66,7 +70,8 @@ def _await_release(stack: Stack, aws_ids: Mapping[Ref, str], wait: Wait) -> None
 
 def empty_service(stack: Stack, service_id: str, everyone: bool, wait: Wait) -> None:
     """Cloud Map deletes no service that has instances. Others' go only if `everyone`."""
-    if any(each.aws_id == service_id for each in stack.table.specs.values("Service/")):
+    services = stack.table.tolerant().specs.values("Service/")
+    if any(each.aws_id == service_id and not each.removed for each in services):
         return  # It has been adopted, and is still in use.
     service, asked, trouble = CloudMap(stack.aws, service_id), set[str](), ""
     while True:

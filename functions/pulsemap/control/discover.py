@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from pulsemap.control.stack import Stack
 from pulsemap.core.expand import valid_name
+from pulsemap.core.health import Want
 from pulsemap.core.members import Listing, Member, Presence
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.kinds import Declared
@@ -43,7 +44,7 @@ class Discovery:
 
     def forget(self, keys: Iterable[str]) -> None:
         names = {str(self._known[key].workload.ref) for key in keys}
-        _delete(self._stack, self._by, self._stack.table.specs.among(names).values())
+        _delete(self._stack, self._by, self._stack.table.tolerant().specs.among(names).values())
 
     def record(
         self,
@@ -53,7 +54,8 @@ class Discovery:
         go_on: Callable[[], bool],
     ) -> None:
         """Declares the members that no workload stands for, and updates those that changed."""
-        spoken_for = {member.key for member in members} - self._known.keys()
+        spoken_for = {m.key for m in members if m.registered or m.want is not Want.DELETED}
+        spoken_for -= self._known.keys()
         news = {
             key: each.endpoint
             for key, each in listing.listed.items()
@@ -62,7 +64,7 @@ class Discovery:
         }
         sightings = adapter.identify(list(news.values())) if news else {}
         choices = {key: self._refs(news[key]) for key in sightings}
-        specs = self._stack.table.specs
+        specs = self._stack.table.tolerant().specs
         rows = specs.among({str(ref) for refs in choices.values() for ref in refs})
 
         def is_ours(ref: Ref, key: str) -> bool:
@@ -75,7 +77,9 @@ class Discovery:
             )
 
         for key, refs in choices.items():
-            free = (ref for ref in refs if str(ref) not in rows)
+            free = (
+                ref for ref in refs if str(ref) not in rows and str(ref) not in specs.unreadable
+            )
             ref = next((ref for ref in refs if is_ours(ref, key)), None) or next(free, None)
             if ref and go_on():
                 row = rows.get(str(ref))
@@ -106,7 +110,8 @@ class Discovery:
 
 
 def forget_all(stack: Stack, sink: Ref) -> None:
-    _delete(stack, str(sink), stack.table.specs.rows(f"Workload/{sink.namespace}/").values())
+    workloads = stack.table.tolerant().specs.rows(f"Workload/{sink.namespace}/")
+    _delete(stack, str(sink), workloads.values())
 
 
 def _delete(stack: Stack, by: str, rows: Iterable[Row[Declared]]) -> None:

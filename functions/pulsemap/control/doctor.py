@@ -51,6 +51,8 @@ class Doctor:
             ("queues", self._queues, "no backlog and no dead letters"),
             ("functions", self._functions, "none is stopped"),
             ("freezes", self._freezes, "nothing is frozen"),
+            ("applies", self._applies, "none is unfinished"),
+            ("table", self._table, "each item can be read"),
             ("sinks", self._sinks, "each can be read and gated, and is in sync"),
             ("other writers", self._auto_scaling, "no Auto Scaling group acts on ELB health"),
             ("checks", self._unproven, "none fails without ever having passed"),
@@ -74,7 +76,7 @@ class Doctor:
         if not any(name.startswith("sweep") for name in enabled):
             mend = "Enable it in EventBridge Scheduler."
             yield Diagnosis("error", "the sweep's schedule is missing or disabled", mend)
-        checks = len({roster.check for roster in self._overview.index.rosters})
+        checks = len(self._overview.index.checks)
         if (running := sum(name.startswith("check-") for name in enabled)) < checks:
             mend = "The sweep mends this within a minute. If not, read its log."
             yield Diagnosis(
@@ -114,6 +116,14 @@ class Doctor:
             if override.will == "freeze":
                 mend = "End it with `pulsemap freeze --end`, naming the sink if it has one."
                 yield Diagnosis("warning", f"removals are frozen {override.said}", mend)
+
+    def _applies(self) -> Diagnoses:
+        for each in self._overview.unfinished:
+            yield Diagnosis("error" if each.abandoned else "warning", each.text, each.hint)
+
+    def _table(self) -> Diagnoses:
+        for message in self._overview.unreadable:
+            yield Diagnosis("error", message, "Only what depends on it stands still.")
 
     def _functions(self) -> Diagnoses:
         for name in filter(None, map(self._outputs.get, wiring.SYNC_OUTPUTS.values())):

@@ -9,10 +9,13 @@ from pulsemap.core.overrides import Overrides
 from pulsemap.model.kinds import Declared
 from pulsemap.model.rounds import status_key
 from pulsemap.model.traffic import Subject
+from pulsemap.store.table import Table
 
 
 def overrides_of(stack: Stack) -> Overrides:
-    return Overrides(stack.table.overrides.values(), stack.clock())
+    overrides = stack.table.tolerant().overrides
+    stored = overrides.values()
+    return Overrides(stored, stack.clock(), {k: str(e) for k, e in overrides.unreadable.items()})
 
 
 def gather(
@@ -22,7 +25,7 @@ def gather(
     pushed: Iterable[Declared] | None = None,
 ) -> Evidence:
     """`pushed` stands in for the table's pushed statuses."""
-    table = stack.table
+    table = stack.table.tolerant()
     keys: dict[str, set[str]] = defaultdict(set)
     for subject in subjects:
         for expected in subject.expects:
@@ -32,5 +35,14 @@ def gather(
     heartbeats = [beat for check in keys for beat in table.heartbeats.values(f"{check}/")]
 
     if pushed is None:
-        pushed = table.pushes_around([ref for subject in subjects for ref in subject.owners])
-    return Evidence(statuses, heartbeats, pushed, overrides, stack.clock())
+        pushed = [*table.pushes_around([ref for subject in subjects for ref in subject.owners])]
+    # Last, since a recheck is written before its maintenance ends.
+    rechecks = table.rechecks.values()
+    unreadable = unreadable_evidence(table)
+    return Evidence(statuses, heartbeats, pushed, overrides, rechecks, unreadable, stack.clock())
+
+
+def unreadable_evidence(table: Table) -> dict[str, str]:
+    pushed = {key.rpartition("/")[0]: each for key, each in table.pushed.unreadable.items()}
+    found = pushed | table.statuses.unreadable | table.rechecks.unreadable
+    return {key: str(error) for key, error in found.items()}

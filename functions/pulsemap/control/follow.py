@@ -10,12 +10,14 @@ from pulsemap.model.rounds import ProbedStatus
 from pulsemap.model.status import PushedStatus
 from pulsemap.model.traffic import Routes
 
+_DECISIVE = ("status", "fingerprint", "passed_rechecks")
+
 
 def probed_owners(before: ProbedStatus | None, after: ProbedStatus | None) -> set[str]:
     """The owner whose traffic this write may move. A streak alone moves none."""
     if after is None:
         return set()  # Its roster changed first, and that reached the sinks.
-    if before and (before.status, before.fingerprint) == (after.status, after.fingerprint):
+    if before and all(getattr(before, each) == getattr(after, each) for each in _DECISIVE):
         return set()
     return {str(after.owner_ref)}
 
@@ -35,9 +37,10 @@ def nudge_sinks_of(stack: Stack, owners: Iterable[str]) -> set[str]:
     wanted = set(owners)
     named = {each for each in wanted if Ref.parse(each).kind not in ("Workload", "Node")}
     wanted -= named
+    table = stack.table.tolerant()  # The sweep makes up for routes that cannot be read.
     if EVERY_SINK in named:
-        named = set(stack.table.sinks.rows())
-    buckets = stack.table.routes.among({Routes.bucket_of(owner) for owner in wanted})
+        named = table.sinks.rows().keys() | table.sinks.unreadable.keys()
+    buckets = table.routes.among({Routes.bucket_of(owner) for owner in wanted})
     sinks = named | {
         sink
         for row in buckets.values()

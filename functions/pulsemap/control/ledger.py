@@ -1,21 +1,34 @@
 """Makes the calls of one sync, and keeps the record of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from pulsemap.control.stack import Stack
-from pulsemap.core.members import Candidate, Listing, Member, Presence, locate
+from pulsemap.core import conditions
+from pulsemap.core.capacity import take_census
+from pulsemap.core.clock import is_future
+from pulsemap.core.members import (
+    OPERATION_PATIENCE,
+    Candidate,
+    Listing,
+    Member,
+    Presence,
+    locate,
+    revised,
+)
 from pulsemap.core.plan import noted
-from pulsemap.model.traffic import Change, Entry, SinkState
+from pulsemap.model.traffic import Change, Condition, Entry, SinkState
 from pulsemap.sinks.base import REFUSALS, Adapter, Outcome, Refusal
+from pulsemap.store.items import TooLarge, has_room
 from pulsemap.store.partition import Row
 
 # Seconds of the function's time. Additions stop early enough to leave removals some, and
 # removals early enough for a call's retries and the record.
 _KEEP_FOR_REMOVALS = 35
 _KEEP_FOR_RECORD = 20
-_OPERATION_PATIENCE = 600
+_SHORT_WHY = 80
+_NO_MEMBERS = {"ledger": (), "members": (), "would": ()}
 
 
 class Ledger:
@@ -28,10 +41,12 @@ class Ledger:
         state: SinkState,
         adapter: Adapter,
         time_left: Callable[[], float],
+        outcomes: list[Outcome],
     ) -> None:
+        """The outcome of each call is appended to `outcomes`."""
         self._stack, self._row, self._time_left = stack, row, time_left
         self.state, self.adapter = state, adapter
-        self.outcomes: list[Outcome] = []
+        self.outcomes = outcomes
         self.refusals: list[str] = []
         self._leaving: set[str] = set()
         self.put_off = 0  # The changes that there was no time or no point in trying.
@@ -40,7 +55,8 @@ class Ledger:
         return self._time_left() > keep
 
     def read(self) -> Refusal | None:
-        self._read_at = self._stack.clock()
+        self.read_at = self._stack.clock()
+        self.keep(_not_after(self.read_at, entry) for entry in self.state.ledger)
         try:
             self.listing = self.adapter.read()
         except REFUSALS as error:
@@ -49,13 +65,14 @@ class Ledger:
         return None
 
     def locate(self, candidates: Iterable[Candidate]) -> list[Member]:
-        members = locate(candidates, self.state.ledger, self.listing, self._read_at)
-        return [
+        members = locate(candidates, self.state.ledger, self.listing, self.read_at)
+        members = [
             replace(each, presence=Presence.DRAINING)
-            if each.key in self._leaving and not each.serving
+            if each.key in self._leaving and not each.registered
             else each
             for each in members
         ]
+        return take_census(members, self.read_at)
 
     def update(self, **fields: object) -> None:
         self.state = self.state.model_copy(update=fields)
@@ -66,8 +83,22 @@ class Ledger:
 
     def save(self) -> None:
         self.update(at_provider=self.state.at_provider | self.adapter.at_provider)
-        if self._row is None or self._row.value != self.state:
-            self._row = self._stack.table.sinks.put(self.state, over=self._row)
+        if self._row and self._row.value == self.state:
+            return
+        fitting = next(filter(has_room, _ever_smaller(self.state)), None)
+        if fitting is None:
+            raise TooLarge(conditions.too_large("The record of its members"))
+        self._put(fitting)
+
+    def give_up(self, trouble: tuple[Condition, ...]) -> None:
+        """Stores these conditions with the last record that could be stored."""
+        last = self._row.value if self._row else self.state.model_copy(update=_NO_MEMBERS)
+        self.state = last.model_copy(update={"conditions": trouble})
+        self._put(self.state)
+
+    def _put(self, state: SinkState) -> None:
+        if self._row is None or self._row.value != state:
+            self._row = self._stack.table.sinks.put(state, over=self._row)
 
     def delete(self) -> None:
         if self._row:
@@ -91,7 +122,35 @@ class Ledger:
             withheld = {key for key, instance in instances.items() if instance in leaving}
             self._leaving |= withheld
         allowed = [change for change in changes if change.endpoint.key not in withheld]
-        return withheld | self._carry_out(allowed, lambda: self.has_time(_KEEP_FOR_REMOVALS))
+        undone = self._carry_out(allowed, lambda: self.has_time(_KEEP_FOR_REMOVALS))
+        self._look_again(keys - withheld - undone)
+        return withheld | undone
+
+    def _look_again(self, added: set[str]) -> None:
+        """They are joining, unless a second listing shows them serving, as in an unused group."""
+        verdicts = self.listing.has_verdicts
+        entries = {each.endpoint.key: each for each in self.state.ledger}
+        joining = {key for key in added if verdicts or entries[key].operation}
+        joined = set()
+        if joining and self.has_time(_KEEP_FOR_REMOVALS):
+            with suppress(*REFUSALS):
+                joined = set(filter(self.adapter.read().shows_serving, joining))
+        for key in joining:
+            # If the listing before the call showed it serving too, both may be out of date.
+            if key in joined and not self.listing.shows_serving(key):
+                entries[key] = revised(entries[key], operation=None)
+            elif verdicts:
+                entries[key] = revised(entries[key], joining_since=entries[key].accepted_at)
+        self.keep(entries.values())
+
+    def put_back(self, changes: Sequence[Change], members: Iterable[Member]) -> None:
+        """For letting go. A target that cannot be registered is given up, or it would never end."""
+        tried = len(self.outcomes)
+        self.add(changes, members)
+        final = [e for e in self.outcomes[tried:] if e.refusal and e.refusal.unregistrable]
+        keys, complaints = {e.change.endpoint.key for e in final}, set(map(_complaint, final))
+        self.keep(each for each in self.state.ledger if each.endpoint.key not in keys)
+        self.refusals = [each for each in self.refusals if each not in complaints]
 
     def remove(self, changes: Sequence[Change], still_wanted: Callable[[], bool]) -> None:
         def go_on() -> bool:
@@ -108,9 +167,8 @@ class Ledger:
             if entry.operation and entry.action and self.has_time(_KEEP_FOR_REMOVALS):
                 result = self.adapter.follow_up(entry)
                 if result is True:
-                    served = entry.served or entry.action.adds
-                    entry = entry.model_copy(update={"operation": None, "served": served})
-                elif result or now - (entry.accepted_at or 0) > _OPERATION_PATIENCE:
+                    entry = entry.model_copy(update={"operation": None})
+                elif result or now - (entry.accepted_at or 0) > OPERATION_PATIENCE:
                     change = Change(
                         action=entry.action,
                         endpoint=entry.endpoint,
@@ -138,9 +196,8 @@ class Ledger:
         for outcome in self.adapter.apply(changes, go_on):
             key = outcome.change.endpoint.key
             if outcome.refusal is None:
-                after[key] = noted(
-                    before.get(key), outcome.change, self._stack.clock(), outcome.operation
-                )
+                at = max(self._stack.clock(), self.read_at)
+                after[key] = noted(before.get(key), outcome.change, at, outcome.operation)
                 undone.discard(key)
             elif not outcome.refusal.certain:
                 after[key] = intents[key]
@@ -156,8 +213,32 @@ class Ledger:
 
     def _report(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
-        if refusal := outcome.refusal:
-            change = outcome.change
-            self.refusals.append(
-                f"Could not {change.action} {change.workload}: {refusal}. {refusal.mend}"
-            )
+        if outcome.refusal:
+            self.refusals.append(_complaint(outcome))
+
+
+def _complaint(outcome: Outcome) -> str:
+    change, refusal = outcome.change, outcome.refusal
+    assert refusal
+    return f"Could not {change.action} {change.workload}: {refusal}. {refusal.mend}"
+
+
+def _not_after(now: float, entry: Entry) -> Entry:
+    times = ("accepted_at", "joining_since", "idle_since")
+    return revised(
+        entry, **{name: now for name in times if is_future(getattr(entry, name) or 0, now)}
+    )
+
+
+def _ever_smaller(state: SinkState) -> Iterator[SinkState]:
+    """What is only for people gives way, so that there is room for the record of the calls."""
+    yield state
+    yield state.model_copy(
+        update={
+            field: tuple(each.model_copy(update={"why": each.why[:_SHORT_WHY]}) for each in listed)
+            for field, listed in (("members", state.members), ("would", state.would))
+        }
+    )
+    trouble = Condition.of("Synced", False, "TooLarge", conditions.too_large("Its status"))
+    others = (each for each in state.conditions if each.type != trouble.type)
+    yield state.model_copy(update={"members": (), "would": (), "conditions": (*others, trouble)})

@@ -4,47 +4,51 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pulsemap.control.evidence import overrides_of
+from pulsemap.control.applies import unfinished_applies
+from pulsemap.control.evidence import overrides_of, unreadable_evidence
 from pulsemap.control.plant_view import plant_status
+from pulsemap.control.reindex import index_with
 from pulsemap.control.stack import Stack
+from pulsemap.core import conditions as sink_conditions
 from pulsemap.core.evidence import Evidence
 from pulsemap.core.health import Assessment, Finding
-from pulsemap.core.index import build_index
 from pulsemap.core.slots import is_stale, last_runs
 from pulsemap.model.checks import HealthChecks
 from pulsemap.model.duration import timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.kinds import Declared
 from pulsemap.model.override import Override
-from pulsemap.model.resource import Ref
+from pulsemap.model.resource import Ref, owner_of
 from pulsemap.model.sink import Sink
 from pulsemap.model.traffic import Condition, SinkState, Standing, Traffic
+from pulsemap.store.items import Unreadable
 
 Document = dict[str, Any]
 
 _STORED = Condition.of("Synced", True, "Stored")
 
 
-def owner_of(ref: Ref) -> Ref:
-    """The name under which a resource has statuses and history. A Plant's is its Node's."""
-    return Ref("Node", "", ref.name) if ref.kind == "Plant" else ref
-
-
 class Overview:
     """One reading of the whole table. It needs read-only rights."""
 
     def __init__(self, stack: Stack) -> None:
-        table = stack.table
+        table = stack.table.tolerant()
         self.now = stack.clock()
-        specs, pushed = [row.value for row in table.all_specs()], table.pushed.values()
-        self.declared = {each.resource.ref: each for each in specs + pushed}
+        snapshot, pushed = table.snapshot(table.all_specs), table.pushed.values()
+        self.declared = {each.resource.ref: each for each in snapshot.in_force + pushed}
+        self.unfinished = unfinished_applies(snapshot, self.now)
         self.states = {Ref.parse(state.sink): state for state in table.sinks.values()}
-        self.index = build_index(specs, table.reaped.values())
+        self.states |= {Ref.parse(k): _stand_in(e) for k, e in table.sinks.unreadable.items()}
+        self.index = index_with(table, snapshot.in_force, table.reaped.values())
         statuses, heartbeats = table.statuses.values(), table.heartbeats.values()
-        self.runs = last_runs(self.index.rosters, heartbeats)
+        self.runs = last_runs(self.index.rosters, heartbeats, self.now)
 
-        self.overrides = overrides_of(stack)
-        evidence = Evidence(statuses, heartbeats, pushed, self.overrides, self.now)
+        self.overrides, rechecks = overrides_of(stack), table.rechecks.values()
+        self.unreadable = [*map(str, table.unreadable), *self.overrides.unreadable.values()]
+        doubts = unreadable_evidence(table)
+        evidence = Evidence(
+            statuses, heartbeats, pushed, self.overrides, rechecks, doubts, self.now
+        )
         self.health: dict[Ref, Assessment] = {
             subject.workload.ref: evidence.assess(subject) for subject in self.index.subjects
         }
@@ -67,8 +71,9 @@ class Overview:
     def is_well(self, ref: Ref) -> bool:
         """For a workload, a node or a sink. What still waits for its first result is not unwell."""
         if ref in self.health:
-            findings = self.health[ref].findings
-            return not any(each.status is Health.CRITICAL or each.doubtful for each in findings)
+            assessment = self.health[ref]
+            ailing = (f.status is Health.CRITICAL or f.doubtful for f in assessment.findings)
+            return not (assessment.unreadable or any(ailing))
         state = self.states.get(ref)
         if state is None:
             return True
@@ -108,8 +113,7 @@ class Overview:
             state = self.states.get(resource.ref)
             conditions = _conditions_of(state)
             status |= {"mode": resource.spec.effective_mode, "observedGeneration": 0}
-            shown = {"observed_generation", "members", "failed_open", "would", "at_provider"}
-            status |= state.model_dump(mode="json", include=shown) if state else {}
+            status |= _sink_status(state) if state else {}
             if resource.kind == "LoadBalancer":
                 sent = state.at_provider if state else {}
                 status |= {
@@ -171,6 +175,21 @@ def health_status(assessment: Assessment, places: Mapping[Ref, Standing]) -> Doc
             for sink, place in places.items()
         ],
     }
+
+
+def _sink_status(state: SinkState) -> Document:
+    shown = {"observed_generation", "failed_open", "would", "at_provider"}
+    members = [
+        each.model_dump(mode="json", exclude={"joining"}) | {"traffic": each.traffic}
+        for each in state.members
+    ]
+    return state.model_dump(mode="json", include=shown) | {"members": members}
+
+
+def _stand_in(record: Unreadable) -> SinkState:
+    """A sync cannot write its trouble into a record that it cannot read."""
+    trouble = sink_conditions.stopped("Unreadable", str(record))
+    return SinkState(sink=record.key, aws_id="", outlives_us=True, conditions=trouble)
 
 
 def _conditions_of(state: SinkState | None) -> tuple[Condition, ...]:

@@ -1,7 +1,7 @@
 """What an apply would change, and the traffic that it would move. It writes nothing."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pulsemap.control.adapters import adapter_for
@@ -13,7 +13,7 @@ from pulsemap.model.kinds import Declared
 from pulsemap.model.resource import Ref
 from pulsemap.model.sink import Sink
 from pulsemap.model.status import PushedStatus
-from pulsemap.model.traffic import SinkState, Subject
+from pulsemap.model.traffic import Selection, SinkState
 
 
 @dataclass(frozen=True)
@@ -27,37 +27,34 @@ class Move:
 def preview(
     stack: Stack, before: Mapping[Ref, Declared], after: Mapping[Ref, Declared]
 ) -> Iterator[Move]:
-    reaped = stack.table.reaped.values()
+    table = stack.table.tolerant()
+    reaped = table.reaped.values()
     old, new = (build_index(each.values(), reaped) for each in (before, after))
-    pushed = {ref: each for ref, each in after.items() if isinstance(each.resource, PushedStatus)}
     repushed = {
         status.owner
-        for ref, each in pushed.items()
+        for ref, each in after.items()
         if isinstance(status := each.resource, PushedStatus) and before.get(ref) != each
     }
     for selection in new.selections:
         touched = any(repushed.intersection(each.owners) for each in selection.subjects)
         if touched or selection not in old.selections:
-            yield from _moves(
-                stack, new.declared[selection.sink], selection.subjects, [*pushed.values()]
-            )
+            yield from _moves(stack, selection, after)
 
 
-def _moves(
-    stack: Stack, declared: Declared, subjects: Sequence[Subject], pushed: Sequence[Declared]
-) -> Iterator[Move]:
+def _moves(stack: Stack, selection: Selection, after: Mapping[Ref, Declared]) -> Iterator[Move]:
+    declared = after[Ref.parse(selection.sink)]
     sink = declared.resource
     assert isinstance(sink, Sink)
     aws_id = declared.aws_id or sink.given_id
     if aws_id is None:
         why = "once the sink is created, and it passes"
-        yield from (Move(sink.ref, "register", each.workload.name, why) for each in subjects)
+        yield from (Move(sink.ref, "register", s.workload.name, why) for s in selection.subjects)
         return
     state = stack.table.sinks.get(declared.key)
     state = state or SinkState(sink=declared.key, aws_id=aws_id, outlives_us=True)
-    ledger = Ledger(stack, None, state, adapter_for(stack, state, sink), lambda: math.inf)
+    ledger = Ledger(stack, None, state, adapter_for(stack, state, sink), lambda: math.inf, [])
     if refusal := ledger.read():
         yield Move(sink.ref, "unknown", "-", f"the sink cannot be read: {refusal}")
     else:
-        foreseen = Steering(stack, sink, subjects, ledger, pushed).foresee()
+        foreseen = Steering(stack, sink, selection, ledger, after).foresee()
         yield from (Move(sink.ref, *each) for each in foreseen)

@@ -1,25 +1,49 @@
 """Records a status that someone reports."""
 
 import uuid
-from contextlib import suppress
 
 from pulsemap.control.stack import Stack
 from pulsemap.core.expand import valid_name
+from pulsemap.model.health import Health
 from pulsemap.model.kinds import Declared
+from pulsemap.model.override import Recheck
 from pulsemap.model.resource import Metadata, Ref, StackWide
 from pulsemap.model.status import HealthStatus, HealthStatusSpec, NodeHealthStatus, PushedStatus
-from pulsemap.store.partition import Conflict, Row
+from pulsemap.store.partition import Row, retrying
 
 PUSH = "push"
-_RACES = 3
 
 
 def push(stack: Stack, owner: Ref, spec: HealthStatusSpec, by: str) -> None:
     """Replaces the owner's status of this type, and starts its ttl again."""
-    for _ in range(_RACES):
-        with suppress(Conflict):
-            return _push(stack, owner, spec, by)
-    return _push(stack, owner, spec, by)
+    retrying(lambda: _push(stack, owner, spec, by))
+
+
+def store_push(stack: Stack, new: Declared, over: Row[Declared] | None) -> None:
+    moved = over is not None and over.value.key != new.key  # To another owner.
+    if over and (moved or not _is_maintenance(new)):
+        _end_maintenance(stack, over.value)
+    stack.table.pushed.put(new, over=None if moved else over)
+    if over and moved:
+        stack.table.pushed.delete(over)
+
+
+def drop_push(stack: Stack, key: str) -> None:
+    def attempt() -> None:
+        if row := stack.table.pushed.row(key):
+            _end_maintenance(stack, row.value)
+            stack.table.pushed.delete(row)
+
+    retrying(attempt)
+
+
+def _is_maintenance(push: Declared) -> bool:
+    return getattr(push.resource.spec, "status", None) is Health.MAINTENANCE
+
+
+def _end_maintenance(stack: Stack, push: Declared) -> None:
+    if isinstance(push.resource, PushedStatus) and _is_maintenance(push):
+        stack.table.rechecks.set(Recheck(subject=str(push.resource.owner), at=stack.clock()))
 
 
 def pushes_of(stack: Stack, owner: Ref, type_: str) -> list[Row[Declared]]:
@@ -35,10 +59,8 @@ def _push(stack: Stack, owner: Ref, spec: HealthStatusSpec, by: str) -> None:
     rows = pushes_of(stack, owner, spec.type)
     for row in rows:
         resource = row.value.resource.model_copy(update={"spec": spec})
-        pushed.put(
-            row.value.model_copy(update={"resource": resource, "updated_at": now, "by": by}),
-            over=row,
-        )
+        update = {"resource": resource, "updated_at": now, "by": by}
+        store_push(stack, row.value.model_copy(update=update), over=row)
     if not rows:
         name = valid_name(f"{owner.name}.{spec.type}")
         resource = (

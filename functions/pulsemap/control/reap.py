@@ -14,7 +14,7 @@ from pulsemap.model.health import Health
 from pulsemap.model.kinds import Reaped
 from pulsemap.model.resource import Ref
 from pulsemap.model.sink import Mode, Sink
-from pulsemap.model.traffic import Subject
+from pulsemap.model.traffic import SinkState, Subject
 from pulsemap.store.partition import Conflict
 
 
@@ -22,26 +22,28 @@ def reap(stack: Stack, index: Index) -> list[Reaped]:
     mortal = [each for each in index.subjects if any(e.reap_after for e in each.expects)]
     if not mortal:
         return []
-    table, now = stack.table, stack.clock()
-    overrides = overrides_of(stack)
-    evidence, marks = gather(stack, mortal, overrides), table.reaped.rows()
+    table, now = stack.table.tolerant(), stack.clock()
+    overrides, marks = overrides_of(stack), table.reaped.rows()
     states = {state.sink: state for state in table.sinks.values()}
-    sinks = defaultdict(list)
+    sinks: dict[Ref, list[tuple[bool, SinkState | None]]] = defaultdict(list)
     for selection in index.selections:
         sink = index.declared[selection.sink].resource
         assert isinstance(sink, Sink)
         acts = sink.spec.effective_mode is not Mode.OBSERVE and not overrides.freeze_of(sink.ref)
         for subject in selection.subjects:
             sinks[subject.workload.ref].append((acts, states.get(selection.sink)))
+    for ref in index.unreadable:
+        for member in states[str(ref)].members if str(ref) in states else ():
+            sinks[Ref("Workload", ref.namespace, member.workload)].append((False, None))
 
-    reaped = []
+    reaped, evidence = [], gather(stack, mortal, overrides)
     for subject in mortal:
         ref = subject.workload.ref
+        declared = index.declared[str(ref)]
         judge = partial(why_reap, ref.name, evidence.assess(subject), sinks[ref], now)
-        if judge() and (why := judge(_end_of_maintenance(stack, subject))):
-            mark = Reaped(
-                workload=str(ref), version=index.declared[str(ref)].version, at=now, why=why
-            )
+        # Registering again starts the time again.
+        if judge(declared.updated_at) and (why := judge(_end_of_maintenance(stack, subject))):
+            mark = Reaped(workload=str(ref), version=declared.version, at=now, why=why)
             with suppress(Conflict):
                 reaped.append(table.reaped.put(mark, over=marks.get(mark.key)).value)
     return reaped

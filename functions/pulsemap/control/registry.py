@@ -4,10 +4,10 @@ from pulsemap.control.chronicle import record_steps
 from pulsemap.control.declare import API, APPLY, DEPLOY, Catalog, Step
 from pulsemap.control.evidence import gather, overrides_of
 from pulsemap.control.overview import Document, health_status
-from pulsemap.control.push import pushes_of
+from pulsemap.control.push import drop_push, pushes_of
+from pulsemap.control.reindex import index_with
 from pulsemap.control.stack import Stack
 from pulsemap.core.fleet import Fleet
-from pulsemap.core.index import build_index
 from pulsemap.core.rules import review
 from pulsemap.model.base import Invalid
 from pulsemap.model.kinds import Declared
@@ -25,7 +25,7 @@ class NotYours(Exception):
 
 
 def find(stack: Stack, ref: Ref) -> Declared:
-    if declared := stack.table.specs.get(str(ref)):
+    if declared := stack.table.in_force([str(ref)]).get(str(ref)):
         return declared
     raise Unknown(f"there is no {ref.title}. Register it with PUT.")
 
@@ -34,7 +34,10 @@ def register(stack: Stack, workload: Workload, by: str) -> Step:
     ref = workload.ref
     if reserved := [key for key in workload.metadata.labels if key.startswith("pulsemap/")]:
         raise Invalid(f"the label {reserved[0]} is pulsemap's own", "Use another.", ("labels",))
-    catalog = Catalog(stack, by, stack.table.around(ref, workload.spec.node))
+    catalog = Catalog(stack, by, lambda table: table.around(ref, workload.spec.node))
+    for needed in (ref, Ref("Node", "", workload.spec.node or "")):
+        if needed in catalog.unreadable:
+            raise catalog.unreadable[needed]
     _require_open(catalog.declared.get(ref))
     resources = list((catalog.resources | {ref: workload}).values())
     if (node := workload.spec.node) and node not in Fleet(resources).node_names:
@@ -49,7 +52,7 @@ def register(stack: Stack, workload: Workload, by: str) -> Step:
 
 def deregister(stack: Stack, ref: Ref, by: str) -> None:
     _require_open(find(stack, ref))
-    catalog = Catalog(stack, by, stack.table.around(ref, None))
+    catalog = Catalog(stack, by, lambda table: table.around(ref, None))
     record_steps(stack, list(catalog.remove([ref])), by)
 
 
@@ -58,7 +61,7 @@ def withdraw(stack: Stack, ref: Ref, check: str) -> None:
     if not rows:
         raise Unknown(f"{ref.title} has no pushed status {check}.")
     for row in rows:
-        stack.table.pushed.delete(row)
+        drop_push(stack, row.value.key)
 
 
 def _require_open(declared: Declared | None) -> None:
@@ -71,10 +74,10 @@ def _require_open(declared: Declared | None) -> None:
 
 
 def describe(stack: Stack, ref: Ref) -> Document:
-    table, workload = stack.table, find(stack, ref).resource
+    table, workload = stack.table.tolerant(), find(stack, ref).resource
     assert isinstance(workload, Workload)
-    specs = (row.value for row in table.around(ref, workload.spec.node))
-    subjects = build_index(specs, filter(None, [table.reaped.get(str(ref))])).subjects
+    specs = table.snapshot(lambda: table.around(ref, workload.spec.node)).in_force
+    subjects = index_with(table, specs, filter(None, [table.reaped.get(str(ref))])).subjects
     if not subjects:
         raise Unknown(f"{ref.title} has just been removed.")
     assessment = gather(stack, subjects, overrides_of(stack)).assess(subjects[0])

@@ -1,5 +1,6 @@
 """What an operator should know before moving traffic, and what to wait for after."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from pulsemap.control.adapters import adapter_for
@@ -10,7 +11,7 @@ from pulsemap.core.members import Presence
 from pulsemap.model.health import Health
 from pulsemap.model.resource import Ref
 from pulsemap.model.sink import Mode, Sink
-from pulsemap.model.traffic import Traffic
+from pulsemap.model.traffic import SinkState, Traffic
 
 
 def acting_sinks(overview: Overview, workloads: Iterable[Ref]) -> list[Sink]:
@@ -23,34 +24,48 @@ def acting_sinks(overview: Overview, workloads: Iterable[Ref]) -> list[Sink]:
 def below_the_floor(overview: Overview, leaving: Collection[Ref]) -> Iterator[str]:
     """Those in maintenance count as members here, or a fleet could be emptied one by one."""
     for sink in acting_sinks(overview, leaving):
-        members = _members(overview, sink)
-        serving = [refs for refs, traffic in members if traffic is not Traffic.OUT]
-        staying = sum(
-            traffic is Traffic.IN and all(r not in leaving and _is_fit(overview, r) for r in refs)
-            for refs, traffic in members
-        )
+        state = overview.states.get(sink.ref)
+        if state is None:
+            continue
+        if not state.members and (trouble := trouble_of(state)):
+            yield f"the members of {sink.ref.title} are not known ({trouble.message})"
+        sharing: dict[str | None, set[Ref]] = defaultdict(set)
+        for each in state.members:
+            sharing[each.endpoint].add(Ref("Workload", sink.metadata.namespace, each.workload))
+        serving = _serving(state)
+        members = serving | {each.endpoint.key for each in state.ledger if each.counts}
+        staying = sum(_stays(overview, sink, sharing[key], leaving) for key in serving)
         floor = floor_of(len(members), sink.spec.guard.min_healthy_percent, at_least_one=True)
-        if staying < floor and any(refs.intersection(leaving) for refs in serving):
+        present = {each.endpoint for each in state.members if each.traffic is not Traffic.OUT}
+        if staying < floor and any(sharing[key].intersection(leaving) for key in present):
             yield f"{sink.ref.title} would have {staying} healthy of {len(members)}, under {floor}"
 
 
-def _members(overview: Overview, sink: Sink) -> list[tuple[set[Ref], Traffic]]:
-    """For each endpoint that has served or does: the workloads that share it, and its traffic."""
-    state = overview.states.get(sink.ref)
-    members: dict[str, tuple[set[Ref], Traffic]] = {}
-    for each in state.members if state else ():
-        if each.endpoint and (each.traffic, each.health) != (Traffic.OUT, Health.PENDING):
-            refs, _ = members.setdefault(each.endpoint, (set(), each.traffic))
-            refs.add(Ref("Workload", sink.metadata.namespace, each.workload))
-    return list(members.values())
+def _serving(state: SinkState) -> set[str]:
+    """The endpoints in traffic. The ledger is ahead of the members while a sync is under way."""
+    changing = {
+        each.endpoint.key
+        for each in state.ledger
+        if each.idle_since or (each.action and not each.action.adds)
+    }
+    return {m.endpoint for m in state.members if m.endpoint and m.traffic is Traffic.IN} - changing
 
 
-def _is_fit(overview: Overview, ref: Ref) -> bool:
-    assessment = overview.health.get(ref)
-    return assessment is not None and assessment.health.severity <= Health.PENDING.severity
+def _stays(overview: Overview, sink: Sink, sharing: set[Ref], leaving: Collection[Ref]) -> bool:
+    """Whether an endpoint that these workloads share will go on serving."""
+    living = {
+        ref: overview.health[ref]
+        for ref in sharing
+        if sink in overview.sinks_of(ref) and not overview.health[ref].reaped
+    }
+    return bool(living) and all(
+        ref not in leaving and not each.barred and each.health.severity <= Health.PENDING.severity
+        for ref, each in living.items()
+    )
 
 
 def not_serving(overview: Overview, workloads: Iterable[Ref]) -> Iterator[str]:
+    serving = {ref: _serving(state) for ref, state in overview.states.items()}
     for ref in workloads:
         assessment = overview.health.get(ref)
         if assessment is None or not assessment.health.serves:
@@ -59,9 +74,20 @@ def not_serving(overview: Overview, workloads: Iterable[Ref]) -> Iterator[str]:
             continue
         for sink in acting_sinks(overview, [ref]):
             place = overview.places[ref].get(sink.ref)
-            if place is None or place.traffic is not Traffic.IN or place.health is Health.PENDING:
+            if not place or place.endpoint not in serving[sink.ref] or not place.health.serves:
+                where = "joining" if place and place.joining else "not in"
                 why = f" ({place.why})" if place and place.why else ""
-                yield f"{ref.short_name} is not in {sink.ref.title}{why}"
+                yield f"{ref.short_name} is {where} {sink.ref.title}{why}"
+
+
+def stopped_sinks(stack: Stack, keys: Collection[str] | None) -> Iterator[str]:
+    """Why each of these sinks, or of all, cannot act on an operator's order."""
+    table = stack.table.tolerant()
+    rows = table.sinks.rows() if keys is None else table.sinks.among(keys)
+    table.specs.among(rows)
+    troubles = {key: row.value.stopped.message for key, row in rows.items() if row.value.stopped}
+    troubles |= {error.key: str(error) for error in table.unreadable}
+    yield from (f"{Ref.parse(key).title}: {why}" for key, why in sorted(troubles.items()))
 
 
 def still_in_use(

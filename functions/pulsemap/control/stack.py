@@ -27,7 +27,7 @@ class Stack:
     settings: Settings
     clock: Clock = time.time
 
-    @property
+    @cached_property
     def table(self) -> Table:
         return Table(self.aws, self.settings.table)
 

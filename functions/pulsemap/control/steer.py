@@ -1,7 +1,8 @@
 """Steers a sink that could be read: health, then a plan, then the guard, then the calls."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from pulsemap.control.discover import Discovery, forget_all
 from pulsemap.control.evidence import gather, overrides_of
@@ -9,14 +10,17 @@ from pulsemap.control.ledger import Ledger
 from pulsemap.control.stack import Stack
 from pulsemap.core import candidates, conditions
 from pulsemap.core.health import Want
-from pulsemap.core.members import Member, Presence
-from pulsemap.core.plan import Plan, Policy, letting_go, plan, worth_keeping
+from pulsemap.core.members import Candidate, Member, Presence
+from pulsemap.core.plan import Plan, Policy, foresee, letting_go, plan, worth_keeping
 from pulsemap.core.standings import standings
 from pulsemap.model.kinds import Declared
 from pulsemap.model.override import Will
 from pulsemap.model.resource import Ref
 from pulsemap.model.sink import Mode, Sink
-from pulsemap.model.traffic import Action, Condition, Subject
+from pulsemap.model.status import PushedStatus
+from pulsemap.model.traffic import Change, Condition, Selection
+
+_OBSERVED = "the sink is only observed"
 
 
 class Steering:
@@ -24,13 +28,14 @@ class Steering:
         self,
         stack: Stack,
         sink: Sink,
-        subjects: Sequence[Subject],
+        selection: Selection,
         ledger: Ledger,
-        pushed: Sequence[Declared] | None = None,
+        declared: Mapping[Ref, Declared] | None = None,
     ) -> None:
-        """`pushed` stands in for the table's pushed statuses."""
+        """For a dry run, `declared` stands in for the table's specs and pushed statuses."""
         self._overrides, self._looked_at = overrides_of(stack), -math.inf
-        self._stack, self._sink, self._subjects, self._ledger = stack, sink, subjects, ledger
+        self._stack, self._sink, self._ledger = stack, sink, ledger
+        self._subjects, self._left_out = selection.subjects, selection.left_out
         spec, listing, entries = sink.spec, ledger.listing, ledger.state.ledger
         self._observing = spec.effective_mode is Mode.OBSERVE
         self._policy = Policy(
@@ -39,18 +44,34 @@ class Steering:
             min_healthy_percent=spec.guard.min_healthy_percent,
             balancer=listing.balancer,
             freeze=self._overrides.freeze_of(sink.ref),
+            unreadable_freeze=self._overrides.unreadable_freeze_of(sink.ref),
         )
 
-        evidence = gather(stack, subjects, self._overrides, pushed)
-        self._assessed = {each.workload.name: evidence.assess(each) for each in subjects}
+        pushed = [e for e in (declared or {}).values() if isinstance(e.resource, PushedStatus)]
+        evidence = gather(stack, self._subjects, self._overrides, pushed if declared else None)
+        self._assessed = {each.workload.name: evidence.assess(each) for each in self._subjects}
+        self._unreadable = [each.unreadable for each in self._assessed.values()]
         chosen, self._left_alone = candidates.selected(
-            sink, subjects, self._assessed, ledger.adapter.endpoint, entries
+            sink, self._subjects, self._assessed, ledger.adapter.endpoint, entries
         )
         chosen = candidates.within_bounds(sink, chosen, listing, self._left_alone)
-        behind = candidates.left_behind(entries, chosen)
-        keys = {str(Ref("Workload", sink.metadata.namespace, each.workload)) for each in behind}
-        existing = {row.value.resource.name for row in stack.table.specs.among(keys).values()}
-        self._candidates = chosen + candidates.departing(sink, behind, existing, self._assessed)
+        self._candidates = chosen + self._departing(chosen, declared)
+
+    def _departing(
+        self, chosen: Sequence[Candidate], declared: Mapping[Ref, Declared] | None
+    ) -> list[Candidate]:
+        behind = candidates.left_behind(self._ledger.state.ledger, chosen)
+        table, namespace = self._stack.table.tolerant(), self._sink.metadata.namespace
+        refs = {Ref("Workload", namespace, each.workload) for each in behind}
+        found = (
+            refs & declared.keys()
+            if declared
+            else map(Ref.parse, table.in_force([*map(str, refs)]))
+        )
+        existing = {ref.name for ref in found}
+        unreadable = {Ref.parse(key).name: str(e) for key, e in table.specs.unreadable.items()}
+        self._unreadable += unreadable.values()
+        return candidates.departing(self._sink, behind, existing, self._assessed, unreadable)
 
     def run(self) -> None:
         ledger = self._ledger
@@ -71,38 +92,40 @@ class Steering:
             forget_all(self._stack, self._sink.ref)
             ledger.update(discovers=False)
 
-        places = [(each.workload, each.endpoint.key) for each in self._candidates]
-        synced = conditions.synced(ledger.refusals, ledger.put_off, self._left_alone)
+        holds = plan(members, self._policy).holds if self._observing else final.holds
+        synced = self._synced()
         ledger.update(
-            members=standings(places, members, final.holds, self._assessed, self._left_alone),
-            failed_open=final.holds.failed_open,
+            members=standings(self._candidates, members, holds, self._assessed, self._left_alone),
+            failed_open=holds.failed_open,
             would=final.changes if self._observing else (),
-            conditions=(self._ready(synced), synced),
+            conditions=(self._ready(synced, members), synced),
         )
 
     def foresee(self) -> Iterator[tuple[str, str, str]]:
         """The same plan, not applied: what, to which workload, and why."""
         members = self._members()
         if self._observing:
-            changes = letting_go(members, "the sink is only observed")
+            changes = letting_go(members, _OBSERVED, self._policy.balancer)
             yield from ((each.action, each.workload, each.why) for each in changes)
             return
-        foreseen = plan(members, self._policy)
+        members = [self._as_if_passing(each) for each in members]
+        foreseen = foresee(members, self._policy, self._ledger.read_at)
         yield from ((each.action, each.workload, each.why) for each in foreseen.changes)
         for member in members:
-            if member.serving and (why := foreseen.holds.reasons.get(member.key)):
+            if member.registered and (why := foreseen.holds.reasons.get(member.key)):
                 yield "hold", member.workload, why
-            elif (
-                member.want is Want.AS_IS
-                and self._policy.manages(member)
-                and (member.presence is Presence.ABSENT or member.outdated)
-            ):
-                yield Action.REGISTER, member.workload, "once it passes"
+
+    def _as_if_passing(self, member: Member) -> Member:
+        """A new workload has no verdict before it is applied."""
+        is_new = member.presence is Presence.ABSENT or (member.serving and member.outdated)
+        if is_new and member.want is Want.AS_IS and self._policy.manages(member):
+            return replace(member, want=Want.IN, why="once it passes")
+        return member
 
     def _not_overruled(self) -> bool:
         """A freeze or a pin also stops the removals of a sync that is under way."""
         now = self._stack.clock()
-        if now - self._looked_at < 1:
+        if 0 <= now - self._looked_at < 1:
             return True
         self._looked_at = now
         known, present = self._overrides, overrides_of(self._stack)
@@ -123,22 +146,48 @@ class Steering:
 
     def _observe(self) -> Plan:
         members = self._members()
-        self._ledger.add(letting_go(members, "the sink is only observed"), members)
-        return plan(self._members(), self._policy)
+        self._ledger.put_back(letting_go(members, _OBSERVED, self._policy.balancer), members)
+        return foresee(self._members(), self._policy, self._ledger.read_at)
 
     def _act(self) -> Plan:
         ledger, refused = self._ledger, set[str]()
         # Plan again after adding, so that the floor counts only on what went through.
         while (final := plan(members := self._members(), self._policy, refused)).additions:
-            refused |= ledger.add(final.additions, members)
-            if any(member.serving and member.want is not Want.IN for member in members):
+            refused |= self._deleted_meanwhile(final.additions)
+            additions = [each for each in final.additions if each.endpoint.key not in refused]
+            refused |= ledger.add(additions, members)
+            if any(member.registered and member.want is not Want.IN for member in members):
                 refused |= ledger.follow_up()
         ledger.remove(final.removals, self._not_overruled)
         if not ledger.refusals and (refusal := ledger.adapter.refresh()):
             ledger.refusals.append(f"Could not send the list again: {refusal}")
         return final
 
-    def _ready(self, synced: Condition) -> Condition:
+    def _deleted_meanwhile(self, additions: Sequence[Change]) -> set[str]:
+        """The endpoints whose workload or node has gone since the selection was made.
+
+        What kept such a workload out has gone with it, so it only looks well.
+        """
+        keys = {each.endpoint.key for each in additions}
+        uids = {each.workload.name: each.uids for each in self._subjects}
+        indexed = [
+            (candidate.endpoint.key, *each)
+            for candidate in self._candidates
+            if candidate.endpoint.key in keys
+            for each in uids.get(candidate.workload, {}).items()
+        ]
+        specs = self._stack.table.tolerant().in_force({spec for _, spec, _ in indexed})
+        return {key for key, spec, uid in indexed if spec not in specs or specs[spec].uid != uid}
+
+    def _synced(self) -> Condition:
+        ledger = self._ledger
+        if unreadable := sorted({*self._unreadable, self._policy.unreadable_freeze} - {""}):
+            return conditions.unreadable(unreadable)
+        if self._left_out:
+            return conditions.left_out(self._left_out)
+        return conditions.synced(ledger.refusals, ledger.put_off, self._left_alone)
+
+    def _ready(self, synced: Condition, members: Sequence[Member]) -> Condition:
         cannot_gate = self._ledger.listing.cannot_gate
         if cannot_gate and self._sink.spec.effective_mode is not Mode.MANAGE:
             return Condition.of("Ready", False, "NoCustomHealth", cannot_gate)
@@ -146,4 +195,4 @@ class Steering:
             return Condition.of(
                 "Ready", False, "Pending", synced.message or "No target has passed yet."
             )
-        return conditions.AVAILABLE
+        return conditions.stuck_joining(members, self._ledger.read_at) or conditions.AVAILABLE

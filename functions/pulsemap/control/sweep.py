@@ -1,51 +1,91 @@
 """Looks at everything again, so that a lost event or outside drift heals."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pulsemap.control.orphans import forget_orphans, forget_ownerless
 from pulsemap.control.overrule import forget_expired
 from pulsemap.control.reap import reap
-from pulsemap.control.reindex import reindex
+from pulsemap.control.recheck import review_rechecks
+from pulsemap.control.reindex import read_index, reindex
 from pulsemap.control.stack import Stack
+from pulsemap.core.index import Index
 from pulsemap.core.slots import is_stale, last_runs
 from pulsemap.model.health import Health
 from pulsemap.model.kinds import Reaped
 from pulsemap.model.plant import PlantCheck
 from pulsemap.model.rounds import status_key
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class SweepReport:
+class Survey:
     checks: int
     workloads: int
     sinks: int
     stale_checks: list[str]
     # By how many seconds even the most punctual check is overdue.
     silence: float
-    reaped: list[Reaped]
     plants: Counter[Health]
+    unreadable: list[str]
+
+
+@dataclass(frozen=True)
+class SweepReport:
+    survey: Survey | None
+    reaped: list[Reaped]
+    failures: dict[str, Exception]  # By the step's name.
 
 
 def sweep(stack: Stack) -> SweepReport:
-    index = reindex(stack, nudge_all=True)
-    forget_expired(stack)
-    forget_orphans(stack.table)
-    forget_ownerless(stack.table, stack.clock())
+    """Each step runs whatever became of the others."""
+    failures: dict[str, Exception] = {}
 
-    now = stack.clock()
+    def step(name: str, run: Callable[[], T]) -> T | None:
+        try:
+            return run()
+        except Exception as error:
+            failures[name] = error
+            return None
+
+    index = step("index", lambda: reindex(stack))
+    index = index or step("read the specs", lambda: read_index(stack.table.tolerant()))
+    step("nudge the sinks", lambda: _nudge_all(stack, index))
+    step("end overrides", lambda: forget_expired(stack))
+    step("delete orphans", lambda: forget_orphans(stack.table))
+    step("delete pushes", lambda: forget_ownerless(stack.table, stack.clock()))
+    if index is None:
+        return SweepReport(None, [], failures)
+    step("keep the schedules", lambda: stack.schedules.keep(sorted(index.checks)))
+    step("recheck", lambda: review_rechecks(stack, index))
+    reaped = step("reap", lambda: reap(stack, index))
+    return SweepReport(step("survey", lambda: _survey(stack, index)), reaped or [], failures)
+
+
+def _nudge_all(stack: Stack, index: Index | None) -> None:
+    """Also those that have only a record, as one that is being let go has."""
+    states = stack.table.tolerant().sinks
+    declared = {each.sink for each in index.selections} if index else set()
+    stack.queues.nudge(declared | states.rows().keys() | states.unreadable.keys())
+
+
+def _survey(stack: Stack, index: Index) -> Survey:
+    table, now = stack.table.tolerant(), stack.clock()
     plants = [
         status_key(r.check, r.targets[0].name)
         for r in index.rosters
         if isinstance(r.spec, PlantCheck)
     ]
-    runs = last_runs(index.rosters, stack.table.heartbeats.values())
-    return SweepReport(
-        checks=len({roster.check for roster in index.rosters}),
+    runs = last_runs(index.rosters, table.heartbeats.values(), now)
+    return Survey(
+        checks=len(index.checks),
         workloads=len(index.subjects),
         sinks=len(index.selections),
         stale_checks=sorted({r.check for r, last in runs if is_stale(last, r.spec.period, now)}),
         silence=max(0, min((now - last - r.spec.period for r, last in runs), default=0)),
-        plants=Counter(row.value.status for row in stack.table.statuses.among(plants).values()),
-        reaped=reap(stack, index),
+        plants=Counter(row.value.status for row in table.statuses.among(plants).values()),
+        unreadable=[*index.unreadable.values()],
     )

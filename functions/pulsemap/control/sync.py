@@ -13,49 +13,75 @@ from pulsemap.control.ledger import Ledger
 from pulsemap.control.stack import Stack
 from pulsemap.control.steer import Steering
 from pulsemap.core import conditions
+from pulsemap.core.candidates import remembered
 from pulsemap.core.health import Want
-from pulsemap.core.members import Candidate
 from pulsemap.core.plan import letting_go
 from pulsemap.model.resource import Ref
 from pulsemap.model.sink import Sink
-from pulsemap.model.traffic import Condition, SinkState
+from pulsemap.model.traffic import NO_ROOM, Condition, Selection, SinkState
 from pulsemap.sinks.base import Outcome, Refusal
+from pulsemap.store.items import TooLarge
 
 
-@dataclass(frozen=True)
+@dataclass
 class SyncReport:
+    """Filled in as the sync goes, so that the calls are known even if it then fails."""
+
     sink: str
     state: SinkState | None = None
-    outcomes: list[Outcome] = field(default_factory=list)
     before: SinkState | None = None
+    outcomes: list[Outcome] = field(default_factory=list)
 
 
-def sync_sink(stack: Stack, key: str, time_left: Callable[[], float]) -> SyncReport:
+def sync_sink(stack: Stack, report: SyncReport, time_left: Callable[[], float]) -> None:
     """What the sink refuses goes into its conditions, for the next sweep to try again."""
-    table = stack.table
-    declared, row = table.specs.get(key), table.sinks.row(key)
-    released: list[Outcome] = []
-    if row and (declared is None or declared.aws_id != row.value.aws_id):
-        ledger = Ledger(stack, row, row.value, adapter_for(stack, row.value, None), time_left)
-        if not _let_go(stack, ledger):
-            return SyncReport(key, ledger.state, ledger.outcomes, row.value)
-        row, released = None, ledger.outcomes
-    if declared is None or declared.aws_id is None or not isinstance(declared.resource, Sink):
-        return SyncReport(key, outcomes=released)
-    selection = table.selections.get(key)
-    if selection is None or selection.version != declared.version:
-        return SyncReport(key, outcomes=released)  # Whoever updates the selection nudges again.
+    key, table = report.sink, stack.table.tolerant()
+    declared, row = table.in_force([key]).get(key), stack.table.sinks.row(key)
 
-    sink = declared.resource
+    def ledger_for(state: SinkState, sink: Sink | None) -> Ledger:
+        adapter = adapter_for(stack, state, sink)
+        return Ledger(stack, row, state, adapter, time_left, report.outcomes)
+
+    report.before = row.value if row else None
+    if row and key in table.specs.unreadable:
+        ledger = ledger_for(row.value, None)
+        ledger.give_up(conditions.stopped("Unreadable", str(table.specs.unreadable[key])))
+        report.state = ledger.state
+        return
+    if row and (declared is None or declared.aws_id != row.value.aws_id):
+        if not _let_go(stack, ledger := ledger_for(row.value, None)):
+            report.state = ledger.state
+            return
+        row = report.before = None
+    if declared is None or declared.aws_id is None or not isinstance(declared.resource, Sink):
+        return
+
+    sink, selection = declared.resource, table.selections.get(key)
     state = row.value if row else SinkState(sink=key, aws_id=declared.aws_id, outlives_us=True)
-    ledger = Ledger(stack, row, state, adapter_for(stack, state, sink), time_left)
-    ledger.update(outlives_us=sink.spec.outlives_us, observed_generation=declared.generation)
-    if refusal := ledger.read():
-        ledger.update(conditions=_unreadable(refusal))
+    ledger = ledger_for(state, sink)
+    if key in table.selections.unreadable:
+        ledger.give_up(conditions.stopped("Unreadable", str(table.selections.unreadable[key])))
+    elif selection and selection.version == NO_ROOM:
+        ledger.give_up(
+            conditions.stopped("TooLarge", conditions.too_large("The list of its workloads"))
+        )
+    elif selection and selection.version == declared.version:
+        ledger.update(outlives_us=sink.spec.outlives_us, observed_generation=declared.generation)
+        _steer(stack, sink, selection, ledger)
     else:
-        Steering(stack, sink, selection.subjects, ledger).run()
-    ledger.save()
-    return SyncReport(key, ledger.state, released + ledger.outcomes, row.value if row else None)
+        return  # Whoever updates the selection nudges again.
+    report.state = ledger.state
+
+
+def _steer(stack: Stack, sink: Sink, selection: Selection, ledger: Ledger) -> None:
+    try:
+        if refusal := ledger.read():
+            ledger.update(conditions=_unreadable(refusal))
+        else:
+            Steering(stack, sink, selection, ledger).run()
+        ledger.save()
+    except TooLarge as error:
+        ledger.give_up(conditions.stopped("TooLarge", str(error)))
 
 
 def _let_go(stack: Stack, ledger: Ledger) -> bool:
@@ -77,10 +103,11 @@ def _put_back(ledger: Ledger) -> tuple[Condition, ...]:
     if refusal := ledger.read():
         return () if refusal.gone else _unreadable(refusal)
     members = ledger.locate(
-        Candidate(entry.workload, entry.endpoint, Want.AS_IS, "", instance=entry.instance)
+        remembered(entry, Want.DELETED if entry.departed else Want.AS_IS)
         for entry in ledger.state.ledger
     )
-    ledger.add(letting_go(members, "pulsemap is letting go of the sink"), members)
+    why = "pulsemap is letting go of the sink"
+    ledger.put_back(letting_go(members, why, ledger.listing.balancer), members)
     return conditions.letting_go(ledger.refusals, ledger.put_off)
 
 
@@ -92,4 +119,5 @@ def _remove(ledger: Ledger) -> tuple[Condition, ...]:
 
 
 def _unreadable(refusal: Refusal) -> tuple[Condition, ...]:
-    return conditions.unreadable(str(refusal), refusal.gone, refusal.mend)
+    reason = "NotFound" if refusal.gone else "ReadFailed"
+    return conditions.stopped(reason, f"{refusal}. {refusal.mend}")

@@ -24,7 +24,7 @@ _PER_PROBE = {"ttl": 0.0001, "tcp": 0.0003, "http": 0.0004, "tls": 0.0021, "kube
 # Seconds that a healthy target takes to answer. SSM is polled once a second.
 _ANSWER = {"ttl": 0, "osService": 2, "kubernetes": 0.3}
 _USUAL_ANSWER = 0.01
-_SWEEP_QUERIES = 23
+_SWEEP_QUERIES = 26
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,9 @@ def _sync(selection: Selection) -> Usage:
     members, kind = len(selection.subjects), Ref.parse(selection.sink).kind
     expects = [each for subject in selection.subjects for each in subject.expects]
     scopes = {owner[:2] for subject in selection.subjects for owner in subject.owners}
-    # Its spec, record, selection and the overrides; each check's statuses and heartbeats; pushes.
-    reads = 4 + 2 * len({each.check for each in expects}) + len(scopes)
+    # Its spec, the open applies, its record and selection, the overrides and the rechecks; each
+    # check's statuses and heartbeats; pushes.
+    reads = 6 + 2 * len({each.check for each in expects}) + len(scopes)
     sizes = (_size([selection]), members * _MEMBER, len(expects) * _STATUS)
     # A service is listed twice, 100 to a page. An updater's list is sent again, and that is stored.
     listing = 2 + max(1, 2 * math.ceil(members / 100)) if kind == "Service" else 2

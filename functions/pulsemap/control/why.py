@@ -57,6 +57,8 @@ class Why:
             return f"Failing, but held: it still gets traffic{where}."
         if self.assessment.pin and not self.assessment.health.serves:
             return "Pinned: it gets traffic whatever its health."
+        if Traffic.JOINING in traffic:
+            return "Joining: it is registered, and gets traffic once the sink has accepted it."
         if traffic == {Traffic.IN} and self.assessment.health is Health.CRITICAL:
             return "Failing, and still in traffic."
         if traffic == {Traffic.IN}:
@@ -76,6 +78,10 @@ class Why:
             return f"It is pinned {assessment.pin.said}"
         if decisive is None:
             return "With no checks it is passing."
+        if assessment.unreadable:
+            return "It is neither added nor removed while an item about it cannot be read."
+        if decisive.awaited:
+            return "After maintenance it returns only once each of its checks has passed again."
         if decisive.stale:
             return "A stale check is no cause for a removal."
         if decisive.probed and decisive.probed.prober_error:
@@ -114,6 +120,8 @@ class Why:
             needed = 1 if finding.status is Health.PENDING else check.success_before_passing
             probes = f"{needed} passing probes in a row" if needed > 1 else "One passing probe"
             yield f"{probes} of {finding.name}, which runs every {format_duration(check.period)}."
+        elif finding.output == self.assessment.unreadable != "":
+            yield "That item, restored or deleted."
         elif finding.name == "node" and finding.since is None:
             yield f"A Node named {self._node}."
         else:

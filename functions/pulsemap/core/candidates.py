@@ -33,9 +33,10 @@ def selected(
         since = (assessment.decisive.since if assessment.decisive else None) or 0
         want, why, instance = assessment.want, assessment.why, workload.spec.instance_id
         pinned = f"pinned {assessment.pin.said}" if assessment.pin else ""
+        barred = assessment.barred
         candidates += [
-            Candidate(workload.name, endpoint, want, why, since, instance, bool(found), pinned)
-            for endpoint in endpoints
+            Candidate(workload.name, each, want, why, since, instance, bool(found), pinned, barred)
+            for each in endpoints
         ]
     return candidates, misfits
 
@@ -69,10 +70,20 @@ def left_behind(ledger: Iterable[Entry], candidates: Iterable[Candidate]) -> lis
 
 
 def departing(
-    sink: Sink, entries: Iterable[Entry], existing: Container[str], selected: Container[str]
+    sink: Sink,
+    entries: Iterable[Entry],
+    existing: Container[str],
+    selected: Container[str],
+    unreadable: Mapping[str, str],
 ) -> list[Candidate]:
+    """The last three name workloads. `unreadable` has the message about each one's spec."""
+
     def candidate(entry: Entry) -> Candidate:
-        if entry.foreign and not sink.spec.discovers:
+        if entry.departed:  # A workload of that name may exist again, and is another one.
+            want, why = Want.DELETED, "the workload has left this address"
+        elif entry.workload in unreadable:
+            want, why = Want.AS_IS, unreadable[entry.workload]
+        elif entry.foreign and not sink.spec.discovers:
             want, why = Want.UNSELECTED, "the sink no longer discovers its members"
         elif entry.workload not in existing:
             want, why = Want.DELETED, "the workload was deleted"
@@ -80,8 +91,19 @@ def departing(
             want, why = Want.MOVED, "the workload has moved"
         else:
             want, why = Want.UNSELECTED, "the workload is no longer selected"
-        return Candidate(
-            entry.workload, entry.endpoint, want, why, 0, entry.instance, entry.foreign
-        )
+        return remembered(entry, want, why)
 
     return [candidate(entry) for entry in entries]
+
+
+def remembered(entry: Entry, want: Want, why: str = "") -> Candidate:
+    """The candidate for a member that only the ledger knows."""
+    return Candidate(
+        entry.workload,
+        entry.endpoint,
+        want,
+        why,
+        instance=entry.instance,
+        foreign=entry.foreign,
+        barred=want is Want.AS_IS,
+    )

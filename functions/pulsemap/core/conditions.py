@@ -1,20 +1,50 @@
 """A sink's conditions: what is wrong, and what to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from pulsemap.core.health import Want
+from pulsemap.core.members import Member
+from pulsemap.model.duration import format_duration
 from pulsemap.model.traffic import Condition
 
 AVAILABLE = Condition.of("Ready", True, "Available")
 
+# A network load balancer may take five minutes to register a target.
+_JOINING_PATIENCE = 600
 
-def unreadable(error: str, gone: bool, mend: str) -> tuple[Condition, ...]:
-    reason = "NotFound" if gone else "ReadFailed"
+
+def stopped(reason: str, message: str) -> tuple[Condition, ...]:
+    """For a sync that can do nothing at all."""
     return (
-        Condition.of("Ready", False, reason, f"{error}. {mend}"),
-        Condition.of(
-            "Synced", False, reason, "The sink cannot be read, so traffic stays as it is."
-        ),
+        Condition.of("Ready", False, reason, message),
+        Condition.of("Synced", False, reason, "It cannot be synced, so traffic stays as it is."),
     )
+
+
+def too_large(what: str) -> str:
+    return (
+        f"{what} would be over DynamoDB's 400 KB. Select fewer workloads, or shorten their labels."
+    )
+
+
+def left_out(number: int) -> Condition:
+    message = f"{number} selected workloads are left out. {too_large('The list of its workloads')}"
+    return Condition.of("Synced", False, "TooLarge", message)
+
+
+def unreadable(messages: Sequence[str]) -> Condition:
+    message = f"{_first_of(messages)} Until then, the members that depend on it stay as they are."
+    return Condition.of("Synced", False, "Unreadable", message)
+
+
+def stuck_joining(members: Iterable[Member], now: float) -> Condition | None:
+    stuck = [
+        f"{each.workload} has been joining for over {format_duration(_JOINING_PATIENCE)}. Check "
+        "the balancer's own health check, its zones and its security groups."
+        for each in members
+        if each.want is Want.IN and now - (each.joining_since or now) > _JOINING_PATIENCE
+    ]
+    return Condition.of("Ready", False, "StuckJoining", _first_of(stuck)) if stuck else None
 
 
 def synced(refusals: Sequence[str], put_off: int, left_alone: Mapping[str, str]) -> Condition:

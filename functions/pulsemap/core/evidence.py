@@ -1,15 +1,17 @@
 """From the statuses that were read to each workload's and node's findings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 
+from pulsemap.core.clock import latest
 from pulsemap.core.health import Assessment, Finding
 from pulsemap.core.overrides import Overrides
 from pulsemap.core.slots import is_stale
+from pulsemap.core.ttl import has_expired
 from pulsemap.model.health import Health, Reason
 from pulsemap.model.kinds import Declared
-from pulsemap.model.override import Will
+from pulsemap.model.override import Recheck, Will
 from pulsemap.model.resource import Ref
 from pulsemap.model.rounds import Heartbeat, ProbedStatus, shard_key, status_key
 from pulsemap.model.status import PushedStatus
@@ -25,9 +27,14 @@ class Evidence:
         heartbeats: Iterable[Heartbeat],
         pushed: Iterable[Declared],
         overrides: Overrides,
+        rechecks: Iterable[Recheck],
+        unreadable: Mapping[str, str],
         now: float,
     ) -> None:
+        """`unreadable` has a message for each owner, or key of a status, with such an item."""
         self._now, self._overrides = now, overrides
+        self._unreadable = {**unreadable, **overrides.unreadable}
+        self._ended = {each.subject: each.at for each in rechecks} | overrides.expired
         self._statuses = {status.key: status for status in statuses}
         self._heartbeats = {beat.key: beat for beat in heartbeats}
         self._proven = {(beat.check, beat.proven) for beat in self._heartbeats.values()}
@@ -51,21 +58,36 @@ class Evidence:
             finding
             for owner in subject.owners
             for finding in self.about(
-                owner, (each for each in subject.expects if each.of_node == (owner.kind == "Node"))
+                owner,
+                (each for each in subject.expects if each.of_node == (owner.kind == "Node")),
+                rechecks_owed(subject, owner.kind == "Node", self._ended),
             )
         ]
         if subject.node_missing:
             output = f"there is no Node {subject.workload.spec.node}"
             findings.append(Finding("node", Health.CRITICAL, output))
-        return Assessment(tuple(findings), pin=self._overrides.on(subject.workload.ref, Will.PIN))
+        if unreadable := subject.unreadable or self._unreadable_of(subject):
+            findings.append(Finding("table", Health.PENDING, unreadable))
+        pin = self._overrides.on(subject.workload.ref, Will.PIN)
+        return Assessment(tuple(findings), pin=pin, unreadable=unreadable)
 
-    def about(self, owner: Ref, expects: Iterable[Expectation]) -> Iterator[Finding]:
+    def _unreadable_of(self, subject: Subject) -> str:
+        if not self._unreadable:
+            return ""
+        keys = [*map(str, subject.owners), *(status_key(e.check, e.owner) for e in subject.expects)]
+        return next((self._unreadable[key] for key in keys if key in self._unreadable), "")
+
+    def about(
+        self, owner: Ref, expects: Iterable[Expectation], rechecks: Set[float] = frozenset()
+    ) -> Iterator[Finding]:
         pushes, timed = self._pushed.get(owner, []), set()
         for expected in expects:
             finding = self._probed(expected)
             if expected.ttl:
                 timed.add(finding.name)
                 finding = self._as_pushed(finding, pushes, expected.ttl)
+            elif rechecks:
+                finding = _after_maintenance(finding, rechecks)
             yield finding
         yield from (push for push in pushes if push.name not in timed)
         if will := self._overrides.on(owner, Will.MAINTENANCE):
@@ -87,7 +109,7 @@ class Evidence:
         if status is None or status.fingerprint != expected.fingerprint:
             return pending
         beat = self._heartbeats.get(shard_key(expected.check, expected.shard))
-        last_round = max(status.slot, beat.slot if beat else 0)
+        last_round = latest([status.slot, beat.slot if beat else 0], self._now)
         return replace(
             pending,
             status=status.status,
@@ -105,8 +127,23 @@ class Evidence:
         push = next((each for each in reversed(pushes) if each.name == finding.name), None)
         if push is None or push.since is None:
             return finding
-        if self._now - push.since > ttl and push.status is not Health.MAINTENANCE:
+        if has_expired(push.since, ttl, self._now) and push.status is not Health.MAINTENANCE:
             return finding
         if push.status is finding.status and finding.reason != Reason.EXPIRED:
             return replace(finding, output=push.output, proven=True, stale=False)
         return replace(push, check=finding.check, reap_after=finding.reap_after)
+
+
+def rechecks_owed(subject: Subject, of_node: bool, ended: Mapping[str, float]) -> set[float]:
+    """The ends of maintenance that a workload's own checks, or its node's, must pass after."""
+    owners = subject.owners[of_node:] if ended else ()
+    return {ended[key] for key in map(str, owners) if key in ended}
+
+
+def _after_maintenance(finding: Finding, rechecks: Set[float]) -> Finding:
+    if finding.probed and rechecks <= set(finding.probed.passed_rechecks):
+        return finding
+    if not finding.status.serves:
+        return replace(finding, awaited=True)
+    output = "no probe has passed since its maintenance ended"
+    return replace(finding, awaited=True, status=Health.PENDING, output=output, since=max(rechecks))

@@ -7,6 +7,8 @@ from pulsemap.model.health import Health, worst
 from pulsemap.model.override import Override
 from pulsemap.model.rounds import ProbedStatus
 
+_LONGEST_WHY = 600
+
 
 class Want(Enum):
     """What is asked for one endpoint, before the guard has its say. Later ones prevail."""
@@ -42,6 +44,8 @@ class Finding:
     # The key of the check, unless this was pushed without one.
     check: str | None = None
     last_round: float | None = None
+    # Maintenance has ended, and no probe of this check has passed since.
+    awaited: bool = False
 
     @property
     def doubtful(self) -> bool:
@@ -66,6 +70,8 @@ class Assessment:
     findings: tuple[Finding, ...]
     reaped: bool = False
     pin: Override | None = None
+    # The message about an item that the health depends on, and that cannot be read.
+    unreadable: str = ""
 
     @property
     def health(self) -> Health:
@@ -77,22 +83,35 @@ class Assessment:
 
     @property
     def why(self) -> str:
-        return self.decisive.summary if self.decisive else "no checks"
+        """A sink stores this for each member, so its length is bounded."""
+        why = self.decisive.summary if self.decisive else "no checks"
+        return why if len(why) <= _LONGEST_WHY else f"{why[: _LONGEST_WHY - 3]}..."
+
+    @property
+    def barred(self) -> bool:
+        """Whether it must not be added to a sink, not even to make up the floor."""
+        return bool(self.unreadable) or any(each.awaited for each in self._counted)
 
     @property
     def want(self) -> Want:
         if self.reaped:
             return Want.REAPED
+        counted = self._counted
+        health = worst(finding.status for finding in counted)
+        if health is Health.MAINTENANCE:
+            return Want.MAINTENANCE
+        if self.unreadable:
+            return Want.AS_IS
+        if any(f.status is Health.CRITICAL and f.proven and not f.stale for f in counted):
+            return Want.FAILING
+        return Want.IN if health.serves else Want.AS_IS
+
+    @property
+    def _counted(self) -> list[Finding]:
         # A definition that has never passed anywhere is probably a typo. Once it has had its
         # first try, it blocks no workload that a proven check covers.
         # That its node is well says nothing of a workload that has checks of its own.
         checks = [finding for finding in self.findings if finding.check]
         own = [finding for finding in checks if not finding.of_node] or checks
         covered = any(finding.proven for finding in own)
-        counted = [f for f in self.findings if f.proven or not (covered and f.probed)]
-        health = worst(finding.status for finding in counted)
-        if health is Health.MAINTENANCE:
-            return Want.MAINTENANCE
-        if any(f.status is Health.CRITICAL and f.proven and not f.stale for f in counted):
-            return Want.FAILING
-        return Want.IN if health.serves else Want.AS_IS
+        return [f for f in self.findings if f.proven or not (covered and f.probed)]

@@ -1,7 +1,7 @@
 """Runs every selector once, so that rounds, syncs and the stream need to run none."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pulsemap.core.fleet import Fleet, target_of
@@ -11,7 +11,7 @@ from pulsemap.model.kinds import AnyResource, Declared, Reaped
 from pulsemap.model.node import Node
 from pulsemap.model.plant import Plant
 from pulsemap.model.resource import Ref
-from pulsemap.model.rounds import Roster, owner_ref
+from pulsemap.model.rounds import Roster, owner_ref, source_of
 from pulsemap.model.target import Target
 from pulsemap.model.traffic import Expectation, Routes, Selection, Subject
 from pulsemap.model.workload import Workload
@@ -27,9 +27,23 @@ class Index:
     routes: list[Routes]
     subjects: list[Subject]
     expects: dict[Ref, list[Expectation]]
+    unreadable: Mapping[Ref, str]
+
+    @property
+    def checks(self) -> set[str]:
+        return {roster.check for roster in self.rosters}
 
 
-def build_index(declared: Iterable[Declared], reaped: Iterable[Reaped] = ()) -> Index:
+def build_index(
+    declared: Iterable[Declared],
+    reaped: Iterable[Reaped] = (),
+    unreadable: Mapping[Ref, str] = {},
+    stored_rosters: Iterable[Roster] = (),
+) -> Index:
+    """`unreadable` has the message about each spec that exists, and could not be read.
+
+    The stored rosters of such a check are kept, as the only record of whom it concerns.
+    """
     by_key = {each.key: each for each in declared}
     fleet = Fleet([each.resource for each in by_key.values()])
     marks = {
@@ -48,16 +62,22 @@ def build_index(declared: Iterable[Declared], reaped: Iterable[Reaped] = ()) -> 
     ]
     rosters += (_plant_roster(plant, by_key[str(plant.ref)]) for plant in fleet.plants)
     expects = _expectations(rosters)
+    kept = [each for each in stored_rosters if source_of(each.check) in unreadable]
+    doubts = _Doubts(unreadable, kept)
+    hosts = {each.name: by_key[str(each.ref)] for each in (*fleet.nodes.values(), *fleet.plants)}
 
     def subject(workload: Workload) -> Subject:
         node = Ref("Node", "", workload.spec.node or "")
         stored = by_key[str(workload.ref)]
+        doubt = doubts.about(workload.ref, node, checked=workload.ref in expects)
         return Subject(
             found_in=stored.declared_by if stored.member else None,
             member=stored.member,
             workload=workload,
             expects=(*expects.get(workload.ref, ()), *expects.get(node, ())),
-            node_missing=bool(node.name) and node.name not in fleet.node_names,
+            node_missing=bool(node.name) and node.name not in hosts and not doubt,
+            uids={each.key: each.uid for each in (stored, hosts.get(node.name)) if each},
+            unreadable=doubt,
             reaped=marks.get(str(workload.ref)),
         )
 
@@ -70,7 +90,30 @@ def build_index(declared: Iterable[Declared], reaped: Iterable[Reaped] = ()) -> 
         )
         for sink in fleet.sinks
     ]
-    return Index(by_key, rosters, selections, _routes(selections), [*subjects.values()], expects)
+    routes, everyone = _routes(selections), [*subjects.values()]
+    return Index(by_key, rosters + kept, selections, routes, everyone, expects, unreadable)
+
+
+class _Doubts:
+    """Finds the workloads whose health depends on a spec that cannot be read."""
+
+    def __init__(self, unreadable: Mapping[Ref, str], their_rosters: Iterable[Roster]) -> None:
+        self._owners = {
+            owner_ref(each.check, target.name, each.of_nodes): unreadable[source_of(each.check)]
+            for each in their_rosters
+            for target in each.targets
+        }
+        self._namespaces = {}
+        for ref, message in unreadable.items():
+            if ref.kind in ("Node", "Plant"):
+                self._owners[Ref("Node", "", ref.name)] = message
+            elif ref.kind == "HealthChecks":
+                self._namespaces[ref.namespace] = message
+
+    def about(self, workload: Ref, node: Ref, checked: bool) -> str:
+        """One with no checks would count as passing, although that selector may match it."""
+        unchecked = "" if checked else self._namespaces.get(workload.namespace, "")
+        return self._owners.get(workload) or self._owners.get(node) or unchecked
 
 
 def index_of(resources: Iterable[AnyResource]) -> Index:

@@ -1,5 +1,6 @@
 """Where each endpoint stands, judged from the sink's listing and from what it was last told."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -9,20 +10,21 @@ from pulsemap.core.health import Want
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.traffic import Action, Entry
 
+OPERATION_PATIENCE = 600  # Seconds that an asynchronous call may take.
+
 
 class Presence(Enum):
     SERVING = auto()
+    JOINING = auto()  # Registered, and the sink has yet to say whether it will use it.
+    UNHEALTHY = auto()  # Registered, and the balancer's own check keeps traffic from it.
     OUT = auto()  # Unhealthy in Cloud Map, or deregistered from a load balancer by us.
     DRAINING = auto()  # On its way out at someone else's request.
     ABSENT = auto()
 
-
-_RESULT = {
-    Action.REGISTER: Presence.SERVING,
-    Action.PUT_BACK: Presence.SERVING,
-    Action.TAKE_OUT: Presence.OUT,
-    Action.DEREGISTER: Presence.ABSENT,
-}
+    @property
+    def registered(self) -> bool:
+        """Whether it would take a call to keep traffic from it."""
+        return self in (Presence.SERVING, Presence.JOINING, Presence.UNHEALTHY)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Listing:
     lag: float
     # Why no member can be taken out, if so.
     cannot_gate: str | None = None
+    # Whether a new member gets traffic only once the sink's own check has passed.
+    has_verdicts: bool = False
+
+    def shows_serving(self, key: str) -> bool:
+        return key in self.listed and self.listed[key].presence is Presence.SERVING
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,7 @@ class Candidate:
     instance: str | None = None
     foreign: bool = False  # Discovered: whatever the mode, it is only gated.
     pinned: str = ""  # By whom, and why.
+    barred: bool = False  # Nothing but a pin may add it.
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,8 @@ class Member(Candidate):
     presence: Presence = Presence.ABSENT
     # The ledger's entry, brought up to date, or None if there is nothing to remember.
     entry: Entry | None = None
-    # Its registration was accepted, and may yet fail.
-    joining: bool = False
+    # It has had no traffic for so long that it is no part of the sink's capacity.
+    long_idle: bool = False
 
     @property
     def key(self) -> str:
@@ -73,8 +81,17 @@ class Member(Candidate):
         return self.presence is Presence.SERVING
 
     @property
-    def served(self) -> bool:
-        return self.entry is not None and self.entry.served
+    def registered(self) -> bool:
+        return self.presence.registered
+
+    @property
+    def joining_since(self) -> float | None:
+        """When it was registered, if the sink has not used it since."""
+        return self.entry.joining_since if self.entry and self.registered else None
+
+    @property
+    def counts(self) -> bool:
+        return self.entry is not None and self.entry.counts
 
     @property
     def in_doubt(self) -> bool:
@@ -107,21 +124,39 @@ class Member(Candidate):
 def locate(
     candidates: Iterable[Candidate], ledger: Iterable[Entry], listing: Listing, now: float
 ) -> list[Member]:
-    """One member per endpoint. Where workloads share an endpoint, the worst speaks for it."""
+    """One member per endpoint."""
     entries = {entry.endpoint.key: entry for entry in ledger}
-    ranked = sorted(candidates, key=lambda each: each.want.value)
-    worst = {each.endpoint.key: each for each in ranked}
-    for key, pin in ((each.endpoint.key, each.pinned) for each in ranked if each.pinned):
-        if worst[key].want in (Want.AS_IS, Want.FAILING):
-            worst[key] = replace(worst[key], pinned=pin)
+    sharing: dict[str, list[Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        sharing[candidate.endpoint.key].append(candidate)
     members = []
-    for key, each in sorted(worst.items()):
+    for key in sorted(sharing):
+        each = _speaker(sharing[key])
         presence, entry = _believe(each, entries.get(key), listing, now)
-        if entry and (entry.instance, entry.foreign) != (each.instance, each.foreign):
-            entry = entry.model_copy(update={"instance": each.instance, "foreign": each.foreign})
-        joining = bool(entry and entry.operation) and key not in listing.listed
-        members.append(Member(**vars(each), presence=presence, entry=entry, joining=joining))
+        if entry:
+            entry = revised(entry, instance=each.instance, foreign=each.foreign)
+        members.append(Member(**vars(each), presence=presence, entry=entry))
     return members
+
+
+def revised(entry: Entry, **fields: object) -> Entry:
+    """Returns the same entry if nothing changes, as is so for most members in most syncs."""
+    same = all(getattr(entry, name) == value for name, value in fields.items())
+    return entry if same else entry.model_copy(update=fields)
+
+
+def _speaker(sharing: list[Candidate]) -> Candidate:
+    """Where workloads share an endpoint, the worst of the living speaks for it."""
+    if len(sharing) == 1:
+        return sharing[0]
+    living = [each for each in sharing if not each.want.departs] or sharing
+    worst = max(reversed(living), key=lambda each: each.want.value)
+    pin = next((each.pinned for each in living if each.pinned), "")
+    return replace(
+        worst,
+        pinned=pin if worst.want in (Want.AS_IS, Want.FAILING) else worst.pinned,
+        barred=any(each.barred for each in living),
+    )
 
 
 def _believe(
@@ -129,18 +164,62 @@ def _believe(
 ) -> tuple[Presence, Entry | None]:
     listed = listing.listed.get(candidate.endpoint.key)
     seen = listed.presence if listed else Presence.ABSENT
-    if entry and entry.action:
+    if entry and (action := entry.action):
         recent = entry.accepted_at is not None and now - entry.accepted_at < listing.lag
         if recent or entry.operation:
-            return _RESULT[entry.action], entry
-        if presence := _still_stands(entry, entry.action, listed, listing.balancer):
+            return _as_told(entry, action, seen, listing), entry
+        if action is Action.TAKE_OUT and entry.accepted_at is not None:
+            entry = _checked(entry, seen)
+        if presence := _still_stands(entry, action, listed, listing.balancer):
             return presence, entry
     # The listing is the truth, and nothing in it is our doing that we might have to undo.
-    served = seen is Presence.SERVING or bool(entry and entry.served)
-    if listed is None and (candidate.want.departs or not served):
+    has_left = candidate.want.departs and candidate.want is not Want.REAPED
+    has_a_place = entry is not None and entry.served and not has_left
+    if listed is None and not has_a_place and not _may_yet_appear(entry, now):
         return seen, None
     endpoint = listed.endpoint if listed else candidate.endpoint
-    return seen, Entry(workload=candidate.workload, endpoint=endpoint, served=served)
+    entry = entry or Entry(workload=candidate.workload, endpoint=endpoint)
+    joining_since = {
+        Presence.JOINING: entry.joining_since or now,
+        Presence.UNHEALTHY: entry.joining_since,
+    }.get(seen)
+    settled = {
+        "action": None,
+        "accepted_at": None,
+        "confirmed": False,
+        "joining_since": joining_since,
+    }
+    return seen, revised(entry, workload=candidate.workload, endpoint=endpoint, **settled)
+
+
+def _may_yet_appear(entry: Entry | None, now: float) -> bool:
+    """Cloud Map may still be working on a registration whose answer was lost."""
+    if entry is None or OWNER_ATTRIBUTE not in entry.endpoint.attributes:
+        return False
+    waiting = now - (entry.idle_since or now) < OPERATION_PATIENCE
+    return entry.action is Action.REGISTER or (entry.action is None and waiting)
+
+
+def _checked(taken_out: Entry, seen: Presence) -> Entry:
+    """A listing may lag for longer than it should, and forgetting the call would strand a member.
+
+    So only a member that has been seen to be out can have been put back by someone else.
+    """
+    if not seen.registered:
+        return revised(taken_out, confirmed=True)
+    return taken_out if taken_out.confirmed else revised(taken_out, accepted_at=None)
+
+
+def _as_told(entry: Entry, action: Action, seen: Presence, listing: Listing) -> Presence:
+    """The presence after a call that the listing may not show yet."""
+    if not action.adds:
+        return Presence.OUT if action is Action.TAKE_OUT else Presence.ABSENT
+    if listing.has_verdicts:
+        if entry.joining_since:
+            return Presence.JOINING
+        return seen if seen.registered else Presence.SERVING
+    # A registration in Cloud Map may yet fail.
+    return Presence.JOINING if entry.operation and seen is Presence.ABSENT else Presence.SERVING
 
 
 def _still_stands(
@@ -152,7 +231,7 @@ def _still_stands(
     if entry.accepted_at is None:
         # In doubt, assume the worse outcome: the floor must not count on this one.
         return Presence.ABSENT if action in (Action.REGISTER, Action.DEREGISTER) else Presence.OUT
-    if action is Action.TAKE_OUT and not (listed and listed.presence is Presence.SERVING):
+    if action is Action.TAKE_OUT and not (listed and listed.presence.registered):
         return Presence.OUT
     if action is Action.DEREGISTER and listed and listed.presence is Presence.DRAINING:
         return Presence.ABSENT

@@ -21,8 +21,9 @@ def why_reap(
     The time before `not_before` does not count.
     """
     findings = assessment.findings
-    doubtful = assessment.pin or any(each.doubtful for each in findings)
-    if assessment.health is not Health.CRITICAL or doubtful:
+    recovering = any(f.probed and f.probed.successes and not f.status.serves for f in findings)
+    doubtful = assessment.pin or assessment.unreadable or any(each.doubtful for each in findings)
+    if assessment.health is not Health.CRITICAL or recovering or doubtful:
         return None
     if not all(acts and state and _has_let_go(state, workload) for acts, state in sinks):
         return None
@@ -38,8 +39,9 @@ def why_reap(
 
 
 def _has_let_go(state: SinkState, workload: str) -> bool:
-    """Reaping passes the floor, so the guard must have agreed first, in a sync that ran."""
+    """The guard must have agreed to take it out, in a sync that ran."""
     return state.in_sync and not any(
-        each.traffic is Traffic.HELD or (each.workload == workload and each.traffic is Traffic.IN)
+        each.traffic is Traffic.HELD
+        or (each.workload == workload and each.traffic is not Traffic.OUT)
         for each in state.members
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pulsemap.core.clock import is_future, latest
 from pulsemap.model.base import digest
 from pulsemap.model.rounds import Heartbeat, Roster
 
@@ -20,18 +21,21 @@ def slots_between(check: str, period: float, after: float, until: float) -> list
 
 
 def is_wanted(slot: float, period: float, now: float) -> bool:
-    """Whether a round that has just arrived should still run.
-
-    Running a backlog would count one bad moment as a whole streak of failures.
-    """
-    return now - slot <= max(period, 10)
+    """Whether a round that has just arrived should still run. A later one replaces a late one."""
+    return now - slot <= max(period, 10) and not is_future(slot, now)
 
 
 def is_stale(last_slot: float, period: float, now: float) -> bool:
     return now - last_slot > 3 * period + 120
 
 
-def last_runs(rosters: Iterable[Roster], beats: Iterable[Heartbeat]) -> list[tuple[Roster, float]]:
+def last_runs(
+    rosters: Iterable[Roster], beats: Iterable[Heartbeat], now: float
+) -> list[tuple[Roster, float]]:
     """Each shard that has targets, and when it last ran or else first had reason to."""
     slots = {beat.key: beat.slot for beat in beats}
-    return [(each, max(slots.get(each.key, 0), each.since)) for each in rosters if each.targets]
+    return [
+        (each, latest([slots.get(each.key, 0), each.since], now))
+        for each in rosters
+        if each.targets
+    ]

@@ -5,7 +5,9 @@ from pulsemap.model.health import Health, Reason, Verdict
 from pulsemap.model.rounds import ProbedStatus
 
 
-def fold(before: ProbedStatus, verdict: Verdict, check: HealthCheck, slot: float) -> ProbedStatus:
+def fold(
+    before: ProbedStatus, verdict: Verdict, check: HealthCheck, slot: float, probed_at: float
+) -> ProbedStatus:
     """Returns `before` itself when nothing changed that is worth a write."""
     if slot <= before.slot:
         return before
@@ -13,6 +15,8 @@ def fold(before: ProbedStatus, verdict: Verdict, check: HealthCheck, slot: float
         if before.prober_error:
             return before
         return before.model_copy(update={"prober_error": verdict.output, "slot": slot})
+    if _is_same_moment(before, verdict.status, check, probed_at):
+        return before
 
     decided, successes, failures = _count(before, verdict.status, check)
     status = decided or before.status
@@ -29,7 +33,33 @@ def fold(before: ProbedStatus, verdict: Verdict, check: HealthCheck, slot: float
         return before
     update["output"] = verdict.output if explains else before.output
     update["since"] = before.since if status is before.status else slot
+    unfinished = (
+        successes % check.success_before_passing or failures % check.failures_before_critical
+    )
+    update["counted_at"] = probed_at if unfinished else None
     return before.model_copy(update={**update, "slot": slot})
+
+
+def _is_same_moment(
+    before: ProbedStatus, result: Health, check: HealthCheck, probed_at: float
+) -> bool:
+    """Rounds that waited in the queue run together, and what they all see counts once."""
+    repeats = before.successes if result.serves else before.failures
+    if before.counted_at is None or not repeats:
+        return False
+    return abs(probed_at - before.counted_at) < (check.confirm_interval or check.period) / 2
+
+
+def note_rechecks(
+    status: ProbedStatus, verdict: Verdict, asked: tuple[float, ...], slot: float
+) -> ProbedStatus:
+    """Records the ends of maintenance that a probe came after, and whether it passed."""
+    rechecks = asked or status.rechecks
+    passed = rechecks if verdict.status.serves else status.passed_rechecks
+    if (rechecks, passed) == (status.rechecks, status.passed_rechecks):
+        return status
+    update = {"rechecks": rechecks, "passed_rechecks": passed, "slot": max(slot, status.slot)}
+    return status.model_copy(update=update)
 
 
 def is_undecided(status: ProbedStatus) -> bool:

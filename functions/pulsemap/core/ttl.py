@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 
+from pulsemap.core.clock import latest
 from pulsemap.model.checks import HealthCheck
 from pulsemap.model.duration import format_duration
 from pulsemap.model.health import Health, Reason, Verdict, critical
 from pulsemap.model.kinds import Declared
 from pulsemap.model.status import PushedStatus
+
+
+def has_expired(pushed_at: float, ttl: float, now: float) -> bool:
+    return now - latest([pushed_at], now) > ttl
 
 
 def ttl_verdict(
@@ -23,7 +28,7 @@ def ttl_verdict(
     # Maintenance is an operator's will, which does not run out.
     if spec and spec.status is Health.MAINTENANCE:
         return None
-    if now - at > check.ttl:
+    if has_expired(at, check.ttl, now):
         last = f"; the last one said {spec.status.word}" if spec else ""
         return critical(Reason.EXPIRED, f"no push in {format_duration(check.ttl)}{last}")
     if spec is None:

@@ -6,7 +6,7 @@ NAMESPACE = "pulsemap"
 
 
 class Metric(StrEnum):
-    # probe, stream and sync: a failure that Lambda does not count as an error
+    # probe, stream, sync and sweep: a failure that Lambda does not count as an error
     FAILURES = "Failures"
     # dispatch
     ROUNDS_QUEUED = "RoundsQueued"

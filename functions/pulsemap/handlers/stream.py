@@ -1,5 +1,6 @@
 """Called by the table's stream. On an error the whole batch comes again, which does no harm."""
 
+from dataclasses import dataclass, field
 from functools import partial
 
 from aws_lambda_powertools.utilities.data_classes import DynamoDBStreamEvent
@@ -7,6 +8,7 @@ from aws_lambda_powertools.utilities.data_classes import DynamoDBStreamEvent
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.control.chronicle import record
 from pulsemap.control.follow import nudge_sinks_of, probed_owners, pushed_owners
+from pulsemap.control.recheck import recheck_members
 from pulsemap.control.reindex import reindex, reindex_workloads
 from pulsemap.core import events
 from pulsemap.handlers.metrics import Metric
@@ -14,51 +16,84 @@ from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
 from pulsemap.messaging.bus import publish
 from pulsemap.messaging.queues import NotSent
 from pulsemap.model import history
+from pulsemap.model.applies import Applies
 from pulsemap.model.kinds import Declared, Reaped
 from pulsemap.model.resource import Ref
 from pulsemap.model.rounds import ProbedStatus
-from pulsemap.store.items import Unreadable, decode_image
+from pulsemap.store.items import Item, Unreadable, decode_image
 from pulsemap.wiring import Part
+
+Images = tuple[Item | None, Item | None]  # An item before and after a write.
+
+
+@dataclass
+class _Changes:
+    """What a batch of records comes to."""
+
+    owners: set[str] = field(default_factory=set)  # Whose sinks must look again.
+    happened: list[history.Event] = field(default_factory=list)
+    workloads: set[Ref] = field(default_factory=set)  # To be indexed again, by themselves.
+    earlier: dict[str, Declared] = field(default_factory=dict)
+    needs_whole_index: bool = False
+    maintenance_ended: bool = False
+
+    def take(self, part: str, key: str, images: Images, now: float) -> None:
+        if part == Part.STATUS:
+            old, new = (decode_image(ProbedStatus, image) for image in images)
+            self.owners |= probed_owners(old, new)
+            self.happened += events.of_probe(old, new)
+        elif part == Part.PUSHED:
+            before, after = (decode_image(Declared, image) for image in images)
+            self.owners |= pushed_owners(before, after)
+            self.happened += events.of_push(before, after, now)
+        elif part == Part.SPEC:
+            self._take_spec(key, images)
+        elif part == Part.APPLY:
+            was, is_ = (decode_image(Applies, image) or Applies() for image in images)
+            self.needs_whole_index |= was.ended != is_.ended
+        elif part == Part.REAPED:
+            self.workloads.add(Ref.parse(key))
+            self.happened += events.of_reaping(decode_image(Reaped, images[1]))
+        else:
+            self.owners.add(key)
+            self.maintenance_ended |= part == Part.RECHECK and bool(images[1])
+
+    def _take_spec(self, key: str, images: Images) -> None:
+        old, new = (decode_image(Declared, image) for image in images)
+        if new and new.apply:
+            return  # It comes into force when its apply ends.
+        self.needs_whole_index |= Ref.parse(key).kind != "Workload"
+        self.workloads.add(Ref.parse(key))
+        if old:
+            self.earlier.setdefault(key, old)
 
 
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
-    owners: set[str] = set()
-    happened: list[history.Event] = []
-    respecified: set[Ref] = set()
-    earlier: dict[str, Declared] = {}
+    stack, changes = runtime.stack, _Changes()
     for each in DynamoDBStreamEvent(event).records:
         change = each["dynamodb"]
-        part, images = change["Keys"]["pk"]["S"], (change.get("OldImage"), change.get("NewImage"))
-        key = change["Keys"]["sk"]["S"]
+        part, key = (change["Keys"][name]["S"] for name in ("pk", "sk"))
         try:
-            if part == Part.SPEC and (spec := decode_image(Declared, images[0])):
-                earlier.setdefault(key, spec)
-            elif part == Part.STATUS:
-                old, new = (decode_image(ProbedStatus, image) for image in images)
-                owners |= probed_owners(old, new)
-                happened += events.of_probe(old, new)
-            elif part == Part.PUSHED:
-                before, after = (decode_image(Declared, image) for image in images)
-                owners |= pushed_owners(before, after)
-                happened += events.of_push(before, after, runtime.stack.clock())
-            elif part == Part.REAPED:
-                happened += events.of_reaping(decode_image(Reaped, images[1]))
-            elif part == Part.OVERRIDE:
-                owners.add(key)
+            changes.take(part, key, (change.get("OldImage"), change.get("NewImage")), stack.clock())
         except Unreadable:  # It would block every record behind it. The sweep covers its sinks.
             runtime.logger.exception("stream record skipped")
-        respecified |= {Ref.parse(key)} if part in (Part.SPEC, Part.REAPED) else set()
+            changes.needs_whole_index |= part in (Part.SPEC, Part.APPLY)
 
     # Health first: it is the most urgent. Neither of the others may fail for the other's sake.
-    sinks = nudge_sinks_of(runtime.stack, owners)
+    sinks = nudge_sinks_of(stack, changes.owners)
     try:
-        if any(ref.kind != "Workload" for ref in respecified):
-            reindex(runtime.stack)
-        elif respecified:
-            reindex_workloads(runtime.stack, respecified, earlier.values())
+        if changes.maintenance_ended:
+            recheck_members(stack, sinks)
+        if changes.needs_whole_index:
+            reindex(stack)
+        elif changes.workloads:
+            reindex_workloads(stack, changes.workloads, [*changes.earlier.values()])
     finally:
-        record(runtime.stack, happened, partial(_publish, runtime))
-    return {"nudged": sorted(sinks), "reindexed": bool(respecified)}
+        record(stack, changes.happened, partial(_publish, runtime))
+    return {
+        "nudged": sorted(sinks),
+        "reindexed": changes.needs_whole_index or bool(changes.workloads),
+    }
 
 
 def _publish(runtime: Runtime, transitions: list[history.Event]) -> None:

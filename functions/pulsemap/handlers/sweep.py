@@ -1,28 +1,42 @@
 """Called by its own schedule, once a minute."""
 
-from pulsemap.control.sweep import sweep
+from pulsemap.control.sweep import Survey, sweep
 from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
 from pulsemap.model.health import Health
 
 
+class SweepFailed(Exception):
+    """Raised last, so that Lambda counts an error and nothing else is lost."""
+
+
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     report = sweep(runtime.stack)
-    if report.stale_checks:
-        runtime.logger.warning("stale checks", extra={"checks": report.stale_checks[:50]})
     for mark in report.reaped:
         runtime.logger.warning("reaped", extra={"owner": mark.workload, "output": mark.why})
-    stale = len(report.stale_checks)
+    if survey := report.survey:
+        _report(survey, runtime)
+    if report.failures or survey is None:
+        said = "; ".join(f"{step}: {error!r}" for step, error in report.failures.items())
+        raise SweepFailed(said) from ExceptionGroup("steps", [*report.failures.values()])
+    return {"checks": survey.checks, "staleChecks": len(survey.stale_checks), "sinks": survey.sinks}
+
+
+def _report(survey: Survey, runtime: Runtime) -> None:
+    if survey.stale_checks:
+        runtime.logger.warning("stale checks", extra={"checks": survey.stale_checks[:50]})
+    for message in survey.unreadable[:50]:
+        runtime.logger.warning("unreadable item", extra={"error": message})
     runtime.measure(
         {
-            Metric.STALE_CHECKS: stale,
-            Metric.PLANTS_DOWN: report.plants[Health.CRITICAL],
-            Metric.PLANTS_DEGRADED: report.plants[Health.WARNING],
-            Metric.PROBE_SILENCE: report.silence,
-            Metric.WORKLOADS: report.workloads,
+            Metric.STALE_CHECKS: len(survey.stale_checks),
+            Metric.PLANTS_DOWN: survey.plants[Health.CRITICAL],
+            Metric.PLANTS_DEGRADED: survey.plants[Health.WARNING],
+            Metric.PROBE_SILENCE: survey.silence,
+            Metric.WORKLOADS: survey.workloads,
+            **({Metric.FAILURES: len(survey.unreadable)} if survey.unreadable else {}),
         }
     )
-    return {"checks": report.checks, "staleChecks": stale, "sinks": report.sinks}
 
 
 handler = entry_point(handle)

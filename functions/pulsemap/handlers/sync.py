@@ -23,10 +23,12 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
 
     def failures(body: str) -> list[str]:
         try:
-            sink = Nudge.model_validate_json(body).sink
-            report = sync_sink(runtime.stack, sink, time_left)
-            _report(report, runtime)
-            _keep_history(report, runtime)
+            report = SyncReport(Nudge.model_validate_json(body).sink)
+            try:
+                sync_sink(runtime.stack, report, time_left)
+            finally:
+                _report(report, runtime)
+                _keep_history(report, runtime)
         except Exception:
             runtime.logger.exception("sync failed", extra={"nudge": body[:500]})
             runtime.measure({Metric.FAILURES: 1, Metric.OUT_OF_SYNC: 1})

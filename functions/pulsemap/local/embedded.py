@@ -18,7 +18,7 @@ from pulsemap.handlers.runtime import Runtime
 from pulsemap.local import provision
 from pulsemap.local.gateway import Gateway
 from pulsemap.local.isolation import clients_for, sealed_environment
-from pulsemap.local.mends import mended
+from pulsemap.local.mends import Pace, mended
 from pulsemap.local.pump import Pump
 from pulsemap.local.server import Server
 from pulsemap.model.kinds import AnyResource
@@ -28,6 +28,7 @@ from pulsemap.model.resource import Ref
 @dataclass(frozen=True)
 class Embedded:
     server: Server
+    pace: Pace
     runtime: Runtime
     pump: Pump
 
@@ -64,11 +65,12 @@ def embedded_aws(
     clock: Clock = time.time,
     log: logging.Handler | None = None,
     emit: Callable[[Mapping[str, Any]], None] = lambda metrics: None,
+    warm_up: float = 0,
 ) -> Iterator[Embedded]:
     """One at a time: moto's state belongs to the process."""
     with ExitStack() as undo:
         undo.enter_context(sealed_environment())
-        undo.enter_context(mended(clock))
+        undo.enter_context(mended(pace := Pace(clock, warm_up)))
         server = Server(port, wiring.Settings.stack)
         undo.callback(server.close)
 
@@ -89,4 +91,4 @@ def embedded_aws(
             wiring.API_OUTPUT: server.endpoint,
             wiring.EMBEDDED_OUTPUT: "true",
         }
-        yield Embedded(server, runtime, pump)
+        yield Embedded(server, pace, runtime, pump)

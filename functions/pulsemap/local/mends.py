@@ -4,14 +4,16 @@ Each mend replaces one of moto's methods, and gets the original as its first arg
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
 from unittest.mock import patch
 
 from moto.core.exceptions import ServiceException
 from moto.dynamodb.models.table import StreamShard
+from moto.ec2.models import ec2_backends
 from moto.elb.models import ELBBackend
 from moto.elbv2.models import ELBv2Backend, FakeHealthStatus
 from moto.scheduler.exceptions import ValidationException
@@ -29,17 +31,34 @@ DRAINING = 1.0
 _INSTANCE_ID = re.compile(INSTANCE_ID)
 _NEEDED = {"A": "AWS_INSTANCE_IPV4", "AAAA": "AWS_INSTANCE_IPV6", "SRV": "AWS_INSTANCE_PORT",
            "CNAME": "AWS_INSTANCE_CNAME"}  # fmt: skip
+_JOINING = {
+    "State": "OutOfService",
+    "ReasonCode": "ELB",
+    "Description": "Instance registration is still in progress.",
+}
 
 Mend = Callable[..., Any]
 _mends: list[tuple[type, Mend]] = []
-_clock: list[Clock] = []
+
+
+@dataclass
+class Pace:
+    clock: Clock
+    warm_up: float  # Seconds from a registration until the balancer's own check passes.
+
+    def is_warm(self, registered_at: float) -> bool:
+        return self.clock() >= registered_at + self.warm_up
+
+
+_pace: list[Pace] = []
 
 
 @contextmanager
-def mended(clock: Clock) -> Iterator[None]:
+def mended(pace: Pace) -> Iterator[None]:
+    clock = pace.clock
     with ExitStack() as undo:
-        _clock.append(clock)
-        undo.callback(_clock.pop)
+        _pace.append(pace)
+        undo.callback(_pace.pop)
         for owner, mend in _mends:
             method = partialmethod(_call, mend, getattr(owner, mend.__name__))
             undo.enter_context(patch.object(owner, mend.__name__, method))
@@ -105,19 +124,38 @@ def paginate(original: Mend, self: Any, items: Any, max_results: Any = None, **r
     return original(self, items, max_results or 100, **rest)
 
 
+def _not_running(backend: Any, ids: Container[str]) -> list[str]:
+    """Instances need not exist in moto's EC2. One that does must be running to be registered."""
+    instances = ec2_backends[backend.account_id][backend.region_name].all_instances()
+    return [each.id for each in instances if each.id in ids and each.state != "running"]
+
+
+def _registered_at(balancer: Any) -> dict[Any, float]:
+    times: dict[Any, float] = vars(balancer).setdefault("registered_at", {})
+    return times
+
+
 @_mend(ELBBackend)
 def register_instances(original: Mend, self: Any, name: str, ids: Any, **rest: Any) -> Any:
     if not all(map(_INSTANCE_ID.fullmatch, ids)):
         raise _error("InvalidInstance", "An instance id is not valid.")
-    known = self.describe_load_balancers([name])[0].instance_ids
-    return original(self, name, [each for each in dict.fromkeys(ids) if each not in known], **rest)
+    if stopped := _not_running(self, ids):
+        raise _error("InvalidInstance", f"These instances are not running: {stopped}")
+    balancer = self.describe_load_balancers([name])[0]
+    new = [each for each in dict.fromkeys(ids) if each not in balancer.instance_ids]
+    _registered_at(balancer).update(dict.fromkeys(new, _pace[-1].clock()))
+    return original(self, name, new, **rest)
 
 
 @_mend(ELBBackend)
 def describe_instance_health(original: Mend, self: Any, name: str, instances: Any) -> Any:
     """Instances need not exist in moto's EC2."""
     states = {each["InstanceId"]: each for each in original(self, name, instances)}
-    ids = [each["InstanceId"] for each in instances] or self.get_load_balancer(name).instance_ids
+    balancer = self.get_load_balancer(name)
+    ids = [each["InstanceId"] for each in instances] or balancer.instance_ids
+    for each, at in _registered_at(balancer).items():
+        if each in balancer.instance_ids and not _pace[-1].is_warm(at):
+            states[each] = {"InstanceId": each, **_JOINING}
     return [states.get(each, {"InstanceId": each, "State": "InService"}) for each in ids]
 
 
@@ -127,7 +165,7 @@ def _targets(backend: Any, arn: str, given: Any) -> tuple[dict[Any, float | None
         raise _error("TargetGroupNotFound", "One or more target groups not found")
     group = backend.target_groups[arn]
     targets = vars(group).setdefault("targets_by_port", {})
-    for key in [key for key, until in targets.items() if until and until <= _clock[-1]()]:
+    for key in [key for key, until in targets.items() if until and until <= _pace[-1].clock()]:
         del targets[key]
     return targets, [(each["Id"], int(each.get("Port") or group.port)) for each in given or ()]
 
@@ -138,13 +176,19 @@ def register_targets(original: Mend, self: Any, arn: str, given: Any) -> None:
     fits = ip_version if self.target_groups[arn].target_type == "ip" else _INSTANCE_ID.fullmatch
     if bad := [id_ for id_, _ in keys if not fits(id_)]:
         raise _error("InvalidTarget", f"The following targets are not valid: {bad}")
+    if stopped := _not_running(self, {id_ for id_, _ in keys}):
+        raise _error("InvalidTarget", f"These targets are not in a running state: {stopped}")
+    new = [key for key in keys if key not in targets or targets[key]]
+    _registered_at(self.target_groups[arn]).update(dict.fromkeys(new, _pace[-1].clock()))
     targets.update(dict.fromkeys(keys))
 
 
 @_mend(ELBv2Backend)
 def deregister_targets(original: Mend, self: Any, arn: str, given: Any) -> None:
     targets, keys = _targets(self, arn, given)
-    targets.update({key: targets[key] or _clock[-1]() + DRAINING for key in keys if key in targets})
+    targets.update(
+        {key: targets[key] or _pace[-1].clock() + DRAINING for key in keys if key in targets}
+    )
 
 
 @_mend(ELBv2Backend)
@@ -154,9 +198,10 @@ def describe_target_health(original: Mend, self: Any, arn: str, given: Any) -> A
     def state(key: Any) -> tuple[str, str | None]:
         if key not in targets:
             return "unused", "Target.NotRegistered"
-        return (
-            ("draining", "Target.DeregistrationInProgress") if targets[key] else ("healthy", None)
-        )
+        if targets[key]:
+            return "draining", "Target.DeregistrationInProgress"
+        warm = _pace[-1].is_warm(_registered_at(self.target_groups[arn])[key])
+        return ("healthy", None) if warm else ("initial", "Elb.RegistrationInProgress")
 
     return [FakeHealthStatus(key[0], key[1], str(key[1]), *state(key)) for key in keys or targets]
 

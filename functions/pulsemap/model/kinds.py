@@ -1,5 +1,6 @@
 """Every kind, and a resource as the table holds it."""
 
+from collections.abc import Container
 from typing import Annotated
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from pulsemap.model.base import Keyed
 from pulsemap.model.checks import HealthChecks
 from pulsemap.model.cloudmap import CloudMapNamespace, Service
 from pulsemap.model.endpoint import Endpoint
+from pulsemap.model.formats import added
 from pulsemap.model.node import Node
 from pulsemap.model.plant import Plant
 from pulsemap.model.sink import Sink
@@ -62,6 +64,17 @@ class Declared(Keyed):
     aws_id: str | None = None
     # For a workload that the sink in `declared_by` discovered: what that sink knows it as.
     member: Endpoint | None = None
+    # The apply that wrote this item. Until that apply ends, `before` is in force instead.
+    apply: str | None = added(None)
+    before: "Declared | None" = added(None)
+    removed: bool = added(False)
+
+    def in_force(self, open_applies: Container[str | None]) -> "Declared | None":
+        if self.apply is None:
+            return self
+        if self.apply in open_applies:
+            return self.before
+        return None if self.removed else self.model_copy(update={"apply": None, "before": None})
 
     @property
     def key(self) -> str:

@@ -32,3 +32,25 @@ class Override(Keyed):
     def said(self) -> str:
         reason = f": {self.reason}" if self.reason else ""
         return f"by {self.by} until {timestamp(self.until)}{reason}"
+
+
+class Recheck(Keyed):
+    """Says that maintenance has ended, and that the subject must pass a probe before it returns."""
+
+    subject: str  # A workload or a node.
+    # Statuses quote this to show which end they answer, so no two clocks are ever compared.
+    at: float
+
+    @property
+    def key(self) -> str:
+        return self.subject
+
+
+class Turn(Keyed):
+    """Rewritten with each start of maintenance, so that no two share one look at the floor."""
+
+    subject: str
+
+    @property
+    def key(self) -> str:
+        return "maintenance"

@@ -65,3 +65,8 @@ class Resource(Model):
 
     def document(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
+
+
+def owner_of(ref: Ref) -> Ref:
+    """The name under which a resource has statuses and history. A Plant's is its Node's."""
+    return Ref("Node", "", ref.name) if ref.kind == "Plant" else ref

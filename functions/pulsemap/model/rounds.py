@@ -3,6 +3,7 @@
 from pulsemap.model.base import Keyed, Model, Record
 from pulsemap.model.checks import HealthCheck
 from pulsemap.model.cluster import ClusterStatus
+from pulsemap.model.formats import added
 from pulsemap.model.health import Health, Reason, Verdict
 from pulsemap.model.plant import PlantCheck
 from pulsemap.model.resource import Ref
@@ -15,6 +16,13 @@ def shard_key(check: str, shard: int) -> str:
 
 def status_key(check: str, owner: str) -> str:
     return f"{check}/{owner}"
+
+
+def source_of(check: str) -> Ref:
+    """The HealthChecks or the Plant that declares a check."""
+    namespace, name, _ = check.split("/")
+    plant = name.partition("+")[2]
+    return Ref("Plant", namespace, plant) if plant else Ref("HealthChecks", namespace, name)
 
 
 def owner_ref(check: str, name: str, is_node: bool) -> Ref:
@@ -67,6 +75,8 @@ class Round(Record):
     # The period that the slot was cut for. None for the extra round that gives targets with no
     # status their first probe at once.
     period: float | None = None
+    # An extra round also probes these targets, whose maintenance ended at these times.
+    rechecks: dict[str, tuple[float, ...]] = added({})
 
 
 class TryOut(Model):
@@ -119,6 +129,11 @@ class ProbedStatus(Keyed):
     cluster: ClusterStatus | None = None  # For a Plant.
     # The round that last changed this.
     slot: float = 0
+    # When the last probe of an unfinished run was really made, which may be long after its slot.
+    counted_at: float | None = added(None)
+    # The ends of maintenance that it has been probed after, and those that it has passed after.
+    rechecks: tuple[float, ...] = added(())
+    passed_rechecks: tuple[float, ...] = added(())
 
     @property
     def key(self) -> str:

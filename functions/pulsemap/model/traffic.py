@@ -6,10 +6,14 @@ from pydantic import Field, JsonValue
 
 from pulsemap.model.base import Keyed, Record, digest
 from pulsemap.model.endpoint import Endpoint
+from pulsemap.model.formats import added
 from pulsemap.model.health import Health
 from pulsemap.model.kinds import Reaped
 from pulsemap.model.resource import Ref
 from pulsemap.model.workload import Workload
+
+# The version of a selection that has no room even for the members that it had. No sink has it.
+NO_ROOM = "no room"
 
 
 class Expectation(Record):
@@ -36,6 +40,10 @@ class Subject(Record):
     # If it was discovered: in which sink, and as what.
     found_in: str | None = None
     member: Endpoint | None = None
+    # The uids of the workload and its node, by their keys, as they were when it was indexed.
+    uids: dict[str, str] = added({})
+    # The message about a spec that its health depends on, and that cannot be read.
+    unreadable: str = added("")
 
     @property
     def owners(self) -> list[Ref]:
@@ -50,6 +58,8 @@ class Selection(Keyed):
     sink: str
     version: str
     subjects: tuple[Subject, ...]
+    # How many more it selects, for which this item has no room.
+    left_out: int = added(0)
 
     @property
     def key(self) -> str:
@@ -107,12 +117,23 @@ class Entry(Record):
     operation: str | None = None  # Cloud Map's, while it is under way.
     instance: str | None = None
     foreign: bool = False  # Someone else registered it, and we discovered it.
+    confirmed: bool = added(False)  # A listing has shown that taking it out has worked.
+    joining_since: float | None = added(None)  # Until the balancer's own check first passes.
+    idle_since: float | None = added(None)  # While it gets no traffic.
+    retired: bool = added(False)  # It has served, and no longer counts towards the floor.
+    departed: bool = added(False)  # Its workload was deleted, or has moved.
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is one of the members that the floor is a share of."""
+        return self.served and not self.retired
 
 
 class Traffic(StrEnum):
     IN = "in"
     OUT = "out"
     HELD = "held"
+    JOINING = "joining"
 
 
 class Standing(Record):
@@ -121,8 +142,14 @@ class Standing(Record):
     workload: str
     endpoint: str | None
     health: Health
-    traffic: Traffic
+    # Format 1 has no word for joining, so that is stored as out.
+    stored_traffic: Traffic = Field(alias="traffic")
     why: str
+    joining: bool = added(False)
+
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic.JOINING if self.joining else self.stored_traffic
 
 
 class Condition(Record):
@@ -160,3 +187,10 @@ class SinkState(Keyed):
     @property
     def in_sync(self) -> bool:
         return all(condition.holds for condition in self.conditions)
+
+    @property
+    def stopped(self) -> Condition | None:
+        """Why the last sync could do nothing at all, if so."""
+        reasons = ("NotFound", "ReadFailed", "Unreadable", "TooLarge")
+        ready = (each for each in self.conditions if each.type == "Ready")
+        return next((each for each in ready if each.reason in reasons), None)

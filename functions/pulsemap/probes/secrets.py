@@ -38,7 +38,7 @@ class Secrets:
     def _text(self, name: str) -> str:
         now = self._clock()
         with self._lock:
-            self._cache = {key: each for key, each in self._cache.items() if each[0] > now}
+            self._cache = {k: e for k, e in self._cache.items() if abs(now - e[0]) < CACHED_FOR}
             if name in self._cache:
                 return self._cache[name][1]
         try:
@@ -48,5 +48,5 @@ class Secrets:
             raise Failure(prober_error(f"the secret {name} cannot be read: {why}")) from None
         text = reply.get("SecretString") or reply.get("SecretBinary", b"").decode(errors="replace")
         with self._lock:
-            self._cache[name] = now + CACHED_FOR, text
+            self._cache[name] = now, text
         return text

@@ -17,6 +17,7 @@ from pulsemap.model.workload import Workload, WorkloadSpec
 
 _GONE = {"ServiceNotFound", "LoadBalancerNotFound", "TargetGroupNotFound"}
 _THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
+_UNREGISTRABLE = {"InvalidTarget", "InvalidInstance"}
 _DENIED = {"AccessDenied", "AccessDeniedException"}
 
 
@@ -46,6 +47,11 @@ class Refusal:
     @property
     def denied(self) -> bool:
         return self.code in _DENIED
+
+    @property
+    def unregistrable(self) -> bool:
+        """Whether the target itself is the trouble, as an instance that is not running is."""
+        return self.code in _UNREGISTRABLE
 
     @property
     def stops_all(self) -> bool:

@@ -39,10 +39,9 @@ class Classic(Balancer):
         # One call alone tells who is there: between two, an instance may finish draining.
         listed = {}
         for each in client.describe_instance_health(LoadBalancerName=self._id)["InstanceStates"]:
-            draining = "deregistration" in each.get("Description", "")  # Nothing else tells.
-            presence = Presence.DRAINING if draining else Presence.SERVING
+            presence = _presence(each.get("State"), each.get("Description", ""))
             listed[each["InstanceId"]] = Listed(Endpoint(id=each["InstanceId"]), presence)
-        return Listing(listed, balancer=True, lag=LAG)
+        return Listing(listed, balancer=True, lag=LAG, has_verdicts=True)
 
     def endpoint(self, workload: Workload, port: int | str | None) -> Endpoint:
         return classic_instance(workload)
@@ -64,3 +63,13 @@ class Classic(Balancer):
         )
         instances: list[Any] = [{"InstanceId": change.endpoint.id} for change in changes]
         return send(LoadBalancerName=self._id, Instances=instances)
+
+
+def _presence(state: str | None, description: str) -> Presence:
+    """Only the description tells an instance that is draining or joining from the others."""
+    if "deregistration" in description:
+        return Presence.DRAINING
+    if state == "InService":
+        return Presence.SERVING
+    joining = "in progress" in description or "has not passed" in description
+    return Presence.JOINING if joining else Presence.UNHEALTHY

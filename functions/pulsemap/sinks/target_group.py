@@ -29,19 +29,17 @@ class TargetGroup(Balancer):
         }
         listed = {}
         self._zones: dict[str, str] = {}
-        for each in client.describe_target_health(TargetGroupArn=self._id)[
-            "TargetHealthDescriptions"
-        ]:
-            target = each["Target"]
+        targets = client.describe_target_health(TargetGroupArn=self._id)["TargetHealthDescriptions"]
+        states = {each["TargetHealth"].get("State") for each in targets}
+        in_use = bool(group.get("LoadBalancerArns")) or not states <= {"unused", "draining"}
+        for each in targets:
+            target, health = each["Target"], each["TargetHealth"]
             endpoint = Endpoint(id=target["Id"], port=target.get("Port"))
-            # `unhealthy.draining` is the NLB's own verdict on a target that is still registered.
-            draining = each["TargetHealth"].get("State") == "draining"
-            listed[endpoint.key] = Listed(
-                endpoint, Presence.DRAINING if draining else Presence.SERVING
-            )
+            presence = _presence(health.get("State"), health.get("Reason"), in_use)
+            listed[endpoint.key] = Listed(endpoint, presence)
             if self._type == "ip" and "AvailabilityZone" in target:
                 self._zones[endpoint.key] = target["AvailabilityZone"]
-        return Listing(listed, balancer=True, lag=LAG)
+        return Listing(listed, balancer=True, lag=LAG, has_verdicts=True)
 
     def endpoint(self, workload: Workload, port: int | str | None) -> Endpoint:
         if self._type not in ("ip", "instance"):
@@ -89,3 +87,15 @@ class TargetGroup(Balancer):
         if self._type == "ip" and "availability zone" in refusal.message.lower():
             return [Call([change], partial(self._send, [change], "all"))]
         return ()
+
+
+def _presence(state: str | None, reason: str | None, in_use: bool) -> Presence:
+    """A group that no listener uses has no verdicts, so there a registered target serves."""
+    if state == "draining":
+        return Presence.DRAINING
+    if state == "initial":
+        return Presence.JOINING
+    if state == "healthy" or reason == "Target.HealthCheckDisabled" or not in_use:
+        return Presence.SERVING
+    # Also `unhealthy.draining`, which is the NLB's verdict on a target that is still registered.
+    return Presence.UNHEALTHY

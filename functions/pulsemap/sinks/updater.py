@@ -27,7 +27,7 @@ _NOTHING_ARRIVED = (Reason.STATUS, Reason.REFUSED, Reason.DNS, Reason.TLS, Reaso
 
 def _was_sent(entry: Entry) -> bool:
     """A change that may have arrived counts, or the next list would undo it unasked."""
-    return entry.action.adds if entry.action else entry.served
+    return entry.action.adds if entry.action else entry.idle_since is None
 
 
 class Updater(Adapter):
@@ -54,7 +54,7 @@ class Updater(Adapter):
 
     def refresh(self) -> Refusal | None:
         sent_at = self.at_provider.get("sentAt")
-        fresh = isinstance(sent_at, int | float) and self._now - sent_at < _RESEND_AFTER
+        fresh = isinstance(sent_at, int | float) and abs(self._now - sent_at) < _RESEND_AFTER
         if self._servers and not (fresh and self.at_provider["phase"] == "READY"):
             try:
                 self._post(())

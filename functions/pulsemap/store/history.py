@@ -8,7 +8,7 @@ from typing import Any
 from pulsemap.aws import Aws
 from pulsemap.core.batches import batched
 from pulsemap.model.history import KEPT, Event, moment
-from pulsemap.store.items import encode
+from pulsemap.store.items import Unreadable, encode
 from pulsemap.store.partition import Partition
 from pulsemap.wiring import EXPIRY, Part
 
@@ -20,10 +20,16 @@ class NotRecorded(Exception):
 
 
 class History:
+    """An event that cannot be opened is left out, since no decision rests on one."""
+
     def __init__(self, aws: Aws, table: str) -> None:
         self._aws, self._table = aws, table
-        self._by_subject = Partition(aws, table, Part.HISTORY, Event)
-        self._by_time = Partition(aws, table, Part.TIMELINE, Event)
+        self._by_subject = Partition(aws, table, Part.HISTORY, Event, tolerant=True)
+        self._by_time = Partition(aws, table, Part.TIMELINE, Event, tolerant=True)
+
+    @property
+    def unreadable(self) -> list[Unreadable]:
+        return [*self._by_subject.unreadable.values(), *self._by_time.unreadable.values()]
 
     def read(
         self,

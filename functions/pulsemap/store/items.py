@@ -10,13 +10,12 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from pulsemap.model.base import Record
 
 FORMAT = 1
 _COMPRESS_ABOVE = 4096  # Reads are billed by 4 KB.
 _LARGEST = 398 * 1024
+_SPARE = 2048
 
 Item = dict[str, Any]
 R = TypeVar("R", bound=Record)
@@ -24,6 +23,16 @@ R = TypeVar("R", bound=Record)
 
 class Unreadable(Exception):
     """An item that this release cannot open. Skipping it would look like a deletion."""
+
+    def __init__(self, item: Mapping[str, Any], later: bool = False) -> None:
+        self.partition: str = item["pk"]["S"]
+        self.key: str = item["sk"]["S"]
+        self.revision: str | None = item.get("rev", {}).get("S")
+        self.later = later
+        what = "is damaged. Restore it, or delete it."
+        if later:
+            what = "was written by a later pulsemap. Upgrade this one."
+        super().__init__(f"The table's item pk={self.partition!r} sk={self.key!r} {what}")
 
 
 class TooLarge(Exception):
@@ -35,12 +44,22 @@ def key_of(partition: str, key: str) -> Item:
 
 
 def encode(partition: str, key: str, record: Record) -> Item:
-    text = record.model_dump_json(exclude_none=True)
-    body = {"B": zlib.compress(text.encode())} if len(text) > _COMPRESS_ABOVE else {"S": text}
+    formats = {1}  # Each item is in the earliest format that can hold it.
+    body = _body(record.model_dump_json(exclude_none=True, context=formats))
     if len(body.get("B", "")) > _LARGEST:
         raise TooLarge(f"The {partition} item of {key} is over 400 KB. Select fewer workloads.")
-    revision = uuid.uuid4().hex[:12]
-    return {**key_of(partition, key), "v": {"N": str(FORMAT)}, "rev": {"S": revision}, "body": body}
+    stamps = {"v": {"N": str(max(formats))}, "rev": {"S": uuid.uuid4().hex[:12]}}
+    return {**key_of(partition, key), **stamps, "body": body}
+
+
+def has_room(record: Record) -> bool:
+    """Whether it fits an item, with enough to spare for saying later that more does not."""
+    text, room = record.model_dump_json(exclude_none=True), _LARGEST - _SPARE
+    return len(text.encode()) < room or len(_body(text).get("B", "")) < room
+
+
+def _body(text: str) -> Item:
+    return {"B": zlib.compress(text.encode())} if len(text) > _COMPRESS_ABOVE else {"S": text}
 
 
 def size_of(item: Item) -> int:
@@ -51,13 +70,13 @@ def size_of(item: Item) -> int:
 def decode(kind: type[R], item: Mapping[str, Any]) -> R:
     try:
         if int(item["v"]["N"]) > FORMAT:
-            raise Unreadable(f"{_name(item)} was written by a later pulsemap. Upgrade this one.")
+            raise Unreadable(item, later=True)
         body = item["body"]
         return kind.model_validate_json(
             body["S"] if "S" in body else zlib.decompress(_bytes(body["B"]))
         )
-    except (KeyError, ValidationError, zlib.error) as error:
-        raise Unreadable(f"{_name(item)} is damaged. Restore it, or delete it.") from error
+    except (KeyError, ValueError, zlib.error) as error:
+        raise Unreadable(item) from error
 
 
 def _bytes(value: bytes | str) -> bytes:
@@ -67,7 +86,3 @@ def _bytes(value: bytes | str) -> bytes:
 
 def decode_image(kind: type[R], image: Item | None) -> R | None:
     return decode(kind, image) if image else None
-
-
-def _name(item: Mapping[str, Any]) -> str:
-    return f"The table's item pk={item['pk']['S']!r} sk={item['sk']['S']!r}"

@@ -1,6 +1,7 @@
 """One partition of the table, holding one type of record. Every read is consistent."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -8,14 +9,26 @@ from botocore.exceptions import ClientError
 
 from pulsemap.aws import Aws, error_code
 from pulsemap.model.base import Keyed
-from pulsemap.store.items import Item, decode, encode, key_of
+from pulsemap.store.items import Item, Unreadable, decode, encode, key_of
 from pulsemap.wiring import Part
 
 R = TypeVar("R", bound=Keyed)
+T = TypeVar("T")
+
+_LOST = {"ConditionalCheckFailedException", "TransactionConflictException"}
+_LOST_IN_A_TRANSACTION = {"ConditionalCheckFailed", "TransactionConflict"}
 
 
 class Conflict(Exception):
     """Someone else wrote the item after it was read."""
+
+
+def retrying(attempt: Callable[[], T], times: int = 4) -> T:
+    """Starts an attempt again whenever it loses a race. The attempt must do its own reading."""
+    for _ in range(times - 1):
+        with suppress(Conflict):
+            return attempt()
+    return attempt()
 
 
 @dataclass(frozen=True)
@@ -25,14 +38,23 @@ class Row(Generic[R]):
 
 
 class Partition(Generic[R]):
-    def __init__(self, aws: Aws, table: str, part: Part, kind: type[R]) -> None:
+    """An item that cannot be opened stops the read, unless the partition is `tolerant`.
+
+    Then the item is left out and noted in `unreadable`, where the caller must look for it.
+    """
+
+    def __init__(
+        self, aws: Aws, table: str, part: Part, kind: type[R], tolerant: bool = False
+    ) -> None:
         self._aws, self._table, self._part, self._kind = aws, table, part, kind
+        self._tolerant = tolerant
+        self.unreadable: dict[str, Unreadable] = {}
 
     def row(self, key: str) -> Row[R] | None:
         reply = self._aws.dynamodb.get_item(
             TableName=self._table, Key=key_of(self._part, key), ConsistentRead=True
         )
-        return self._open(reply["Item"]) if "Item" in reply else None
+        return self._open_all([reply["Item"]] if "Item" in reply else []).get(key)
 
     def get(self, key: str) -> R | None:
         row = self.row(key)
@@ -40,21 +62,21 @@ class Partition(Generic[R]):
 
     def rows(self, prefix: str = "") -> dict[str, Row[R]]:
         items = self._query("begins_with(sk, :a)", a=prefix) if prefix else self._query(None)
-        return {item["sk"]["S"]: self._open(item) for item in items}
+        return self._open_all(items)
 
     def values(self, prefix: str = "") -> list[R]:
         return [row.value for row in self.rows(prefix).values()]
 
     def between(self, first: str, last: str) -> dict[str, Row[R]]:
         items = self._query("sk BETWEEN :a AND :b", a=first, b=last)
-        return {item["sk"]["S"]: self._open(item) for item in items}
+        return self._open_all(items)
 
     def backwards(self, first: str, last: str, page: int | None = None) -> Iterator[R]:
         """From the last key down, reading only as many pages as are taken."""
         request = self._request("sk BETWEEN :a AND :b", a=first, b=last)
         request |= {"ScanIndexForward": False, **({"Limit": page} if page else {})}
         for reply in self._aws.dynamodb.get_paginator("query").paginate(**request):
-            yield from (self._open(item).value for item in reply["Items"])
+            yield from (row.value for row in self._open_all(reply["Items"]).values())
 
     def among(self, keys: Collection[str]) -> dict[str, Row[R]]:
         """The rows with these keys, at a cost that grows with their number alone.
@@ -71,38 +93,73 @@ class Partition(Generic[R]):
         if "LastEvaluatedKey" in page:
             reached = page["LastEvaluatedKey"]["sk"]["S"]
             items += self._fetch(sorted(key for key in wanted if key > reached))
-        return {item["sk"]["S"]: self._open(item) for item in items}
+        return self._open_all(items)
 
-    def put(self, record: R, over: Row[R] | None) -> Row[R]:
+    def put(self, record: R, over: Row[R] | Unreadable | None) -> Row[R]:
         """Writes the record if the table still holds `over`, and raises Conflict if not."""
+        request = self._put_request(record, over)
+        with self._racing():
+            self._aws.dynamodb.put_item(**request)
+        return Row(record, request["Item"]["rev"]["S"])
+
+    def put_with(
+        self, record: R, over: Row[R] | Unreadable | None, other: "Partition[Any]", with_: Keyed
+    ) -> None:
+        """Like `put`, and sets a record in another partition too. Both are written, or neither."""
+        item = encode(other._part, with_.key, with_)
+        puts: list[Any] = [
+            {"TableName": self._table, "Item": item},
+            self._put_request(record, over),
+        ]
+        with self._racing():
+            self._aws.dynamodb.transact_write_items(TransactItems=[{"Put": each} for each in puts])
+
+    def set(self, record: R) -> None:
+        """Writes the record whatever the table holds."""
         item = encode(self._part, record.key, record)
-        self._write("put_item", over, Item=item)
-        return Row(record, item["rev"]["S"])
+        with self._racing():
+            self._aws.dynamodb.put_item(TableName=self._table, Item=item)
 
-    def delete(self, row: Row[R]) -> None:
-        self._write("delete_item", row, Key=key_of(self._part, row.value.key))
-
-    def _write(self, operation: str, over: Row[R] | None, **request: Any) -> None:
-        # When botocore repeats a call whose answer was lost, the write is there already.
-        done = "rev = :new" if "Item" in request else "attribute_not_exists(pk)"
-        unchanged = "rev = :old" if over else "attribute_not_exists(pk)"
-        values = {":old": {"S": over.revision}} if over else {}
-        if "Item" in request:
-            values[":new"] = request["Item"]["rev"]
-        try:
-            getattr(self._aws.dynamodb, operation)(
-                TableName=self._table,
-                ConditionExpression=f"{unchanged} OR {done}",
-                ExpressionAttributeValues=values,
-                **request,
+    def delete(self, row: Row[R] | Unreadable) -> None:
+        key = row.key if isinstance(row, Unreadable) else row.value.key
+        condition = _unless_changed(row, "attribute_not_exists(pk)")
+        with self._racing():
+            self._aws.dynamodb.delete_item(
+                TableName=self._table, Key=key_of(self._part, key), **condition
             )
+
+    def _put_request(self, record: R, over: Row[R] | Unreadable | None) -> dict[str, Any]:
+        item = encode(self._part, record.key, record)
+        condition = _unless_changed(over, "rev = :new", new=item["rev"])
+        return {"TableName": self._table, "Item": item, **condition}
+
+    @contextmanager
+    def _racing(self) -> Iterator[None]:
+        try:
+            yield
         except ClientError as error:
-            if error_code(error) == "ConditionalCheckFailedException":
+            reasons: Any = error.response.get("CancellationReasons", [])
+            codes = {each.get("Code") for each in reasons}
+            if error_code(error) in _LOST or codes & _LOST_IN_A_TRANSACTION:
                 raise Conflict(f"a {self._part} item was changed by someone else") from None
             raise
 
+    def _open_all(self, items: Iterable[Item]) -> dict[str, Row[R]]:
+        rows = {}
+        for item in items:
+            try:
+                rows[item["sk"]["S"]] = self._open(item)
+            except Unreadable as error:
+                if not self._tolerant:
+                    raise
+                self.unreadable[error.key] = error
+        return rows
+
     def _open(self, item: Item) -> Row[R]:
-        return Row(decode(self._kind, item), item["rev"]["S"])
+        record = decode(self._kind, item)
+        if "S" not in item.get("rev", ()):
+            raise Unreadable(item)
+        return Row(record, item["rev"]["S"])
 
     def _request(self, condition: str | None, **bounds: str) -> dict[str, Any]:
         values = {"pk": str(self._part), **bounds}
@@ -128,3 +185,15 @@ class Partition(Generic[R]):
             yield from reply["Responses"].get(self._table, [])
             if unprocessed := reply.get("UnprocessedKeys", {}).get(self._table):
                 pending += unprocessed["Keys"]
+
+
+def _unless_changed(
+    over: Row[Any] | Unreadable | None, done: str, **values: Item
+) -> dict[str, Any]:
+    """When botocore repeats a call whose answer was lost, the condition `done` holds already."""
+    if over and over.revision:
+        values["old"] = {"S": over.revision}
+    unchanged = "rev = :old" if "old" in values else "attribute_not_exists(rev)"
+    named = {f":{name}": value for name, value in values.items()}
+    condition = {"ConditionExpression": f"{unchanged} OR {done}"}
+    return condition | ({"ExpressionAttributeValues": named} if named else {})

@@ -1,33 +1,84 @@
 """The table, partition by partition."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from pulsemap.aws import Aws
+from pulsemap.model.applies import Applies
 from pulsemap.model.kinds import KINDS, SINKS, Declared, Reaped
-from pulsemap.model.override import Override
+from pulsemap.model.override import Override, Recheck, Turn
 from pulsemap.model.resource import Ref
 from pulsemap.model.rounds import Heartbeat, Horizon, ProbedStatus, Roster
 from pulsemap.model.traffic import Routes, Selection, SinkState
 from pulsemap.store.heartbeats import Heartbeats
 from pulsemap.store.history import History
-from pulsemap.store.partition import Partition, Row
+from pulsemap.store.items import Unreadable
+from pulsemap.store.partition import Conflict, Partition, Row, retrying
 from pulsemap.wiring import Part
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """Specs that were read while no apply ended, so they hold all of an apply or none of it."""
+
+    rows: list[Row[Declared]]
+    applies: Applies
+
+    @cached_property
+    def in_force(self) -> list[Declared]:
+        open_ids = self.applies.open_ids
+        return [each for row in self.rows if (each := row.value.in_force(open_ids))]
+
+
 class Table:
-    def __init__(self, aws: Aws, name: str) -> None:
-        self.specs = Partition(aws, name, Part.SPEC, Declared)
-        self.pushed = Partition(aws, name, Part.PUSHED, Declared)
-        self.reaped = Partition(aws, name, Part.REAPED, Reaped)
-        self.statuses = Partition(aws, name, Part.STATUS, ProbedStatus)
-        self.heartbeats = Heartbeats(aws, name, Part.HEARTBEAT, Heartbeat)
-        self.horizons = Partition(aws, name, Part.HORIZON, Horizon)
-        self.rosters = Partition(aws, name, Part.ROSTER, Roster)
-        self.selections = Partition(aws, name, Part.SELECTION, Selection)
-        self.routes = Partition(aws, name, Part.ROUTES, Routes)
-        self.sinks = Partition(aws, name, Part.SINK, SinkState)
-        self.overrides = Partition(aws, name, Part.OVERRIDE, Override)
+    def __init__(self, aws: Aws, name: str, tolerant: bool = False) -> None:
+        self._aws, self._name = aws, name
+        self.specs = Partition(aws, name, Part.SPEC, Declared, tolerant)
+        # Every reader of specs needs this one item, so damage to it must stop none of them.
+        self.applies = Partition(aws, name, Part.APPLY, Applies, tolerant=True)
+        self.pushed = Partition(aws, name, Part.PUSHED, Declared, tolerant)
+        self.reaped = Partition(aws, name, Part.REAPED, Reaped, tolerant)
+        self.statuses = Partition(aws, name, Part.STATUS, ProbedStatus, tolerant)
+        self.heartbeats = Heartbeats(aws, name, Part.HEARTBEAT, Heartbeat, tolerant)
+        self.horizons = Partition(aws, name, Part.HORIZON, Horizon, tolerant)
+        self.rosters = Partition(aws, name, Part.ROSTER, Roster, tolerant)
+        self.selections = Partition(aws, name, Part.SELECTION, Selection, tolerant)
+        self.routes = Partition(aws, name, Part.ROUTES, Routes, tolerant)
+        self.sinks = Partition(aws, name, Part.SINK, SinkState, tolerant)
+        self.overrides = Partition(aws, name, Part.OVERRIDE, Override, tolerant)
+        self.rechecks = Partition(aws, name, Part.RECHECK, Recheck, tolerant)
+        self.turns = Partition(aws, name, Part.TURN, Turn, tolerant)
         self.history = History(aws, name)
+
+    def tolerant(self) -> "Table":
+        """A new view of the table, whose reads go on past the items that they cannot open."""
+        return Table(self._aws, self._name, tolerant=True)
+
+    @property
+    def unreadable(self) -> list[Unreadable]:
+        """All that this view's reads have left out."""
+        partitions = (each for each in vars(self).values() if isinstance(each, Partition))
+        return [error for each in partitions for error in each.unreadable.values()]
+
+    def read_applies(self) -> Applies:
+        # A Query, which is all that the commands that only read have the right to.
+        return next(iter(self.applies.values()), Applies())
+
+    def snapshot(self, read: Callable[[], list[Row[Declared]]]) -> Snapshot:
+        def attempt() -> Snapshot:
+            before, rows, after = self.read_applies(), read(), self.read_applies()
+            if before.ended != after.ended:
+                raise Conflict("the manifests changed while they were being read")
+            return Snapshot(rows, after)
+
+        return retrying(attempt)
+
+    def in_force(self, keys: Collection[str]) -> dict[str, Declared]:
+        """These specs, each of which is judged by itself."""
+        stored = [row.value for row in self.specs.among(keys).values()]
+        open_ids = self.read_applies().open_ids if any(each.apply for each in stored) else set()
+        return {each.key: spec for each in stored if (spec := each.in_force(open_ids))}
 
     def home_of(self, kind: str) -> Partition[Declared]:
         """Pushed statuses live apart, so that a push runs no selectors."""
@@ -42,7 +93,7 @@ class Table:
 
     def pushes_around(self, owners: Sequence[Ref]) -> Iterator[Declared]:
         """These owners' pushed statuses, and any that lie between them."""
-        for scope in {owner[:2] for owner in owners}:
+        for scope in sorted({owner[:2] for owner in owners}):
             keys = [f"{owner}/" for owner in owners if owner[:2] == scope]
             yield from (
                 row.value for row in self.pushed.between(min(keys), f"{max(keys)}~").values()

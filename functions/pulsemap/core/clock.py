@@ -1,0 +1,18 @@
+"""How far a stored time can be trusted. A clock may have been ahead when it was written."""
+
+from collections.abc import Iterable
+
+# Seconds by which the functions' clocks may disagree. A later time than that is ignored, or one
+# wrong minute would stop the work until the real time had caught up.
+SKEW = 60
+# The same for times from a user's machine. AWS refuses its requests past five minutes.
+USER_SKEW = 300
+
+
+def is_future(moment: float, now: float, skew: float = SKEW) -> bool:
+    return moment > now + skew
+
+
+def latest(moments: Iterable[float], now: float) -> float:
+    """The last of those that can have happened, or 0."""
+    return max((each for each in moments if not is_future(each, now, USER_SKEW)), default=0)

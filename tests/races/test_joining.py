@@ -1,0 +1,83 @@
+"""Registered is not serving."""
+
+import pytest
+
+from tests.simulation.fleet import checks
+from tests.simulation.sinks import Classic, TargetGroup
+
+pytestmark = pytest.mark.parametrize("kind", [TargetGroup, Classic])
+
+
+def test_blue_leaves_only_as_green_serves(shop):
+    shop.open(4)
+    shop.sink.warm_up, began = 90, shop.rig.time.now
+    for host in (5, 6, 7, 8):
+        shop.register(f"green-{host}", host, app="green")
+    shop.apply(checks("green"), shop.manifest({"app": "green"}))
+    shop.run(70)
+    assert shop.serving() == {1, 2, 3, 4}
+    assert "4 held; 4 joining" in shop.command("status").text
+    shop.run(90)
+    assert (shop.serving(), shop.fewest_serving_since(began)) == ({5, 6, 7, 8}, 4)
+
+
+def test_a_joining_member_frees_no_held_one_and_is_shown(shop):
+    shop.open(2)
+    shop.sink.warm_up, shop.rig.unreachable = 120, {1}
+    shop.run(40)
+    shop.rig.unreachable = {2}
+    shop.run(70)
+    assert shop.serving() == {2}
+    assert "1 held; 1 joining" in shop.command("status").text
+    assert "Joining: it is registered" in shop.command("why", "web-1").text
+    assert '"traffic": "joining"' in shop.command("status", json=True).text
+    shop.run(130)
+    assert shop.serving() == {1}
+
+
+def test_one_that_the_balancer_calls_unhealthy_makes_up_no_floor(shop):
+    shop.open(2)
+    shop.sink.shunned, shop.rig.unreachable = {2}, {1}
+    shop.sink.reconsider(2)
+    shop.run(130)
+    assert shop.serving() == {1}
+    assert "the balancer does not use it" in shop.command("why", "web-2").text
+
+
+def test_a_rolling_restart_waits_for_the_balancer(shop):
+    shop.open(2)
+    shop.sink.warm_up, began = 120, shop.rig.time.now
+    shop.command("maintenance", "web-1", wait=True)
+    ending = shop.start_command("maintenance", "web-1", end=True, wait=True)
+    shop.run(100)
+    assert not ending.done
+    assert "would have 0 healthy of 2" in shop.command("maintenance", "web-2").text
+    assert "waiting: web-1 is joining" in shop.rig.time.join(ending).text
+    assert shop.command("maintenance", "web-2", wait=True).code == 0
+    assert shop.fewest_serving_since(began) == 1
+
+
+def test_one_that_stays_joining_is_reported(shop):
+    shop.open(2)
+    shop.sink.shunned = {3}
+    shop.register("web-3", 3)
+    shop.run(500)
+    assert shop.conditions() == set()
+    shop.run(200)
+    assert (shop.conditions(), shop.metric("OutOfSync")[-1]) == ({"StuckJoining"}, 1)
+    assert "web-3 has been joining for over 10m" in shop.command("status").text
+
+
+@pytest.mark.parametrize("how", ["destroy", "observe"])
+def test_letting_go_ends_although_an_instance_is_stopped(shop, how):
+    shop.open(4, mode="gate")
+    shop.rig.down, shop.rig.stopped = {1, 2}, {1}
+    shop.run(60)
+    if how == "destroy":
+        assert shop.deploy() is True
+    else:
+        shop.apply(shop.manifest(mode="observe"))
+        shop.run(70)
+        assert shop.conditions() == set()
+    assert shop.serving() == {2, 3, 4}
+    assert [e.what for e in shop.history("web-1") if e.error] == ["put back"]

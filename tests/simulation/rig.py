@@ -1,0 +1,309 @@
+"""The real handlers on the light AWS, each invocation a process that yields at every call."""
+
+import base64
+import itertools
+import json
+import logging
+import sys
+import zlib
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass
+from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from botocore.exceptions import ReadTimeoutError
+
+from pulsemap import wiring
+from pulsemap.control.rounds import run_round
+from pulsemap.control.stack import Stack
+from pulsemap.handlers import dispatch, stream, sweep, sync
+from pulsemap.handlers.runtime import Runtime
+from pulsemap.model.health import Reason, critical, passing
+from pulsemap.model.rounds import Round
+from pulsemap.store import partition
+from tests.simulation import aws, sinks
+from tests.simulation.scheduler import Died, Scheduler
+
+SETTINGS = wiring.Settings(
+    table="t", rounds_queue="rounds", sync_queue="sync", updater_queue="sync"
+)
+_HANDLERS = {"dispatch": dispatch, "stream": stream, "sweep": sweep, "sync": sync}
+_TABLE_CALLS = ("_item", "query", "_items")
+
+
+class Observer:
+    """What the rig tells of. A named test needs none of it."""
+
+    def require(self, holds, text):
+        assert holds, text
+
+    def note(self, text): ...
+    def on_call(self, key, adds): ...
+    def on_probe(self, name, host, passed): ...
+    def on_item(self, part, key, item): ...
+    def on_error(self, error): ...
+    def on_finish(self, process): ...
+
+
+@dataclass(frozen=True)
+class _Stack(Stack):
+    rig: object = None
+
+    def request(self, check):
+        return passing("200") if "other" in check.http.url else self.rig.sink.request(check)
+
+
+class _Runtime(Runtime):
+    def measure(self, values, **dimensions):
+        self.emit(values | dimensions)
+
+
+class _Log:
+    def __init__(self, rig):
+        self._rig = rig
+
+    def exception(self, message, **_):
+        self._rig.on_error(sys.exception())
+
+    def __getattr__(self, level):
+        return lambda message, extra=None, **_: self._rig.logged.append((message, extra))
+
+
+class Rig:
+    """With no faults and no lag until a test asks for them."""
+
+    def __init__(self, kind=sinks.TargetGroup, seed=0):
+        self.random, self.time, self.observer = Random(seed), Scheduler(), Observer()
+        self.fault_rate, self.lags, self.clock_error = 0.0, False, 0.0
+        self.sweeps = self.streams = True
+        self.before_call = lambda operation, part, key: None
+        self.errors, self.metrics, self.logged = [], [], []
+
+        # Hosts, by their numbers.
+        self.down, self.unreachable = set(), set()  # The second only from the prober.
+        self.stopped, self.terminated = set(), set()
+        self.leaving = {}  # Since when Auto Scaling has been removing each.
+        self.cut_off = None  # The verdict of every probe, while the prober is cut off.
+        self.output = lambda: "connection refused"
+
+        self.sink, self.table = kind(self), aws.Table(self._on_change)
+        self.schedules, compute = aws.Scheduler(), sinks.Compute(self)
+        services = {
+            "dynamodb": self.table,
+            "sqs": aws.Queues(self._on_message),
+            "scheduler": self.schedules,
+            "events": SimpleNamespace(put_events=lambda Entries: {}),
+            "ec2": compute,
+            "autoscaling": compute,
+            self.sink.service: self.sink,
+        }
+        clients = {name: aws.Client(each, self.call) for name, each in services.items()}
+        self.stack = _Stack(aws.SimulatedAws(clients), SETTINGS, self.clock, self)
+        self.runtime = _Runtime(self.stack, _Log(self), self.metrics.append)
+        self._waiting = defaultdict(list)  # For each stream shard and each FIFO group.
+        self._undo = ExitStack()
+
+    def __enter__(self):
+        for name, stand_in in self._stand_ins().items():
+            self._undo.enter_context(patch(name, stand_in))
+        self._undo.callback(self.time.close)
+        self.time.after(0, self._minute)
+        return self
+
+    def __exit__(self, *_):
+        self.observer = _Deaf()
+        self._undo.close()
+
+    def _stand_ins(self):
+        """No threads and no event loop, so that only the scheduler decides the order."""
+        ids, decoded, decode = itertools.count(), {}, partition.decode
+
+        async def to_thread(function, *arguments):
+            return function(*arguments)
+
+        async def sleep(seconds):
+            self.time.sleep(seconds)
+
+        def decode_once(kind, item):
+            if id(item) not in decoded:
+                decoded[id(item)] = item, decode(kind, item)
+            return decoded[id(item)][1]
+
+        return {
+            "pulsemap.control.rounds.asyncio": SimpleNamespace(to_thread=to_thread, sleep=sleep),
+            "pulsemap.handlers.sync.ThreadPoolExecutor": lambda _: _InTurn(),
+            "logging.lastResort": logging.NullHandler(),
+            "pulsemap.aws._FEW": 10**6,
+            "pulsemap.store.partition.decode": decode_once,
+            "uuid.uuid4": lambda: SimpleNamespace(hex=f"{next(ids):012x}"),
+        }
+
+    def clock(self):
+        return self.time.now + self.clock_error
+
+    def run(self, seconds):
+        self.time.sleep(seconds)
+
+    # Calls
+
+    def strikes(self, weight=1.0):
+        return self.fault_rate > 0 and self.random.random() < self.fault_rate * weight
+
+    def call(self, operation, params, make):
+        """Others run before each call, and a fault may strike before it or after it."""
+        process = self.time.current
+        if process is None:
+            return make()
+        stall = self.random.uniform(0.3, 4) if self.strikes() else 0
+        self.time.sleep(process.latency + stall)
+        self.before_call(operation, *_item_of(params))
+        process.calls_to_live -= 1
+        weight = 0.2 if operation.endswith(_TABLE_CALLS) else 1.5
+        if process.calls_to_live < 0 or self.time.now > process.deadline:
+            self._fail(process, Died())
+        if self.strikes(weight):
+            self._fail(process, aws.error("ThrottlingException"), Died())
+        result = make()
+        if self.strikes(weight):
+            self._fail(process, ReadTimeoutError(endpoint_url="simulated"), Died())
+        return result
+
+    def _fail(self, process, *ways):
+        process.faults += 1
+        raise self.random.choice(ways)
+
+    def on_error(self, error):
+        self.errors.append(error)
+        if process := self.time.current:
+            process.faults += 1
+        self.observer.on_error(error)
+
+    def start(self, name, body, timeout=900):
+        """Starts a process of pulsemap's. If it fails, its result is None."""
+
+        def guarded():
+            process.deadline = self.time.now + timeout
+            try:
+                process.result = body()
+            except Died:
+                pass
+            except Exception as error:
+                self.on_error(error)
+            self.observer.on_finish(process)
+            return process.result
+
+        latency = self.random.choice([0.003, 0.01, 0.03, 0.1]) if self.lags else 0.002
+        process = self.time.spawn(name, guarded, latency)
+        return process
+
+    def time_left(self):
+        return self.time.current.deadline - self.time.now
+
+    def invoke(self, function, event, name=None):
+        def body():
+            return _HANDLERS[function].handle(event, self.runtime, self.time_left)
+
+        return self.start(name or function, body, wiring.TIMEOUTS[function])
+
+    # Event sources
+
+    def _deliver(self, delay, action):
+        """At least once, late, or not at all."""
+        for _ in range(0 if self.strikes(3) else 1 + self.strikes(3)):
+            self.time.after(delay + (self.random.uniform(0, 40) if self.strikes(3) else 0), action)
+
+    def _minute(self):
+        for tick in list(self.schedules.inputs.values()):
+            event = json.loads(tick)
+            self._deliver(self.random.uniform(0, 59), lambda e=event: self.invoke("dispatch", e))
+        if self.sweeps:
+            self._deliver(1, lambda: self.invoke("sweep", {}))
+        self.time.after(60, self._minute)
+
+    def _on_message(self, queue, body, delay):
+        if queue == "rounds":
+            self._deliver(delay + 0.05, lambda: self.start_round(body))
+        else:
+            group = f"sync {json.loads(body)['sink']}"
+            self._deliver(0.02, lambda: self._enqueue(group, {"messageId": "1", "body": body}))
+
+    def _on_change(self, key, old, new):
+        part, name = key["pk"]["S"], key["sk"]["S"]
+        self.observer.on_item(part, name, new)
+        if self.streams and part in wiring.WAKE_THE_STREAM and not self.strikes(2):
+            change = {"Keys": key, "OldImage": _image(old), "NewImage": _image(new)}
+            self._enqueue(f"stream {zlib.crc32(name.encode()) % 2}", {"dynamodb": change})
+
+    def _enqueue(self, group, record):
+        """A stream's shard and a FIFO group each have one invocation at a time."""
+
+        def poll():
+            function = group.partition(" ")[0]
+            while waiting:
+                self.time.sleep(self.random.choice([0.01, 0.25]) + self.strikes(3) * 20)
+                event, taken = {"Records": waiting[:]}, len(waiting)
+                for _ in range(wiring.DELIVERIES if function == "stream" else 1):
+                    if self.time.join(self.invoke(function, event, group)) is not None:
+                        break
+                del waiting[:taken]
+
+        waiting = self._waiting[group]
+        waiting.append(record)
+        if len(waiting) == 1:
+            self.time.spawn("poller", poll)
+
+    def start_round(self, body):
+        def run():
+            try:
+                run_round(self.stack, self, Round.model_validate_json(body)).send(None)
+            except StopIteration as end:
+                return end.value
+
+        return self.start("probe", run, wiring.TIMEOUTS["probe"])
+
+    # The probe engine
+
+    def has_time_for(self, check, after):
+        return True
+
+    async def probe(self, check, targets):
+        def verdict(target):
+            host = sinks.host_of(target.address)
+            if check.http.url == "/typo":
+                return critical(Reason.STATUS, "404")
+            fails = host in self.down or host in self.unreachable
+            found = self.cut_off or (
+                critical(Reason.REFUSED, self.output()) if fails else passing("200")
+            )
+            if found.reason is not Reason.PROBER_ERROR:
+                self.observer.on_probe(target.name, host, found.reason is Reason.OK)
+            return found
+
+        verdicts = [verdict(target) for target in targets]
+        self.time.sleep(self.random.choice([0.01, 0.01, 2]) if self.lags else 0.01)
+        return verdicts
+
+
+class _InTurn(ExitStack):
+    map = map
+
+
+class _Deaf(Observer):
+    def require(self, holds, text): ...
+
+
+def _item_of(params):
+    """The partition and the key, or the prefix, that a call to the table is about."""
+    params = params["TransactItems"][0]["Put"] if "TransactItems" in params else params
+    if key := params.get("Item") or params.get("Key"):
+        return key["pk"]["S"], key["sk"]["S"]
+    values = params.get("ExpressionAttributeValues", {})
+    return tuple(values.get(name, {}).get("S", "") for name in (":pk", ":a"))
+
+
+def _image(item):
+    if item and "B" in item.get("body", ()):
+        return item | {"body": {"B": base64.b64encode(item["body"]["B"]).decode()}}
+    return item
