@@ -87,6 +87,7 @@ class Table:
 
     def update_item(self, Key, ExpressionAttributeValues, **_):
         new = {name[1:]: value for name, value in ExpressionAttributeValues.items()}
+        new.pop("future", None)  # It belongs to the condition.
         return self._store(Key, self._items.get(self._at(Key), Key) | new)
 
     def batch_write_item(self, RequestItems):
@@ -157,14 +158,15 @@ class Balancers:
         return {"LoadBalancerDescriptions": [{}]}
 
     def describe_instance_health(self, **_):
-        return {"InstanceStates": [{"InstanceId": each} for each in self.classic]}
+        return {"InstanceStates": [{"InstanceId": e, "State": "InService"} for e in self.classic]}
 
     def describe_target_groups(self, **_):
         return {"TargetGroups": [{"TargetGroupName": "bench", "TargetType": "ip"}]}
 
     def describe_target_health(self, **_):
         targets = ({"Id": id_, "Port": port} for id_, port in self.targets)
-        return {"TargetHealthDescriptions": [{"Target": t, "TargetHealth": {}} for t in targets]}
+        healthy = {"TargetHealth": {"State": "healthy"}}
+        return {"TargetHealthDescriptions": [{"Target": each, **healthy} for each in targets]}
 
     def describe_auto_scaling_instances(self, **_):
         return {"AutoScalingInstances": []}

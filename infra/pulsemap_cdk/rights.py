@@ -32,7 +32,8 @@ _INDEXING = {
     "DeleteItem": [Part.STATUS, Part.HEARTBEAT, *_DERIVED],
 }
 _SYNCING = {
-    "GetItem": [Part.SELECTION, Part.SINK],
+    # The release before gets its spec by key, and a deploy changes the role before the code.
+    "GetItem": [Part.SPEC, Part.SELECTION, Part.SINK],
     "Query": [
         *_DECLARED,
         Part.APPLY,

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pulsemap.control.overrule import start
@@ -189,3 +191,31 @@ def test_mistakes(pulsemap, world, arguments, code, words):
     result = pulsemap(*arguments)
     assert (result.code, result.out, world.table.overrides.values()) == (code, "", [])
     assert words in result.err
+
+
+def test_on_balancers_that_warm_up_a_returning_member_is_joining_first(pulsemap, shop):
+    shop.local.pace.warm_up = 8
+    pulsemap("maintenance", "web-1", "--wait")
+    pulsemap("maintenance", "web-1", "--end")
+    shop.run(7)
+    assert shop.view()["web-1"] == ("HEALTHY", "OutOfService", "initial")
+    assert "web-1 passing 0s 2 joining, 1 in" in re.sub(r"\d+s ", "0s ", pulsemap("status").words)
+    assert "TargetGroup web: joining" in pulsemap("why", "web-1").words
+    assert pulsemap("maintenance", "web-1", "--end", "--wait").code == 0
+    assert shop.serving() == ALL
+
+
+def test_a_start_of_maintenance_loses_to_one_that_was_written_meanwhile(shop):
+    def order(name):
+        subject, now = f"Workload/default/{name}", shop.clock.now
+        return Override(subject=subject, will="maintenance", by="", since=now, until=now + 60)
+
+    def admit():
+        seen.append(len(shop.table.overrides.values()))
+        if len(seen) == 1:
+            start(shop.stack, order("web-2"), admit=lambda: None)
+
+    seen = []
+    start(shop.stack, order("web-1"), admit)
+    shop.settle()
+    assert (seen, shop.serving()) == ([0, 1], ALL[2:])

@@ -58,7 +58,9 @@ class Sink:
         self.listing = Listing(listed, balancer, lag=10)
 
     def members(self):
-        return take_census(locate(self.candidates, self.ledger.values(), self.listing, NOW), NOW)
+        return take_census(
+            locate(self.candidates, self.ledger.values(), self.listing, NOW), None, NOW
+        )[0]
 
     def plan(self, refused=frozenset()):
         return plan(self.members(), self.policy, refused)

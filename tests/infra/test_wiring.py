@@ -32,7 +32,7 @@ def tell_the_story(world, servers):
     others = [workload(f"web-1-{n}", fleet[0]["spec"]["ports"]["http"]) for n in range(10, 70)]
     chosen = sinks(workloads={"names": [each["metadata"]["name"] for each in fleet]})
     chosen[-1] = sinks()[-1]
-    pushed = document("HealthStatus", "s", owner="web-4", type="ops", status="warning")
+    pushed = document("HealthStatus", "s", owner="web-4", type="ops", status="maintenance")
     deploy_manifests(world, checks(interval="10s"), *fleet, *others, *chosen, pushed)
     world.servers["web-2"].stop()
     world.run(21)
@@ -124,8 +124,16 @@ def register_and_overrule(world):
     assert world.api("GET", path)[1]["status"]["sinks"]
     now = world.clock.now
     start(world.stack, Override(subject=EVERY_SINK, will="freeze", by="", since=now, until=now + 9))
-    assert world.api("PUT", f"{path}/statuses/ops", {"status": "critical"})[0] == 200
-    world.settle()
+    start(
+        world.stack,
+        Override(subject="Node//by-eks", will="maintenance", by="", since=now, until=now),
+    )
+    for status in ("maintenance", "critical"):
+        assert world.api("PUT", f"{path}/statuses/ops", {"status": status})[0] == 200
+        world.settle()
+    # With two checks that reap, a registration fetches its statuses by key.
+    world.apply(checks("a-second", "web-77", tcp={}, deregisterCriticalAfter="1h"))
+    assert world.api("PUT", path, body)[0] == 200
     assert world.api("DELETE", path)[0] == 200
     world.skip(minutes=1)
     assert world.table.overrides.values() == []

@@ -80,3 +80,17 @@ def test_a_failure_is_answered_and_stores_nothing(world, servers):
     assert json.loads(body)["Status"] == "FAILED"
     assert "the stack is in us-east-1, not eu-west-1" in json.loads(body)["Reason"]
     assert names(world) == []
+
+
+def test_a_destroy_ends_although_an_instance_that_was_taken_out_is_stopped(world, fleet):
+    (instance,) = world.aws.ec2.run_instances(ImageId="ami-1", MinCount=1, MaxCount=1)["Instances"]
+    fleet[1]["spec"]["instanceId"] = instance["InstanceId"]
+    *_, classic, group = sinks(deletionPolicy="Orphan")
+    group["spec"]["targetType"] = "instance"
+    deploy_manifests(world, *fleet, classic, group)
+    world.servers["web-1"].stop()
+    world.aws.ec2.stop_instances(InstanceIds=[instance["InstanceId"]])
+    world.run(11)
+    assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"
+    refusals = sorted(each.error.partition(":")[0] for each in world.history("web-1") if each.error)
+    assert refusals == ["InvalidInstance", "InvalidTarget"]

@@ -1,12 +1,34 @@
 """What was stored in each format opens whole. Never edit a format-N file: add another."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
+from typing import Annotated
+
+import pytest
 
 from pulsemap.control.overview import Overview
+from pulsemap.core.index import index_of
+from pulsemap.model.base import Model, Record
+from pulsemap.model.formats import added, needs_format
 from pulsemap.model.rounds import Round, Tick
 from pulsemap.model.traffic import Nudge
+from pulsemap.store.items import Unreadable, decode, encode
 from pulsemap.store.partition import Partition
+from tests.simulation.history import History
+from tests.support.documents import NEEDY, checks, document, edge, parsed, sinks, workload
+
+FIRST_RELEASE = "a770e025e671fd7f5ff33b8f2d7499526c19e448"
+OPEN_WITH_THE_FIRST_RELEASE = """
+import json, sys
+sys.path.insert(0, "functions")
+from pulsemap.store import items, table
+assert items.__file__.startswith(sys.argv[1])
+kinds = {str(p._part): p._kind for p in vars(table.Table(None, "")).values() if hasattr(p, "_part")}
+known = (item for item in json.load(sys.stdin) if item["pk"]["S"] in kinds)
+print(len([items.decode(kinds[item["pk"]["S"]], item) for item in known]))
+"""
 
 
 def holds_all_of(opened, stored):
@@ -66,3 +88,55 @@ def test_messages_of_format_1():
         Round.model_validate_json('{"check":"a/b/c","shard":0,"slot":5.5,"period":null}').slot
         == 5.5
     )
+
+
+def written_by_this_release():
+    """Every version of every item in some histories, and a manifest of each kind."""
+    items = []
+    for seed in range(20):
+        history = History(seed, only=["blue_turns_green", "a_rollout", "maintenance"])
+        judge = history.referee.on_item
+        history.referee.on_item = lambda *item, judge=judge: (items.append(item[2]), judge(*item))
+        history.play()
+    others = [checks(f"by-{each}", **{each: {}}) for each in ("tcp", "grpc")]
+    others += [
+        checks("by-udp", udp={"send": "a"}),
+        document("Node", "host", address="127.0.0.1"),
+        document("HealthStatus", "s", owner="web-3", type="ops", status="warning"),
+    ]
+    index = index_of(parsed(*NEEDY, *others, workload("web-3", 80), *sinks(), edge("http://a/")))
+    items += (encode("spec", key, each) for key, each in index.declared.items())
+    items += (encode("roster", each.key, each) for each in index.rosters)
+    # One history's bystander is damaged on purpose.
+    return [each for each in items if each and "other" not in each["sk"]["S"]]
+
+
+def test_the_first_release_opens_all_that_is_stored_without_a_new_setting(tmp_path, monkeypatch):
+    monkeypatch.setattr("pulsemap.store.items._COMPRESS_ABOVE", 10**6)
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "functions"], capture_output=True)
+    if archive.returncode:
+        pytest.skip("this needs a clone with its history")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=tmp_path, check=True)
+    items = json.dumps(written_by_this_release())
+    assert [
+        w for w in ("joiningSince", "retired", "before", "passedRechecks") if w not in items
+    ] == []
+    command = [sys.executable, "-c", OPEN_WITH_THE_FIRST_RELEASE, str(tmp_path)]
+    assert int(subprocess.check_output(command, input=items.encode(), cwd=tmp_path)) > 500
+
+
+class Setting(Model):
+    quorum: Annotated[int, needs_format(2)] = added(1)
+
+
+class Stored(Record):
+    settings: tuple[Setting, ...]
+
+
+def test_a_new_setting_is_stored_only_when_it_is_set_and_then_asks_for_an_upgrade():
+    unused = encode("spec", "key", Stored(settings=[Setting(quorum=1)]))
+    assert (unused["v"], unused["body"]) == ({"N": "1"}, {"S": '{"settings":[{}]}'})
+    used = encode("spec", "key", Stored(settings=[Setting(), Setting(quorum=2)]))
+    assert (used["v"], used["body"]) == ({"N": "2"}, {"S": '{"settings":[{},{"quorum":2}]}'})
+    with pytest.raises(Unreadable, match="Upgrade this one"):
+        decode(Stored, used)

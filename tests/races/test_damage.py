@@ -118,6 +118,32 @@ def test_applying_replaces_a_damaged_spec_but_not_a_later_one(shop):
     assert shop.command("status").code == 0
 
 
+def test_replacing_a_damaged_workload_keeps_its_pushes(shop):
+    shop.open(4)
+    shop.request("PUT", "web-1/statuses/drain", {"status": "maintenance"})
+    spoil(shop, "spec", "Workload/default/web-1", DAMAGED)
+    assert shop.apply(workload("web-1", 1, app="web")).code == 0
+    shop.run(70)
+    assert shop.serving() == {2, 3, 4}
+
+
+def test_a_deploy_replaces_a_damaged_status_of_its_own(shop):
+    status = document("HealthStatus", "ops", owner="web-1", type="ops", status="warning")
+    shop.deploy(workload("web-1", 1), status)
+    spoil(shop, "pushed", "Workload/default/web-1/ops", DAMAGED)
+    assert shop.deploy(workload("web-1", 1), status) is True
+    assert shop.command("status").code == 0
+
+
+def test_a_damaged_list_of_applies_is_alarmed_and_the_next_apply_replaces_it(shop):
+    shop.open(2)
+    spoil(shop, "apply", "all", DAMAGED)
+    shop.run(60)
+    assert (shop.metric("Failures"), shop.command("status").code) == ([1], 1)
+    shop.apply(checks(timeout="2s"))
+    assert shop.command("status").code == 0
+
+
 def test_a_step_of_the_sweep_that_fails_stops_no_other(shop):
     def refuse(**_):
         raise error("AccessDeniedException")

@@ -21,6 +21,18 @@ def test_blue_leaves_only_as_green_serves(shop):
     assert (shop.serving(), shop.fewest_serving_since(began)) == ({5, 6, 7, 8}, 4)
 
 
+def test_maintenance_takes_out_one_that_is_held_for_its_replacement(shop):
+    shop.open(2)
+    shop.sink.warm_up = 500
+    shop.register("green-3", 3, app="green")
+    shop.register("web-2", 4)
+    shop.apply(checks("green"), shop.manifest({"app": "green"}))
+    shop.run(10)
+    assert shop.command("maintenance", "web-1").code == 1
+    assert shop.command("maintenance", "web-1", force=True, wait=True).code == 0
+    assert shop.serving() == {2}
+
+
 def test_a_joining_member_frees_no_held_one_and_is_shown(shop):
     shop.open(2)
     shop.sink.warm_up, shop.rig.unreachable = 120, {1}

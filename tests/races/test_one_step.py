@@ -47,6 +47,18 @@ def test_renaming_a_label_moves_no_traffic_while_the_stream_keeps_up(shop, how):
     assert not {10, "web-10"} & {key for key, _ in shop.calls_since(began)}
 
 
+@pytest.mark.parametrize(("kind", "fewest"), [(TargetGroup, 9), (CloudMap, 4)])
+def test_a_deploy_that_renames_the_workloads_keeps_their_servers_in(shop, fewest):
+    """Cloud Map knows a member by its name, so there the old ones are held down to the floor."""
+    shop.rig.lags, began = True, shop.rig.time.now
+    for name in ("a", "b", "c", "d"):
+        renamed = [workload(f"{name}-{host}", host, app="web") for host in range(1, 11)]
+        assert shop.deploy(checks(), *renamed, shop.manifest())
+        shop.run(130)
+    assert shop.fewest_serving_since(began) >= fewest
+    assert shop.serving() == WELL
+
+
 def test_after_an_apply_is_cut_off_failures_and_deletions_still_act(shop):
     cut_off_relabelling(shop)
     shop.rig.down.add(1)

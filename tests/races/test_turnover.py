@@ -63,6 +63,23 @@ def test_reaping_does_not_ratchet_the_floor_down(shop):
     assert len(shop.serving()) == 8
 
 
+@pytest.mark.parametrize("order", [("PUT", "DELETE"), ("DELETE", "PUT")])
+def test_a_rollout_during_a_partial_outage_does_not_lower_the_floor(shop, order):
+    shop.open(10)
+    shop.rig.unreachable = {1, 2, 3, 4, 5}
+    shop.run(60)
+    for host in (6, 7, 8, 9, 10):
+        for method in order:
+            if method == "PUT":
+                shop.register(f"web-{host + 10}", host + 10)
+            else:
+                shop.request("DELETE", f"web-{host}")
+            shop.run(20)
+    shop.rig.unreachable |= {16, 17, 18}
+    shop.run(70)
+    assert shop.serving() == {16, 17, 18, 19, 20}
+
+
 def test_the_floor_forgets_after_a_day_but_not_what_has_failed_open(shop):
     shop.open(8)
     shop.rig.down = set(range(3, 9))
@@ -122,6 +139,15 @@ def test_registering_again_starts_the_time_to_reaping_again(shop, how):
     assert not shop.items("reaped")
     shop.run(90)
     assert len(shop.items("reaped")) == 1
+
+
+def test_reviving_starts_it_again_even_if_the_old_status_is_still_there(shop):
+    shop.open(4, MORTAL)
+    shop.rig.down, shop.rig.streams = {1}, False
+    shop.run(180)
+    assert "web-1 revived" in shop.command("revive", "web-1").text
+    shop.run(100)
+    assert not shop.items("reaped")
 
 
 def test_one_whose_last_probe_passed_is_not_reaped(shop):

@@ -160,6 +160,12 @@ class Fleet:
         if self.setting.style == "discover":
             self.truth.becomes(name, spec)
 
+    def rename(self, old, new):
+        """In the manifests. The member stays selected, by one name or the other."""
+        self.specs[new] = self.specs.pop(old)
+        self.running ^= {old, new}
+        self.truth.renamed[old] = new
+
     def register(self, name):
         """As a server does each time that it starts."""
         if self.setting.style == "api":

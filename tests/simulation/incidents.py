@@ -22,7 +22,7 @@ class Incidents:
         self.fleet, self.rig, self.time, self.sink = fleet, fleet.rig, fleet.time, fleet.sink
         self.truth, self.referee, self.random = fleet.truth, fleet.referee, fleet.rig.random
         self.note = fleet.referee.note
-        self._names, self._resting = 0, set()
+        self._names, self._resting, self._free_hosts = 0, set(), []
 
     def _pause(self, *choices):
         self.time.sleep(self.random.choice(choices or (5, 30, 60, 100, 200)) * self._jitter())
@@ -108,10 +108,8 @@ class Incidents:
 
     def _replace(self, name, deregisters, reuses):
         fleet, old = self.fleet, self.fleet.specs[name]
-        in_use = {fleet.specs[each].host for each in fleet.running if each in fleet.specs}
-        free = sorted(self.rig.down - in_use - self.rig.stopped - self.rig.leaving.keys())
-        reused = reuses and free and fleet.setting.style != "discover"
-        host = self.random.choice(free) if reused else fleet.new_host()
+        reused = reuses and self._free_hosts and fleet.setting.style != "discover"
+        host = self._free_hosts.pop(0) if reused else fleet.new_host()
         with fleet.holding(new := self.new_name()):
             fleet.launch(new, host, old.colour)
         self._pause(1, 10)
@@ -120,6 +118,7 @@ class Incidents:
         fleet.running.discard(name)
         self.note(f"{name} ends")
         fleet.set_down(old.host, True)
+        self._free_hosts.append(old.host)
 
     @incident(NAMED)
     def a_newcomer_gets_a_dead_servers_address(self):
@@ -130,8 +129,7 @@ class Incidents:
                 self.fleet.running.discard(name)
                 self.fleet.set_down(spec.host, True)
                 self._pause(30, 200, 250)
-                if spec.host in self.rig.down - self.rig.stopped - self.rig.leaving.keys():
-                    self.fleet.launch(new, spec.host, spec.colour)
+                self.fleet.launch(new, spec.host, spec.colour)
 
     @incident()
     def auto_scaling_replaces_an_instance(self):
@@ -218,6 +216,19 @@ class Incidents:
             fleet.app += "x"
             if fleet.setting.style == "deploy" and self.random.random() < 0.5:
                 fleet.checks_name += "x"
+
+    @incident(["deploy"])
+    def the_workloads_are_renamed(self):
+        fleet = self.fleet
+        if not self.sink.balancer:
+            return  # In Cloud Map, that replaces each member by another.
+        with ExitStack() as held:
+            for name in (names := sorted(fleet.running)):
+                held.enter_context(fleet.holding(name))
+            with self._editing():
+                for old in [name for name in names if name in fleet.running]:
+                    held.enter_context(fleet.holding(new := self.new_name()))
+                    fleet.rename(old, new)
 
     @incident(NAMED)
     def blue_turns_green(self):

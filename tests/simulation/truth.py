@@ -25,9 +25,10 @@ class Truth:
         self.stack_marks = set()  # Such as "frozen" or "damaged".
         self.passed = {}  # For each key, whether its last probe passed.
         self.names_at = defaultdict(set)  # For each key, all that have ever been there.
+        self.renamed = {}  # For each old name, the new one that the same deploy brings.
 
     def may_become(self, name, spec):
-        for old in self.workloads[name] - {None}:
+        for old in () if name in self.renamed else self.workloads[name] - {None}:
             key = self.sink.key_of(name, old.host)
             if spec is None or key != self.sink.key_of(name, spec.host):
                 how = "moved" if spec and self.left.get(key) != "deleted" else "deleted"
@@ -45,9 +46,12 @@ class Truth:
 
     def is_selected(self, name, key):
         """Whether the workload is certainly at this key, and certainly selected."""
+        specs = self.workloads[name]
+        if name in self.renamed and specs != {None}:
+            specs = specs - {None}
         return all(
             spec and self.sink.key_of(name, spec.host) == key and {spec.colour} == self.selectors
-            for spec in self.workloads[name]
+            for spec in specs
         )
 
     def conditions(self, key):

@@ -54,18 +54,24 @@ def maintenance(
         Ref("Node", "", name) if node else Ref("Workload", namespace, name),
         connect(stack),
     )
-    overview, notices = Overview(connection.stack), list[str]()
-    if wait or not end:
-        _require(overview, ref)
-    workloads = [each.workload.ref for each in overview.index.subjects if ref in each.owners]
+    workloads, sinks, notices = list[Ref](), set[str](), list[str]()
 
-    def admit() -> None:
-        notices[:] = _check_the_way_out(Overview(connection.stack), workloads, force, node)
+    def look() -> None:
+        """Runs again whenever another maintenance starts before this one is written."""
+        nonlocal workloads, sinks, notices
+        overview = Overview(connection.stack)
+        if wait or not end:
+            _require(overview, ref)
+        workloads = [each.workload.ref for each in overview.index.subjects if ref in each.owners]
+        sinks = _sinks_of(overview, workloads)
+        notices = [] if end else [*_check_the_way_out(overview, workloads, force, node)]
 
-    order.carry_out(connection, [str(ref)], json, admit)
+    if end:
+        look()
+    order.carry_out(connection, [str(ref)], json, admit=look)
     for notice in notices:
         output.warn(f"notice: {notice}")
-    _require_acting(connection, _sinks_of(overview, workloads))
+    _require_acting(connection, sinks)
     if wait and end:
         connection.wait_for(
             lambda: [*settling.not_serving(Overview(connection.stack), workloads)], patience

@@ -181,13 +181,16 @@ class Catalog:
         changes |= dict.fromkeys(sorted(doomed))
 
         # A push that crossed the deletion of its owner must not count for a successor.
-        created = {owner_of(ref) for ref in wanted.keys() - self.declared.keys()}
+        created = {
+            owner_of(ref) for ref in wanted.keys() - self.declared.keys() - self.unreadable.keys()
+        }
         for ref in self._pushes_of(created) - wanted.keys():
             if self._rows[ref].value.declared_by == PUSH:
                 self._table.pushed.delete(self._rows.pop(ref))
         # Pushes act at once. They go first, so that they keep a new workload out from the start.
         for ref in sorted(pushes & changes.keys() - doomed):
-            store_push(self._stack, wanted[ref], over=self._rows.get(ref))
+            over = self._rows.get(ref) or self._table.pushed.unreadable.get(wanted[ref].key)
+            store_push(self._stack, wanted[ref], over)
             yield self._step(ref, wanted[ref])
 
         repairs = sorted(changes.keys() & self.unreadable.keys())

@@ -28,7 +28,7 @@ from pulsemap.store.partition import Row
 _KEEP_FOR_REMOVALS = 35
 _KEEP_FOR_RECORD = 20
 _SHORT_WHY = 80
-_NO_MEMBERS = {"ledger": (), "members": (), "would": ()}
+_NO_MEMBERS = {"ledger": (), "members": (), "would": (), "turnover": None}
 
 
 class Ledger:
@@ -72,7 +72,13 @@ class Ledger:
             else each
             for each in members
         ]
-        return take_census(members, self.read_at)
+        members, self._turnover = take_census(members, self.state.turnover, self.read_at)
+        return members
+
+    def remember(self, members: Iterable[Member]) -> None:
+        """Keeps the entries of these, which are from the last `locate`, and no others."""
+        self.keep(member.entry for member in members)
+        self.update(turnover=self._turnover)
 
     def update(self, **fields: object) -> None:
         self.state = self.state.model_copy(update=fields)

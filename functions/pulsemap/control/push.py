@@ -9,6 +9,7 @@ from pulsemap.model.kinds import Declared
 from pulsemap.model.override import Recheck
 from pulsemap.model.resource import Metadata, Ref, StackWide
 from pulsemap.model.status import HealthStatus, HealthStatusSpec, NodeHealthStatus, PushedStatus
+from pulsemap.store.items import Unreadable
 from pulsemap.store.partition import Row, retrying
 
 PUSH = "push"
@@ -19,13 +20,14 @@ def push(stack: Stack, owner: Ref, spec: HealthStatusSpec, by: str) -> None:
     retrying(lambda: _push(stack, owner, spec, by))
 
 
-def store_push(stack: Stack, new: Declared, over: Row[Declared] | None) -> None:
-    moved = over is not None and over.value.key != new.key  # To another owner.
-    if over and (moved or not _is_maintenance(new)):
-        _end_maintenance(stack, over.value)
+def store_push(stack: Stack, new: Declared, over: Row[Declared] | Unreadable | None) -> None:
+    old = over if isinstance(over, Row) else None
+    moved = old is not None and old.value.key != new.key  # To another owner.
+    if old and (moved or not _is_maintenance(new)):
+        _end_maintenance(stack, old.value)
     stack.table.pushed.put(new, over=None if moved else over)
-    if over and moved:
-        stack.table.pushed.delete(over)
+    if old and moved:
+        stack.table.pushed.delete(old)
 
 
 def drop_push(stack: Stack, key: str) -> None:

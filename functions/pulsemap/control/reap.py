@@ -17,6 +17,8 @@ from pulsemap.model.sink import Mode, Sink
 from pulsemap.model.traffic import SinkState, Subject
 from pulsemap.store.partition import Conflict
 
+_REVIVED = "revived"
+
 
 def reap(stack: Stack, index: Index) -> list[Reaped]:
     mortal = [each for each in index.subjects if any(e.reap_after for e in each.expects)]
@@ -42,20 +44,21 @@ def reap(stack: Stack, index: Index) -> list[Reaped]:
         declared = index.declared[str(ref)]
         judge = partial(why_reap, ref.name, evidence.assess(subject), sinks[ref], now)
         # Registering again starts the time again.
-        if judge(declared.updated_at) and (why := judge(_end_of_maintenance(stack, subject))):
+        if judge(declared.updated_at) and (why := judge(_last_fresh_start(stack, subject))):
             mark = Reaped(workload=str(ref), version=declared.version, at=now, why=why)
             with suppress(Conflict):
                 reaped.append(table.reaped.put(mark, over=marks.get(mark.key)).value)
     return reaped
 
 
-def _end_of_maintenance(stack: Stack, subject: Subject) -> float:
-    """A server that was stopped to be worked on gets the full time to come back."""
+def _last_fresh_start(stack: Stack, subject: Subject) -> float:
+    """A server gets the full time to come back after maintenance, and after it is revived."""
     since = stack.clock() - max(each.reap_after or 0 for each in subject.expects)
     recent = (e for owner in subject.owners for e in stack.table.history.read(since, str(owner)))
-    return max(
-        (e.latest for e in recent if Health.MAINTENANCE in (e.status, e.previous)), default=0
+    starts = (
+        e for e in recent if Health.MAINTENANCE in (e.status, e.previous) or e.what == _REVIVED
     )
+    return max((each.latest for each in starts), default=0)
 
 
 def revive(stack: Stack, workload: Ref, by: str) -> bool:
@@ -63,5 +66,5 @@ def revive(stack: Stack, workload: Ref, by: str) -> bool:
     row = stack.table.reaped.row(str(workload))
     if row:
         stack.table.reaped.delete(row)
-        record_done(stack, [events.action(workload, "revived", stack.clock(), by)])
+        record_done(stack, [events.action(workload, _REVIVED, stack.clock(), by)])
     return row is not None

@@ -145,6 +145,10 @@ def _fitted(wanted: Selection, stored: Row[Selection] | None) -> Selection:
     )
     if kept and has_room(fewer):
         return fewer
+    # This is as small as the first release stored it, so an upgrade stops no sink.
+    bare = tuple(each.model_copy(update={"uid": "", "host": ""}) for each in kept)
+    if kept and has_room(fewer := fewer.model_copy(update={"subjects": bare})):
+        return fewer
     return Selection(sink=wanted.sink, version=NO_ROOM, subjects=())
 
 

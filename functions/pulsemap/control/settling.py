@@ -14,8 +14,11 @@ from pulsemap.model.sink import Mode, Sink
 from pulsemap.model.traffic import SinkState, Traffic
 
 
-def acting_sinks(overview: Overview, workloads: Iterable[Ref]) -> list[Sink]:
+def acting_sinks(overview: Overview, workloads: Collection[Ref]) -> list[Sink]:
+    """Those that select these workloads, or that still hold them."""
     sinks = {sink.ref: sink for ref in workloads for sink in overview.sinks_of(ref)}
+    holding = {sink for ref in workloads for sink in overview.places[ref] if sink in overview.sinks}
+    sinks |= {ref: overview.sinks[ref] for ref in holding}
     return [
         sink for _, sink in sorted(sinks.items()) if sink.spec.effective_mode is not Mode.OBSERVE
     ]
@@ -72,7 +75,7 @@ def not_serving(overview: Overview, workloads: Iterable[Ref]) -> Iterator[str]:
             state = f"{assessment.health.word} ({assessment.why})" if assessment else "gone"
             yield f"{ref.short_name} is {state}"
             continue
-        for sink in acting_sinks(overview, [ref]):
+        for sink in (s for s in acting_sinks(overview, [ref]) if s in overview.sinks_of(ref)):
             place = overview.places[ref].get(sink.ref)
             if not place or place.endpoint not in serving[sink.ref] or not place.health.serves:
                 where = "joining" if place and place.joining else "not in"
@@ -96,19 +99,19 @@ def still_in_use(
     """Where they are still listed or draining; and for how long DNS caches may last after that."""
     waits, cached_for = [], 0
     for sink in acting_sinks(overview, workloads):
-        places = [
-            overview.places[ref].get(sink.ref)
-            for ref in workloads
-            if sink in overview.sinks_of(ref)
-        ]
-        if any(each is None or each.traffic is not Traffic.OUT for each in places):
-            trouble = trouble_of(overview.states.get(sink.ref))
+        state = overview.states.get(sink.ref)
+        names = {ref.name for ref in workloads if ref.namespace == sink.metadata.namespace}
+        places = [each for each in state.members if each.workload in names] if state else []
+        selected = {ref.name for ref in workloads if sink in overview.sinks_of(ref)}
+        unseen = selected - {each.workload for each in places}
+        if unseen or any(each.traffic is not Traffic.OUT for each in places):
+            trouble = trouble_of(state)
             why = f": {trouble.message}" if trouble else ""
             waits.append(f"{sink.ref.title} has not taken it out{why}")
             continue
         adapter = adapter_for(stack, overview.states[sink.ref], sink)
         listed = adapter.read().listed
-        keys = {each.endpoint for each in places if each}
+        keys = {each.endpoint for each in places}
         seen = {each.presence for key, each in listed.items() if key in keys}
         if seen - {Presence.OUT}:
             doing = "is draining" if Presence.DRAINING in seen else "has not acted yet"

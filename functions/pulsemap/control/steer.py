@@ -18,7 +18,8 @@ from pulsemap.model.override import Will
 from pulsemap.model.resource import Ref
 from pulsemap.model.sink import Mode, Sink
 from pulsemap.model.status import PushedStatus
-from pulsemap.model.traffic import Change, Condition, Selection
+from pulsemap.model.traffic import Change, Condition, Selection, Subject
+from pulsemap.model.workload import Workload
 
 _OBSERVED = "the sink is only observed"
 
@@ -61,17 +62,24 @@ class Steering:
         self, chosen: Sequence[Candidate], declared: Mapping[Ref, Declared] | None
     ) -> list[Candidate]:
         behind = candidates.left_behind(self._ledger.state.ledger, chosen)
+        if not behind:
+            return []
         table, namespace = self._stack.table.tolerant(), self._sink.metadata.namespace
         refs = {Ref("Workload", namespace, each.workload) for each in behind}
-        found = (
-            refs & declared.keys()
+        specs = (
+            [declared[ref] for ref in refs if ref in declared]
             if declared
-            else map(Ref.parse, table.in_force([*map(str, refs)]))
+            else [*table.in_force([*map(str, refs)]).values()]
         )
-        existing = {ref.name for ref in found}
+        # With no checks to expect, only their overrides and pushes are read.
+        subjects = [Subject(workload=e.resource) for e in specs if isinstance(e.resource, Workload)]
+        evidence = gather(self._stack, subjects, self._overrides) if subjects else None
+        wants = {s.workload.name: evidence.assess(s).want for s in subjects} if evidence else {}
+        resting = {name for name, want in wants.items() if want is Want.MAINTENANCE}
         unreadable = {Ref.parse(key).name: str(e) for key, e in table.specs.unreadable.items()}
         self._unreadable += unreadable.values()
-        return candidates.departing(self._sink, behind, existing, self._assessed, unreadable)
+        known = candidates.Whereabouts(wants, self._assessed, resting, unreadable)
+        return candidates.departing(self._sink, behind, chosen, known)
 
     def run(self) -> None:
         ledger = self._ledger
@@ -79,11 +87,11 @@ class Steering:
         if self._sink.spec.discovers:
             ledger.update(discovers=True)
             self._drop_departed(discovery)
-        ledger.keep(member.entry for member in self._members())
+        ledger.remember(self._members())
         final = self._observe() if self._observing else self._act()
 
         members = self._members()
-        ledger.keep(member.entry for member in members if worth_keeping(member, self._policy))
+        ledger.remember(member for member in members if worth_keeping(member, self._policy))
         if self._sink.spec.discovers:
             ledger.save()  # So that letting go knows that there are workloads to delete.
             with ledger.noting("discover members"):
@@ -169,15 +177,21 @@ class Steering:
         What kept such a workload out has gone with it, so it only looks well.
         """
         keys = {each.endpoint.key for each in additions}
-        uids = {each.workload.name: each.uids for each in self._subjects}
+        subjects = {each.workload.name: each for each in self._subjects}
         indexed = [
-            (candidate.endpoint.key, *each)
-            for candidate in self._candidates
-            if candidate.endpoint.key in keys
-            for each in uids.get(candidate.workload, {}).items()
+            (each.endpoint.key, subjects[each.workload])
+            for each in self._candidates
+            if each.endpoint.key in keys and each.workload in subjects
         ]
-        specs = self._stack.table.tolerant().in_force({spec for _, spec, _ in indexed})
-        return {key for key, spec, uid in indexed if spec not in specs or specs[spec].uid != uid}
+        sources = {key for _, each in indexed for key in (str(each.workload.ref), each.host) if key}
+        specs = self._stack.table.tolerant().in_force(sources)
+
+        def exists(subject: Subject) -> bool:
+            spec = specs.get(str(subject.workload.ref))
+            same = spec is not None and spec.uid.endswith(subject.uid)
+            return same and (not subject.host or subject.host in specs)
+
+        return {key for key, subject in indexed if not exists(subject)}
 
     def _synced(self) -> Condition:
         ledger = self._ledger

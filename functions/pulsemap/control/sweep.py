@@ -79,6 +79,7 @@ def _survey(stack: Stack, index: Index) -> Survey:
         for r in index.rosters
         if isinstance(r.spec, PlantCheck)
     ]
+    table.read_applies()
     runs = last_runs(index.rosters, table.heartbeats.values(), now)
     return Survey(
         checks=len(index.checks),
@@ -87,5 +88,5 @@ def _survey(stack: Stack, index: Index) -> Survey:
         stale_checks=sorted({r.check for r, last in runs if is_stale(last, r.spec.period, now)}),
         silence=max(0, min((now - last - r.spec.period for r, last in runs), default=0)),
         plants=Counter(row.value.status for row in table.statuses.among(plants).values()),
-        unreadable=[*index.unreadable.values()],
+        unreadable=[*index.unreadable.values(), *map(str, table.applies.unreadable.values())],
     )

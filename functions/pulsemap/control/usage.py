@@ -24,7 +24,7 @@ _PER_PROBE = {"ttl": 0.0001, "tcp": 0.0003, "http": 0.0004, "tls": 0.0021, "kube
 # Seconds that a healthy target takes to answer. SSM is polled once a second.
 _ANSWER = {"ttl": 0, "osService": 2, "kubernetes": 0.3}
 _USUAL_ANSWER = 0.01
-_SWEEP_QUERIES = 26
+_SWEEP_QUERIES = 27
 
 
 @dataclass(frozen=True)

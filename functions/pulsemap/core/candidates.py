@@ -1,7 +1,7 @@
 """Who should be in a sink, and who is there and should not be."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pulsemap.core.health import Assessment, Want
 from pulsemap.core.members import Candidate, Listing
@@ -69,29 +69,39 @@ def left_behind(ledger: Iterable[Entry], candidates: Iterable[Candidate]) -> lis
     return [entry for entry in ledger if entry.endpoint.key not in taken]
 
 
+@dataclass(frozen=True)
+class Whereabouts:
+    """What has become of the workloads that have left a sink's endpoints, by their names."""
+
+    existing: Container[str]
+    selected: Container[str]
+    in_maintenance: Container[str]
+    unreadable: Mapping[str, str]  # The message about each one's spec.
+
+
 def departing(
-    sink: Sink,
-    entries: Iterable[Entry],
-    existing: Container[str],
-    selected: Container[str],
-    unreadable: Mapping[str, str],
+    sink: Sink, entries: Iterable[Entry], chosen: Iterable[Candidate], known: Whereabouts
 ) -> list[Candidate]:
-    """The last three name workloads. `unreadable` has the message about each one's spec."""
+    servers = {each.endpoint.server for each in chosen if not each.want.departs}
+
+    def fate(entry: Entry) -> tuple[Want, str]:
+        if entry.departed:  # A workload of that name may exist again, and is another one.
+            return Want.DELETED, "the workload has left this address"
+        if entry.workload in known.unreadable:
+            return Want.AS_IS, known.unreadable[entry.workload]
+        if entry.foreign and not sink.spec.discovers:
+            return Want.UNSELECTED, "the sink no longer discovers its members"
+        if entry.workload in known.existing:
+            if entry.workload in known.selected:
+                return Want.MOVED, "the workload has moved"
+            return Want.UNSELECTED, "the workload is no longer selected"
+        if entry.endpoint.server in servers:
+            return Want.MOVED, "another workload stands for its server now"
+        return Want.DELETED, "the workload was deleted"
 
     def candidate(entry: Entry) -> Candidate:
-        if entry.departed:  # A workload of that name may exist again, and is another one.
-            want, why = Want.DELETED, "the workload has left this address"
-        elif entry.workload in unreadable:
-            want, why = Want.AS_IS, unreadable[entry.workload]
-        elif entry.foreign and not sink.spec.discovers:
-            want, why = Want.UNSELECTED, "the sink no longer discovers its members"
-        elif entry.workload not in existing:
-            want, why = Want.DELETED, "the workload was deleted"
-        elif entry.workload in selected:
-            want, why = Want.MOVED, "the workload has moved"
-        else:
-            want, why = Want.UNSELECTED, "the workload is no longer selected"
-        return remembered(entry, want, why)
+        found = remembered(entry, *fate(entry))
+        return replace(found, barred=True) if entry.workload in known.in_maintenance else found
 
     return [candidate(entry) for entry in entries]
 

@@ -64,7 +64,7 @@ def build_index(
     expects = _expectations(rosters)
     kept = [each for each in stored_rosters if source_of(each.check) in unreadable]
     doubts = _Doubts(unreadable, kept)
-    hosts = {each.name: by_key[str(each.ref)] for each in (*fleet.nodes.values(), *fleet.plants)}
+    hosts = {each.name: str(each.ref) for each in (*fleet.nodes.values(), *fleet.plants)}
 
     def subject(workload: Workload) -> Subject:
         node = Ref("Node", "", workload.spec.node or "")
@@ -76,7 +76,8 @@ def build_index(
             workload=workload,
             expects=(*expects.get(workload.ref, ()), *expects.get(node, ())),
             node_missing=bool(node.name) and node.name not in hosts and not doubt,
-            uids={each.key: each.uid for each in (stored, hosts.get(node.name)) if each},
+            uid=stored.uid[-3:],  # A selection has little room for what does not compress.
+            host=hosts.get(node.name, ""),
             unreadable=doubt,
             reaped=marks.get(str(workload.ref)),
         )

@@ -61,7 +61,7 @@ class Candidate:
     instance: str | None = None
     foreign: bool = False  # Discovered: whatever the mode, it is only gated.
     pinned: str = ""  # By whom, and why.
-    barred: bool = False  # Nothing but a pin may add it.
+    barred: bool = False  # Only a pin may add it, or keep it once it is no longer selected.
 
 
 @dataclass(frozen=True)

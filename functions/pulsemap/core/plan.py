@@ -77,7 +77,7 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
         return None
     # Deleting, moving and maintenance are an operator's will too.
     leaving = member.want in (Want.FAILING, Want.REAPED) or (
-        member.want is Want.UNSELECTED and policy.manages(member)
+        member.want is Want.UNSELECTED and policy.manages(member) and not member.barred
     )
     stays = leaving and (member.registered or (member.in_doubt and member.taken_out))
     if freeze is None:
@@ -97,7 +97,7 @@ def foresee(members: Sequence[Member], policy: Policy, now: float) -> Plan:
         entry = member.entry or Entry(workload=member.workload, endpoint=member.endpoint)
         return replace(member, presence=Presence.SERVING, entry=entry)
 
-    last = plan(take_census([*map(joined, members)], now), policy)
+    last = plan(take_census([*map(joined, members)], None, now)[0], policy)
     removals = (
         each
         if each.endpoint.key not in first.holds.reasons

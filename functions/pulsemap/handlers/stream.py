@@ -62,7 +62,8 @@ class _Changes:
         old, new = (decode_image(Declared, image) for image in images)
         if new and new.apply:
             return  # It comes into force when its apply ends.
-        self.needs_whole_index |= Ref.parse(key).kind != "Workload"
+        # What an apply has removed must not leave the index before the rest of that apply enters.
+        self.needs_whole_index |= Ref.parse(key).kind != "Workload" or bool(old and old.removed)
         self.workloads.add(Ref.parse(key))
         if old:
             self.earlier.setdefault(key, old)

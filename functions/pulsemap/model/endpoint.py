@@ -14,5 +14,11 @@ class Endpoint(Record):
     attributes: dict[str, str] = Field(default_factory=dict)
 
     @property
+    def server(self) -> tuple[str, ...]:
+        """Where the traffic goes. In Cloud Map, instances with different ids may agree in it."""
+        places = sorted(v for k, v in self.attributes.items() if k.startswith("AWS_INSTANCE_"))
+        return tuple(places) or (self.key,)
+
+    @property
     def key(self) -> str:
         return self.id if self.port is None else join_address(self.id, self.port)

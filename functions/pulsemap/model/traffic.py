@@ -40,8 +40,9 @@ class Subject(Record):
     # If it was discovered: in which sink, and as what.
     found_in: str | None = None
     member: Endpoint | None = None
-    # The uids of the workload and its node, by their keys, as they were when it was indexed.
-    uids: dict[str, str] = added({})
+    # The end of the workload's uid, and the key of its Node or Plant, to see that they still exist.
+    uid: str = added("")
+    host: str = added("")
     # The message about a spec that its health depends on, and that cannot be read.
     unreadable: str = added("")
 
@@ -167,6 +168,16 @@ class Condition(Record):
         return self.status == "True"
 
 
+class Turnover(Record):
+    """The last census of a sink's members. `core.capacity` explains it."""
+
+    counted: int
+    failing: int
+    # The newcomers that have retired a member, or if negative, the places that deletions freed.
+    surplus: int = 0
+    changed_at: float = 0
+
+
 class SinkState(Keyed):
     sink: str
     aws_id: str
@@ -179,6 +190,7 @@ class SinkState(Keyed):
     would: tuple[Change, ...] = ()  # In observe mode.
     conditions: tuple[Condition, ...] = ()
     at_provider: dict[str, JsonValue] = Field(default_factory=dict)
+    turnover: Turnover | None = added(None)
 
     @property
     def key(self) -> str:

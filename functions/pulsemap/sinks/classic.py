@@ -71,5 +71,5 @@ def _presence(state: str | None, description: str) -> Presence:
         return Presence.DRAINING
     if state == "InService":
         return Presence.SERVING
-    joining = "in progress" in description or "has not passed" in description
+    joining = "registration is still" in description or "has not passed" in description
     return Presence.JOINING if joining else Presence.UNHEALTHY
