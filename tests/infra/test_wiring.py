@@ -32,8 +32,12 @@ def tell_the_story(world, servers):
     others = [workload(f"web-1-{n}", fleet[0]["spec"]["ports"]["http"]) for n in range(10, 70)]
     chosen = sinks(workloads={"names": [each["metadata"]["name"] for each in fleet]})
     chosen[-1] = sinks()[-1]
-    pushed = document("HealthStatus", "s", owner="web-4", type="ops", status="maintenance")
-    deploy_manifests(world, checks(interval="10s"), *fleet, *others, *chosen, pushed)
+    others += (document("Node", f"host-{n}", address="127.0.0.1") for n in range(20))
+    pushed = [
+        document("HealthStatus", "s", owner="web-4", type="ops", status="warning"),
+        document("HealthStatus", "m", owner="web-1-10", type="ops", status="maintenance"),
+    ]
+    deploy_manifests(world, checks(interval="10s"), *fleet, *others, *chosen, *pushed)
     world.servers["web-2"].stop()
     world.run(21)
     with world.refusing(lambda call: call.operation == "RegisterTargets"):
@@ -124,13 +128,13 @@ def register_and_overrule(world):
     assert world.api("GET", path)[1]["status"]["sinks"]
     now = world.clock.now
     start(world.stack, Override(subject=EVERY_SINK, will="freeze", by="", since=now, until=now + 9))
+    for status in ("critical", "maintenance", "passing"):
+        assert world.api("PUT", f"{path}/statuses/ops", {"status": status})[0] == 200
+        world.settle()
     start(
         world.stack,
         Override(subject="Node//by-eks", will="maintenance", by="", since=now, until=now),
     )
-    for status in ("maintenance", "critical"):
-        assert world.api("PUT", f"{path}/statuses/ops", {"status": status})[0] == 200
-        world.settle()
     # With two checks that reap, a registration fetches its statuses by key.
     world.apply(checks("a-second", "web-77", tcp={}, deregisterCriticalAfter="1h"))
     assert world.api("PUT", path, body)[0] == 200

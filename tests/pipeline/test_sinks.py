@@ -60,9 +60,15 @@ def test_new_labels_do_not_bring_a_failing_instance_back(shop):
 
 
 def test_a_registration_that_fails_later_is_reported_and_made_again(world):
-    world.open_shop(1)
     backend = servicediscovery_backends["123456789012"]["us-east-1"]
-    backend.services[world.id_of("Service")].instances.clear()
+
+    def never_listed(call):
+        if call.operation == "ListInstances":
+            backend.services[call.params["ServiceId"]].instances.clear()
+
+    with world.refusing(never_listed):
+        world.open_shop(1)
+    assert world.status("Service")["members"][0]["traffic"] == "joining"
     list(backend.operations.values())[-1].status = "FAIL"
     world.run(61)
     (refused,) = (record for record in world.log.records if record.msg == "sink refused")

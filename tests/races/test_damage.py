@@ -94,6 +94,16 @@ def test_what_depends_on_it_stands_still_and_is_alarmed(shop, part, key, how):
     assert (shop.calls_since(began), shop.conditions()) == ([], set())
 
 
+def test_a_member_that_cannot_be_read_does_not_lower_the_floor(shop):
+    shop.open(4)
+    shop.rig.down = {1, 2}
+    shop.run(40)
+    spoil(shop, "spec", "Workload/default/web-1")
+    shop.rig.down = {1, 2, 3}
+    shop.run(70)
+    assert shop.serving() == {3, 4}
+
+
 def test_a_freeze_that_cannot_be_read_still_holds_and_can_be_ended(shop):
     shop.open(4)
     shop.command("freeze")

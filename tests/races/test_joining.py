@@ -17,6 +17,7 @@ def test_blue_leaves_only_as_green_serves(shop):
     shop.run(70)
     assert shop.serving() == {1, 2, 3, 4}
     assert "4 held; 4 joining" in shop.command("status").text
+    assert "gets traffic until it is replaced" in shop.command("why", "web-1").text
     shop.run(90)
     assert (shop.serving(), shop.fewest_serving_since(began)) == ({5, 6, 7, 8}, 4)
 

@@ -226,7 +226,8 @@ class Incidents:
             for name in (names := sorted(fleet.running)):
                 held.enter_context(fleet.holding(name))
             with self._editing():
-                for old in [name for name in names if name in fleet.running]:
+                running = [name for name in names if name in fleet.running]
+                for old in (name for name in running if fleet.specs[name].colour == fleet.colour):
                     held.enter_context(fleet.holding(new := self.new_name()))
                     fleet.rename(old, new)
 

@@ -52,6 +52,8 @@ class Why:
             return "No sink selects it, so pulsemap routes no traffic to it or away from it."
         if modes == {Mode.OBSERVE}:
             return "Observed only: pulsemap has changed nothing."
+        if Traffic.HELD in traffic and self.assessment.health.serves:
+            return "Held: it is on its way out of a sink, and gets traffic until it is replaced."
         if Traffic.HELD in traffic:
             where = " from some sinks" if Traffic.OUT in traffic else ""
             return f"Failing, but held: it still gets traffic{where}."

@@ -32,8 +32,8 @@ def guard(
         return not member.registered and may_add(member) and member.key not in refused
 
     living = [m for m in members if m.counts and m.want in LIVING and (m.registered or may_add(m))]
-    # The reaped cannot be put back, but they count, or reaping would lower the floor.
-    size = len(living) + sum(m.counts and m.want is Want.REAPED for m in members)
+    # The reaped and the barred cannot be put back. They count, or they would lower the floor.
+    size = len(living) + sum(m.counts and _is_kept_out(m, may_add) for m in members)
     well = [
         m
         for m in members
@@ -61,6 +61,11 @@ def guard(
     return Holds(
         reasons | _until_replaced(members, well, held, pending, size, percent), failed_open
     )
+
+
+def _is_kept_out(member: Member, may_add: Callable[[Member], bool]) -> bool:
+    barred = member.barred and not member.registered and not may_add(member)
+    return member.want is Want.REAPED or (barred and member.want in LIVING)
 
 
 def _up_to(floor: int, well: Sequence[Member], spare: Sequence[Member]) -> list[Member]:
