@@ -19,8 +19,9 @@ from pulsemap.cli.options import (
     Patience,
     StackName,
 )
+from pulsemap.control.changes import Step
 from pulsemap.control.chronicle import record_steps
-from pulsemap.control.declare import APPLY, Catalog, Step
+from pulsemap.control.declare import APPLY, Catalog
 from pulsemap.control.overview import Overview
 from pulsemap.control.preview import preview
 from pulsemap.control.settling import acting_sinks, not_serving

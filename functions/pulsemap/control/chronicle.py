@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pulsemap.aws import AWS_ERRORS
-from pulsemap.control.declare import Step
+from pulsemap.control.changes import Step
 from pulsemap.control.stack import Stack
 from pulsemap.core import events
 from pulsemap.core.history import WINDOW, condense

@@ -1,7 +1,8 @@
 """One workload at a time, at a cost that does not grow with the fleet. It serves the API."""
 
+from pulsemap.control.changes import Step
 from pulsemap.control.chronicle import record_steps
-from pulsemap.control.declare import API, APPLY, DEPLOY, Catalog, Step
+from pulsemap.control.declare import API, APPLY, DEPLOY, Catalog
 from pulsemap.control.evidence import gather, overrides_of
 from pulsemap.control.overview import Document, health_status
 from pulsemap.control.push import drop_push, pushes_of

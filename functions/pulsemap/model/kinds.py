@@ -33,7 +33,7 @@ AnyResource = (
 )
 
 # In the order of writing. A workload with no checks is passing, so whatever may keep it out of
-# traffic is stored before it is.
+# traffic is stored before it is, for the sake of a reader that knows nothing of open applies.
 KINDS: dict[str, type[AnyResource]] = {
     "HealthChecks": HealthChecks,
     "HealthStatus": HealthStatus,
