@@ -94,6 +94,17 @@ def test_what_depends_on_it_stands_still_and_is_alarmed(shop, part, key, how):
     assert (shop.calls_since(began), shop.conditions()) == ([], set())
 
 
+def test_a_sync_that_runs_just_after_a_spec_is_restored_keeps_the_member(shop):
+    shop.open(4)
+    began, restore = shop.rig.time.now, spoil(shop, "spec", "Workload/default/web-1")
+    shop.run(70)
+    shop.rig.streams = False
+    restore()
+    shop.rig.stack.queues.nudge(["TargetGroup/default/web"])
+    shop.run(70)
+    assert (shop.calls_since(began), shop.conditions()) == ([], set())
+
+
 def test_a_member_that_cannot_be_read_does_not_lower_the_floor(shop):
     shop.open(4)
     shop.rig.down = {1, 2}

@@ -11,7 +11,7 @@ from math import inf
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.model.health import Reason
 from tests.simulation.rig import Observer
-from tests.simulation.sinks import IN, REGISTERED
+from tests.simulation.sinks import IN, REGISTERED, UNHEALTHY
 
 # These take a member out whatever the floor.
 _WILLED = {"deleted", "maintenance", "gone"}
@@ -221,7 +221,8 @@ class Referee(Observer):
 
     def after_maintenance(self, key, resting):
         """`resting` are the keys that were accepted for maintenance with no --force."""
-        if key in self._steady and self._possible(key) <= _HARMLESS | {"maintenance"}:
+        used = UNHEALTHY not in self.sink.states_since(key, self.horizon)
+        if used and key in self._steady and self._possible(key) <= _HARMLESS | {"maintenance"}:
             left = self._may_be_serving(self.horizon - self.sink.lag) - resting
             members = [k for k in self._steady if self._possible(k) <= _HARMLESS | {"maintenance"}]
             floor = max(self._floor(len(members)), 1)

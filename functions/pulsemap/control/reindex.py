@@ -1,6 +1,6 @@
 """Keeps all that follows from the specs equal to them: rosters, selections, routes, schedules."""
 
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -120,7 +120,10 @@ def _patch(stack: Stack, changed: Set[Ref], earlier: Sequence[Declared]) -> bool
 def _store(stack: Stack, table: Table, stored: _Stored, index: Index) -> None:
     """An item that cannot be written costs no other sink or check anything."""
     failures: list[Exception] = []
-    selections = (_fitted(each, stored.selections.get(each.sink)) for each in index.selections)
+    selections = []
+    for wanted in index.selections:
+        row = stored.selections.get(wanted.sink)
+        selections.append(_fitted(_with_unreadable(wanted, row, index.unreadable), row))
     # Routes before rosters, so that a workload's first status finds its sinks.
     _equalize(table.routes, stored.routes, index.routes, failures.append)
     reselected = _equalize(table.selections, stored.selections, selections, failures.append)
@@ -132,6 +135,21 @@ def _store(stack: Stack, table: Table, stored: _Stored, index: Index) -> None:
         forget_orphans(stack.table, check)
     if failures:  # A lost race comes first, since it is worth another try.
         raise max(failures, key=lambda each: isinstance(each, Conflict))
+
+
+def _with_unreadable(
+    wanted: Selection, stored: Row[Selection] | None, unreadable: Mapping[Ref, str]
+) -> Selection:
+    """A member whose spec cannot be read stays selected, or it would look as if it had left."""
+    kept = [
+        each.model_copy(update={"expects": (), "unreadable": unreadable[each.workload.ref]})
+        for each in (stored.value.subjects if stored and unreadable else ())
+        if each.workload.ref in unreadable
+    ]
+    if not kept:
+        return wanted
+    subjects = sorted((*wanted.subjects, *kept), key=lambda each: each.workload.name)
+    return wanted.model_copy(update={"subjects": tuple(subjects)})
 
 
 def _fitted(wanted: Selection, stored: Row[Selection] | None) -> Selection:
