@@ -148,6 +148,15 @@ def test_replacing_a_damaged_workload_keeps_its_pushes(shop):
     assert shop.serving() == {2, 3, 4}
 
 
+def test_a_successor_does_not_inherit_an_unreadable_push(shop):
+    shop.open(2)
+    shop.request("PUT", "web-1/statuses/drain", {"status": "maintenance"})
+    spoil(shop, "pushed", "Workload/default/web-1/web-1.drain")
+    assert (shop.request("DELETE", "web-1"), shop.register("web-1", 1)) == (200, 201)
+    shop.run(10)
+    assert (shop.serving(), shop.items("pushed")) == ({1, 2}, {})
+
+
 def test_a_deploy_replaces_a_damaged_status_of_its_own(shop):
     status = document("HealthStatus", "ops", owner="web-1", type="ops", status="warning")
     shop.deploy(workload("web-1", 1), status)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.simulation.fleet import checks
+from tests.simulation.scheduler import Died
 from tests.simulation.sinks import Classic, TargetGroup
 
 pytestmark = pytest.mark.parametrize("kind", [TargetGroup, Classic])
@@ -31,6 +32,28 @@ def test_maintenance_takes_out_one_that_is_held_for_its_replacement(shop):
     shop.run(10)
     assert shop.command("maintenance", "web-1").code == 1
     assert shop.command("maintenance", "web-1", force=True, wait=True).code == 0
+    assert shop.serving() == {2}
+
+
+def test_an_address_that_may_have_been_added_is_held_for_its_replacement_too(shop):
+    def die():
+        raise Died
+
+    shop.open(1)
+    shop.rig.sweeps = False
+    shop.register("web-1", 2)
+    # The sync dies between registering host 2 and recording that.
+    looks = (
+        "describe_target_groups" if shop.sink.kind == "TargetGroup" else "describe_load_balancers"
+    )
+    shop.rig.before_call = lambda operation, *_: (
+        operation == looks and 2 in shop.serving() and die()
+    )
+    shop.run(5)
+    shop.rig.before_call, shop.sink.warm_up = lambda *_: None, 90
+    shop.sink.remove_by_others(1)
+    shop.register("web-1", 3)
+    shop.run(20)
     assert shop.serving() == {2}
 
 

@@ -54,3 +54,17 @@ def test_a_listing_that_lags_too_long_strands_no_member(shop):
     shop.run(70)
     assert (1, False) in shop.calls_since(0)
     assert shop.serving() == {1, 2, 3, 4}
+
+
+def test_a_registration_that_is_listed_late_does_not_outlive_its_workload(shop):
+    shop.open(2)
+    as_it_was = shop.sink.listed()
+    shop.sink.listed = lambda: as_it_was
+    shop.register("web-3", 3)
+    shop.run(15)
+    shop.request("DELETE", "web-3")
+    shop.run(70)
+    del shop.sink.listed
+    shop.run(70)
+    assert (3, True) in shop.calls_since(0)
+    assert shop.serving() == {1, 2}

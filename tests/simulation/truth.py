@@ -35,6 +35,8 @@ class Truth:
                 self.left[key] = how
             elif spec.host != old.host:
                 self.key_marks[key].add("readdressed")
+        if spec is None and name not in self.renamed:  # Also where it is held after a move.
+            self.left |= {key: "deleted" for key in self.left if name in self.names_at[key]}
         self.workloads[name].add(spec)
         if spec:
             self.names_at[self.sink.key_of(name, spec.host)].add(name)

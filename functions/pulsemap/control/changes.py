@@ -77,7 +77,12 @@ class Writer:
 
     def _clear_the_way(self, wanted: Collection[Ref]) -> None:
         """A push that crossed the deletion of its owner must not count for a successor."""
-        created = (ref for ref in wanted if ref not in self.in_force and ref not in self.unreadable)
+        created = [ref for ref in wanted if ref not in self.in_force and ref not in self.unreadable]
+        owners = {str(owner_of(ref)) for ref in created}
+        for key in [
+            key for key in self._table.pushed.unreadable if key.rpartition("/")[0] in owners
+        ]:
+            self._table.pushed.delete(self._table.pushed.unreadable.pop(key))
         for ref in sorted(self._pushes_of(created).difference(wanted)):
             if self._rows[ref].value.declared_by == PUSH:
                 self._table.pushed.delete(self._rows.pop(ref))

@@ -99,8 +99,8 @@ def _until_replaced(
     percent: int,
 ) -> dict[str, str]:
     """Keeps the members that a new selector or address leaves behind, while others are joining."""
-    leaving = [m for m in members if m.want in (Want.UNSELECTED, Want.MOVED) and m.registered]
-    leaving = [each for each in leaving if not each.barred]
+    leaving = [m for m in members if m.want in (Want.UNSELECTED, Want.MOVED) and not m.barred]
+    leaving = [each for each in leaving if each.registered or each.may_have_been_added]
     if not any(each.serving for each in well):
         return {m.key: "no selected workload is in service to take its place" for m in leaving}
     incoming = pending + sum(not each.serving and not each.counts for each in well)

@@ -99,6 +99,10 @@ class Member(Candidate):
         return bool(self.entry and self.entry.action and self.entry.accepted_at is None)
 
     @property
+    def may_have_been_added(self) -> bool:
+        return self.in_doubt and bool(self.entry and self.entry.action and self.entry.action.adds)
+
+    @property
     def taken_out(self) -> bool:
         """Whether it is out because pulsemap took it out."""
         if self.entry is None or self.presence is not Presence.OUT:
@@ -175,13 +179,15 @@ def _believe(
     # The listing is the truth, and nothing in it is our doing that we might have to undo.
     has_left = candidate.want.departs and candidate.want is not Want.REAPED
     has_a_place = entry is not None and entry.served and not has_left
-    if listed is None and not has_a_place and not _may_yet_appear(entry, now):
+    awaited_since = _awaited_since(entry, now) if entry and listed is None else None
+    if listed is None and not has_a_place and not awaited_since:
         return seen, None
     endpoint = listed.endpoint if listed else candidate.endpoint
     entry = entry or Entry(workload=candidate.workload, endpoint=endpoint)
     joining_since = {
         Presence.JOINING: entry.joining_since or now,
         Presence.UNHEALTHY: entry.joining_since,
+        Presence.ABSENT: awaited_since,
     }.get(seen)
     settled = {
         "action": None,
@@ -192,12 +198,13 @@ def _believe(
     return seen, revised(entry, workload=candidate.workload, endpoint=endpoint, **settled)
 
 
-def _may_yet_appear(entry: Entry | None, now: float) -> bool:
-    """Cloud Map may still be working on a registration whose answer was lost."""
-    if entry is None or OWNER_ATTRIBUTE not in entry.endpoint.attributes:
-        return False
-    waiting = now - (entry.idle_since or now) < OPERATION_PATIENCE
-    return entry.action is Action.REGISTER or (entry.action is None and waiting)
+def _awaited_since(unlisted: Entry, now: float) -> float | None:
+    """A registration that no listing has shown may yet appear, and must not be a stranger then."""
+    since = unlisted.joining_since
+    if unlisted.action is None:
+        return since if since and now - since < OPERATION_PATIENCE else None
+    unsettled = unlisted.action is Action.REGISTER or unlisted.accepted_at is None
+    return now if since or (unsettled and OWNER_ATTRIBUTE in unlisted.endpoint.attributes) else None
 
 
 def _checked(taken_out: Entry, seen: Presence) -> Entry:

@@ -157,7 +157,7 @@ def worth_keeping(member: Member, policy: Policy) -> bool:
         return not policy.registers or not policy.balancer
     # A deregistration is remembered until the listing confirms it, as it may yet fail.
     confirming = member.entry is not None and member.entry.action is Action.DEREGISTER
-    awaited = member.ours and member.presence is Presence.ABSENT
+    awaited = bool(member.entry and member.entry.joining_since) and not member.registered
     return confirming or awaited or _to_part(member, policy) is not None
 
 
@@ -175,6 +175,5 @@ def noted(
         "operation": operation,
         "confirmed": False,
         "joining_since": None,
-        "idle_since": None if change.action is Action.REGISTER else entry.idle_since,
     }
     return entry.model_copy(update=update)
