@@ -71,7 +71,8 @@ class Function:
             return ended[2].ru_utime + ended[2].ru_stime, [None, *out][-1]
 
     def rounds(self, number):
-        slots = (time.time() + 100 + n for n in range(number))
+        # Far enough ahead to outlast the slowest start, and near enough not to be a wrong clock.
+        slots = (time.time() + 45 + n for n in range(number))
         check = {"check": "default/app000/ready", "shard": 0, "period": 10}
         return [sqs_event(check | {"slot": slot}) for slot in slots]
 
