@@ -35,7 +35,7 @@ def tell_the_story(world, servers):
     others += (document("Node", f"host-{n}", address="127.0.0.1") for n in range(20))
     pushed = [
         document("HealthStatus", "s", owner="web-4", type="ops", status="warning"),
-        document("HealthStatus", "m", owner="web-1-10", type="ops", status="maintenance"),
+        document("NodeHealthStatus", "m", owner="host-0", type="ops", status="maintenance"),
     ]
     deploy_manifests(world, checks(interval="10s"), *fleet, *others, *chosen, *pushed)
     world.servers["web-2"].stop()
