@@ -20,8 +20,9 @@ from pulsemap import wiring
 from pulsemap.aws import batched
 from pulsemap.handlers.runtime import Runtime, as_line
 from pulsemap.history.recorder import record_steps
-from pulsemap.inventory.catalog import APPLY, Catalog
+from pulsemap.inventory.catalog import Catalog
 from pulsemap.local.pump import HANDLERS
+from pulsemap.model.records.declared import APPLY
 from pulsemap.reports.cost.usage import TICKS_PER_INSTANCE, Usage
 from tests.support.documents import parsed
 

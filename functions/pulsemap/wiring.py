@@ -11,8 +11,10 @@ class Part(StrEnum):
 
     SPEC = "spec"
     APPLY = "apply"
+    APPLY_COPY = "apply-copy"
     PUSHED = "pushed"
     REAPED = "reaped"
+    KEPT = "kept"
     STATUS = "status"
     HEARTBEAT = "heartbeat"
     CURSOR = "horizon"
@@ -36,6 +38,7 @@ class Part(StrEnum):
     PLAN = "plan"
     UPTIME = "uptime"
     EPOCH = "epoch"
+    PULSE = "pulse"
     OUTBOX = "outbox"
 
 

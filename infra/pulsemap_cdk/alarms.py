@@ -106,10 +106,17 @@ class Alarms(Construct):
 
     def _about_traffic(self, signals: Signals) -> None:
         self._alarm(
+            "UnderFloor",
+            signals.of(Metric.UNDER_FLOOR, "Maximum"),
+            "For five minutes a sink has had fewer members in traffic than its floor, or none. "
+            "Run `pulsemap status` to see which, and why the others are out.",
+            needed=1,
+        )
+        self._alarm(
             "MembersHeld",
             signals.of(Metric.HELD, "Maximum"),
-            "Failing members still get traffic, because a sink is at its floor. Run `pulsemap "
-            "status`, then repair or replace them.",
+            "Failing or leaving members still get traffic, because a sink is at its floor. Run "
+            "`pulsemap status`, then repair or replace them.",
             needed=2,
         )
         self._alarm(

@@ -59,7 +59,11 @@ def dashboard(
     section(
         "How are each sink's workloads?",
         *(_graph(each.value, [signals.per_sink(each)], width=8) for each in _BY_HEALTH),
-        _graph("Failed open", [of(Metric.FAILED_OPEN, "Maximum")], width=4),
+        _graph(
+            "Failed open, under the floor",
+            [of(e, "Maximum") for e in (Metric.FAILED_OPEN, Metric.UNDER_FLOOR)],
+            width=4,
+        ),
         _graph("Plants", plants, width=4),
     )
     section(

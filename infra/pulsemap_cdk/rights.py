@@ -22,8 +22,10 @@ _DISCOVERED = [Part.DISCOVERY, Part.SPEC]
 _HISTORY = [Part.HISTORY, Part.TIMELINE]
 _RECORDS = [*_HISTORY, Part.UPTIME, Part.OUTBOX]
 _PROBED = [Part.STATUS, Part.HEARTBEAT]
-_INDEX_INPUTS = [Part.SPEC, Part.APPLY, Part.RECHECK, Part.REAPED, Part.SINK]
-_SWEPT = [Part.REAPED, Part.PUSHED, Part.OVERRIDE, Part.RECHECK, Part.SINK_PAGE, Part.BOOKMARK]
+_APPLIES = [Part.APPLY, Part.APPLY_COPY]
+_MARKS = [Part.REAPED, Part.KEPT]
+_INDEX_INPUTS = [Part.SPEC, *_APPLIES, Part.RECHECK, *_MARKS, Part.SINK]
+_SWEPT = [*_MARKS, Part.PUSHED, Part.OVERRIDE, Part.RECHECK, Part.SINK_PAGE, Part.BOOKMARK]
 _TO_DO = [Part.PLAN, Part.OUTBOX]
 _HEADS = [Part.CHECK_SHARD, Part.MEMBERSHIP, Part.SINKS_BY_OWNER]
 _ADMISSION = [Part.SELECTORS, Part.LAP, Part.MEMBERSHIP]
@@ -31,18 +33,19 @@ _INDEXING = {
     "Query": [*_INDEX_INPUTS, *_PROBED, Part.HISTORY, *_DERIVED, Part.DISCOVERY, Part.EPOCH],
     "BatchWriteItem": _RECORDS,
     "GetItem": [*_HEADS, Part.CHECK_GROUP, Part.CURSOR, Part.HEARTBEAT],
-    "BatchGetItem": [*_HEADS, Part.SPEC, Part.REAPED, Part.STATUS],
-    "PutItem": [*_DERIVED, Part.EPOCH],
+    "BatchGetItem": [*_HEADS, Part.SPEC, *_MARKS, Part.STATUS],
+    "PutItem": [*_DERIVED, Part.EPOCH, Part.KEPT],
     "UpdateItem": [Part.HEARTBEAT],
     "DeleteItem": [*_PROBED, *_DERIVED],
 }
-_HEALTH = [*_DECLARED, Part.APPLY, *_PROBED, Part.OVERRIDE, Part.RECHECK, Part.HISTORY]
+_HEALTH = [*_DECLARED, *_APPLIES, *_PROBED, Part.OVERRIDE, Part.RECHECK, Part.HISTORY]
+_NAMED = [*_CHECKS, *_MARKS, Part.SELECTORS]  # With the specs, to index single workloads.
 _SYNCING = {
-    "GetItem": [Part.SPEC, Part.MEMBERSHIP, Part.SINK],
-    "Query": [*_HEALTH, *_MEMBERSHIPS, *_STATES, Part.LAP],
+    "GetItem": [Part.SPEC, Part.MEMBERSHIP, Part.SINK, Part.PULSE],
+    "Query": [*_HEALTH, *_MEMBERSHIPS, *_STATES, *_NAMED, Part.LAP],
     "BatchWriteItem": _RECORDS,
-    "BatchGetItem": [Part.SPEC, Part.STATUS, Part.MEMBERSHIP],
-    "PutItem": _STATES,
+    "BatchGetItem": [Part.SPEC, Part.STATUS, Part.MEMBERSHIP, Part.SINK, *_MARKS],
+    "PutItem": [*_STATES, Part.PULSE],
     "DeleteItem": _STATES,
 }
 _LISTING = {
@@ -65,6 +68,7 @@ _TABLE: dict[str, dict[str, list[Part]]] = {
         "Query": [*_PROBED, Part.PUSHED, *_CHECKS],
         "BatchGetItem": [Part.STATUS],
         "PutItem": [Part.STATUS],
+        "BatchWriteItem": [Part.UPTIME],  # For the time in which no round ran.
         "UpdateItem": [Part.HEARTBEAT],
     },
     "stream": _INDEXING,
@@ -81,30 +85,32 @@ _TABLE: dict[str, dict[str, list[Part]]] = {
             *_TO_DO,
             Part.OVERRIDE,
             Part.TURN,
+            *_APPLIES,
+            Part.SPEC,
         ],
-        # It deletes a spec only when a registration expires.
+        # It writes or deletes a spec only to end a workload.
         "DeleteItem": [*_INDEXING["DeleteItem"], *_SWEPT, *_TO_DO, Part.SPEC],
     },
     # A sink with `discover` declares workloads.
-    "sync": {**_SYNCING, "PutItem": [*_STATES, Part.SPEC], "DeleteItem": [*_STATES, Part.SPEC]},
+    "sync": _SYNCING | {e: [*_SYNCING[e], Part.SPEC] for e in ("PutItem", "DeleteItem")},
     "updater": {
         action: [*dict.fromkeys([*parts, *_LISTING.get(action, [])])]
         for action, parts in _SYNCING.items()
     },
     "discover": {**_LISTING, "PutItem": _DISCOVERED, "DeleteItem": _DISCOVERED},
-    "page": {"Query": [*Part], "BatchGetItem": [Part.SPEC, Part.STATUS, Part.REAPED, *_HEADS]},
+    "page": {"Query": [*Part], "BatchGetItem": [Part.SPEC, Part.STATUS, *_MARKS, *_HEADS]},
     "deploy": {
         "GetItem": [Part.PUSHED],
-        "Query": [*_DECLARED, Part.APPLY, *_STATES, Part.HISTORY],
+        "Query": [*_DECLARED, *_APPLIES, *_STATES, Part.HISTORY],
         "BatchGetItem": [Part.SPEC],
-        "PutItem": [*_DECLARED, Part.APPLY, Part.RECHECK],
+        "PutItem": [*_DECLARED, *_APPLIES, Part.RECHECK],
         "DeleteItem": _DECLARED,
         "BatchWriteItem": _HISTORY,
     },
     "api": {
         "GetItem": [*_DECLARED, Part.REAPED, Part.SINKS_BY_OWNER, Part.SINK],
-        "Query": [*_HEALTH, *_CHECKS, *_STATES, *_ADMISSION, Part.REAPED, Part.SINKS_BY_OWNER],
-        "BatchGetItem": [Part.SPEC, Part.STATUS, Part.REAPED, Part.MEMBERSHIP, Part.SINKS_BY_OWNER],
+        "Query": [*_HEALTH, *_CHECKS, *_STATES, *_ADMISSION, *_MARKS, Part.SINKS_BY_OWNER],
+        "BatchGetItem": [Part.SPEC, Part.STATUS, *_MARKS, Part.MEMBERSHIP, Part.SINKS_BY_OWNER],
         "PutItem": [*_DECLARED, Part.RECHECK],
         "DeleteItem": _DECLARED,
         "BatchWriteItem": _HISTORY,

@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from pulsemap.sources.missing import Fates, fates
 
 from pulsemap.health.assessment import Assessment, Desired
 from pulsemap.health.requirements import Standing
@@ -13,7 +14,6 @@ from pulsemap.reconcile.desired import _narrowed
 from pulsemap.reconcile.guard import Holds
 from pulsemap.reconcile.observed import Member
 from pulsemap.rounds.thresholds import fold
-from pulsemap.sources.missing import Fates, fates
 from tests.simulation.history import History, play
 from tests.simulation.incidents import ALL
 from tests.simulation.sinks import RecordSet

@@ -11,7 +11,7 @@ from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, Files, Into, Json, Patience, StackName
 from pulsemap.history.recorder import record_steps
-from pulsemap.inventory.catalog import APPLY, Catalog
+from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.validation import beyond_apply, still_required
 from pulsemap.local import provision
 from pulsemap.manifests.load import Manifests
@@ -19,6 +19,7 @@ from pulsemap.model.base import Path
 from pulsemap.model.explain import dotted
 from pulsemap.model.kinds.registry import KINDS, AnyResource
 from pulsemap.model.kinds.sink import AwsResource
+from pulsemap.model.records.declared import APPLY
 from pulsemap.model.resource import Ref, Step
 from pulsemap.reports.drain import acting_sinks
 from pulsemap.reports.overview import Overview
@@ -60,7 +61,7 @@ def apply(
             raise options.Failed(f"only a deploy can replace {each.ref.title}. {cause}")
     refused = beyond_apply(resources, existing, can_create=connection.embedded)
     after = existing | {each.ref: each for each in resources}
-    also = [*refused, *still_required(existing, after)]
+    also = [*refused, *still_required(existing, after), *catalog.conflicts(resources, {}, APPLY)]
     manifests.verify(existing.values(), connection.region, also=also)
     options.report(manifests)
 
@@ -107,7 +108,8 @@ def _write(
 def _dry_run(
     connection: Connection, catalog: Catalog, resources: Sequence[AnyResource], json: bool
 ) -> None:
-    before, after = catalog.declared, catalog.foresee(resources)
+    stored = catalog.declared, catalog.foresee(resources)
+    before, after = ({ref: e for ref, e in each.items() if not e.withdrawn} for each in stored)
     results: dict[Ref, dict[str, Any]] = {}
     for ref in (*(each.ref for each in resources), *sorted(before.keys() - after.keys())):
         old = before[ref].resource.document() if ref in before else None
@@ -116,7 +118,7 @@ def _dry_run(
         verb = "created" if old is None else "deleted" if new is None else verb
         differences = list(_differences(old, new)) if old and new else []
         results[ref] = {**Step(ref, verb).document, "differences": differences}
-    moves = list(preview(connection.context, before, after))
+    moves = list(preview(connection.context, *stored))
 
     if json:
         traffic = [{**vars(each), "sink": str(each.sink)} for each in moves]

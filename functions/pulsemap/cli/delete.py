@@ -74,7 +74,9 @@ def _warn_of_effects(doomed: Declared, existing: Iterable[AnyResource]) -> None:
             f"To keep it out: pulsemap maintenance {ref.name}"
         )
     if ref.kind == "Discovery":
-        output.warn("notice: the workloads that it found are deleted too, and leave traffic.")
+        output.warn(
+            "notice: the workloads that it found are deleted too, once their sinks let them go."
+        )
     hosted = [each for each in of_kind(Workload, existing) if each.spec.node == ref.name]
     if hosted and ref.kind in HOST_KINDS:
         output.warn(f"notice: this makes {output.count(len(hosted), 'workload')} on it critical.")

@@ -9,6 +9,7 @@ from pulsemap.cli import options, output
 from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, Failed, Json, Namespace, StackName
 from pulsemap.cli.output import Cell
+from pulsemap.health.assessment import UNCHECKED
 from pulsemap.model.base import suggest
 from pulsemap.model.health import Health
 from pulsemap.model.resource import Ref
@@ -63,7 +64,8 @@ def _columns(document: Document) -> dict[str, Cell]:
         return columns | _plant_columns(spec, status)
     if "health" in status:
         ports = ",".join(f"{name}={port}" for name, port in spec.get("ports", {}).items())
-        health = output.state(Health(status["health"]).word)
+        is_checked = any(not each.get("advisory") for each in status["checks"])
+        health = output.state(Health(status["health"]).word if is_checked else UNCHECKED)
         return {**columns, "ADDRESS": spec["address"], "PORTS": ports, "HEALTH": health}
     if "owner" in spec:
         health = output.state(Health(spec["status"]).word)

@@ -12,11 +12,11 @@ from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Into, StackName, requi
 from pulsemap.context import Context
 from pulsemap.inventory import push as pushing
 from pulsemap.inventory.fleet import of_kind
+from pulsemap.lifecycle import reap
 from pulsemap.model.explain import explain
 from pulsemap.model.kinds.checks import HealthChecks
 from pulsemap.model.kinds.status import HealthStatusSpec, PushedStatus
 from pulsemap.model.resource import Ref
-from pulsemap.sweep import reap
 
 
 def push(

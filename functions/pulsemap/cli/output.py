@@ -23,6 +23,7 @@ _STYLES = {
     "out": "red",
     "maintenance": "blue",
     "pending": "dim",
+    "unchecked": "dim",
     "error": "magenta",
 }
 

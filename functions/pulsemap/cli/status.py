@@ -99,7 +99,7 @@ def _lines(board: Board, everything: bool, height: int | None, time: str = "") -
     workloads: list[Sequence[Cell]] = [
         (
             e.ref.short_name,
-            output.state(e.health.word),
+            output.state(e.health),
             e.lasting,
             output.state(e.traffic),
             _drawn(e.timeline),
@@ -129,7 +129,7 @@ def _tables(board: Board) -> Iterator[Table]:
         return ref.short_name, status["source"], str(status["workloads"]), board.source(ref)
 
     def node(ref: Ref) -> Sequence[Cell]:
-        return ref.name, output.state(overview.health[ref].health.word), board.node(ref)
+        return ref.name, output.state(overview.health[ref].word), board.node(ref)
 
     header: Sequence[str] = ("SINK", "MODE", "IN TRAFFIC", "LAST HOUR", "STATE")
     yield Table("sink", header, [*map(sink, board.sinks)])

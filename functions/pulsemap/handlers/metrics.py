@@ -27,6 +27,7 @@ class Metric(StrEnum):
     # sync: HELD with and without that dimension, and the others without
     HELD = "Held"
     FAILED_OPEN = "FailedOpen"
+    UNDER_FLOOR = "UnderFloor"
     OUT_OF_SYNC = "OutOfSync"
     SINK_CHANGES = "SinkChanges"
     SINK_REFUSALS = "SinkRefusals"

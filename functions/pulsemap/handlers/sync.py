@@ -16,13 +16,14 @@ from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, batch_failures, entry_point
 from pulsemap.history.recorder import record_sync
 from pulsemap.inventory.limits import MOST_MEMBERS
-from pulsemap.messaging.pacing import RETRIES
+from pulsemap.messaging.pacing import RETRIES, syncing_function
 from pulsemap.messaging.queues import NotSent, SyncRequest, Wave, is_discovery
 from pulsemap.model.health import Health
-from pulsemap.model.records.sink_state import Traffic
+from pulsemap.model.records.sink_state import UNDER_FLOOR, Traffic
 from pulsemap.reconcile.record import SyncReport
 from pulsemap.reconcile.sync import sync_sink
-from pulsemap.uptime.recorder import keep
+from pulsemap.store.batches import NotRecorded
+from pulsemap.uptime.recorder import keep, note_pulse
 from pulsemap.uptime.spans import ended
 
 
@@ -53,6 +54,9 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
                 messages[request.sink][record["messageId"]] = request
         except ValueError:
             fail(record["body"], [record["messageId"]])
+    with suppress(NotRecorded, *AWS_ERRORS):  # The next invocation tries again.
+        for function in {*map(syncing_function, messages)}:
+            note_pulse(runtime.context, function)
     later = _passed_on(runtime.context, [*messages])
     with ThreadPoolExecutor(len(messages) or 1) as pool:
         list(pool.map(run, [sink for sink in messages if sink not in later]))
@@ -136,6 +140,7 @@ def _report(report: SyncReport, runtime: Runtime) -> None:
         {
             Metric.HELD: held,
             Metric.FAILED_OPEN: int(state.failed_open),
+            Metric.UNDER_FLOOR: int(bool(state.alert and state.alert.reason == UNDER_FLOOR)),
             Metric.OUT_OF_SYNC: int(not state.in_sync),
             Metric.SINK_CHANGES: len(report.outcomes) - errors,
             Metric.SINK_REFUSALS: errors,

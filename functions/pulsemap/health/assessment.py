@@ -10,6 +10,8 @@ from pulsemap.model.health import Health, worst
 from pulsemap.model.records.override import Override
 from pulsemap.model.records.rounds import ProbedStatus
 
+UNCHECKED = "unchecked"
+
 _LONGEST_WHY = 600
 _FROM_A_ZONE = {
     Health.PASSING: "passes",
@@ -29,6 +31,7 @@ class Desired(Enum):
     MAINTENANCE = auto()
     UNSELECTED = auto()  # The workload exists, but the sink no longer selects it.
     UNQUALIFIED = auto()  # It does not pass a check that the sink requires.
+    WITHDRAWN = auto()  # It is no longer declared, and no command named it.
     MOVED = auto()  # The workload has another endpoint, or another workload has its server.
     REAPED = auto()
     DELETED = auto()
@@ -61,6 +64,9 @@ class CheckResult:
     last_round: float | None = None
     awaited: bool = False  # Maintenance has ended, and no probe of this check has passed since.
     advisory: bool = False
+    period: float = 0
+    pushed_at: float | None = None  # The time of the last push, if the result rests on pushes.
+    blind: bool = False  # The check has been unable to give a verdict for a quarter of an hour.
 
     @property
     def last_answer(self) -> bool | None:
@@ -111,6 +117,7 @@ class Assessment:
     reaped: bool = False
     pin: Override | None = None
     unreadable: str = ""  # The error for an unreadable item that the health depends on.
+    restarted_at: float = 0  # When its maintenance ended or it was revived, if that was lately.
     advice: tuple[CheckResult, ...] = ()  # Of the advisory checks, which are no part of its health.
 
     @classmethod
@@ -122,6 +129,11 @@ class Assessment:
     @property
     def health(self) -> Health:
         return worst(result.status for result in self.results)
+
+    @property
+    def word(self) -> str:
+        """Its health as people read it. A workload with no status at all is passing in JSON."""
+        return self.health.word if self.results else UNCHECKED
 
     @property
     def decisive(self) -> CheckResult | None:
@@ -149,6 +161,11 @@ class Assessment:
         return bool(ailing) and all(each.returns_at for each in ailing)
 
     @property
+    def blind(self) -> bool:
+        """Whether the workload has long been without a verdict to act on."""
+        return self.desired is Desired.AS_IS and any(each.blind for each in self._counted)
+
+    @property
     def desired(self) -> Desired:
         if self.reaped:
             return Desired.REAPED
@@ -158,7 +175,8 @@ class Assessment:
             return Desired.MAINTENANCE
         if self.unreadable:
             return Desired.AS_IS
-        if any(r.status is Health.CRITICAL and r.proven and not r.stale for r in counted):
+        current = (each for each in counted if each.proven and not (each.stale or each.blind))
+        if any(each.status is Health.CRITICAL for each in current):
             return Desired.FAILING
         return Desired.IN if health.serves else Desired.AS_IS
 

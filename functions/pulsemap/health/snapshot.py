@@ -15,6 +15,8 @@ from pulsemap.model.records.override import OverrideType, Recheck
 from pulsemap.model.records.rounds import Heartbeat, ProbedStatus, status_key
 from pulsemap.model.resource import Ref
 
+BLIND_AFTER = 900  # Seconds for which a check has been stale, or has had only prober errors.
+
 
 class HealthSnapshot:
     """One read of the statuses. An unexpected status is ignored, and a missing one is pending."""
@@ -44,13 +46,16 @@ class HealthSnapshot:
             if isinstance(status := each.resource, PushedStatus):
                 spec, of_node = status.spec, status.owner.kind == "Node"
                 result = CheckResult(spec.type, spec.status, spec.said, since=each.updated_at)
-                self._pushed[status.owner].append(replace(result, of_node=of_node))
+                self._pushed[status.owner].append(
+                    replace(result, of_node=of_node, pushed_at=each.updated_at)
+                )
 
     def assess(self, indexed: IndexedWorkload) -> Assessment:
+        restarted_at = max(rechecks_owed(indexed, False, self._ended), default=0)
         if mark := indexed.reaped:
             output = f"{mark.why}. `pulsemap revive` brings it back"
             result = CheckResult("reaped", Health.CRITICAL, output, since=mark.at)
-            return Assessment((result,), reaped=True)
+            return Assessment((result,), reaped=True, restarted_at=restarted_at)
         results: list[CheckResult] = []
         for owner in indexed.owners:
             of_node = owner.kind == "Node"
@@ -62,7 +67,7 @@ class HealthSnapshot:
         if unreadable := indexed.unreadable or self._unreadable_of(indexed):
             results.append(CheckResult("table", Health.PENDING, unreadable))
         pin = self._overrides.on(indexed.workload.ref, OverrideType.PIN)
-        return Assessment.of(results, pin=pin, unreadable=unreadable)
+        return Assessment.of(results, pin=pin, unreadable=unreadable, restarted_at=restarted_at)
 
     def _unreadable_of(self, indexed: IndexedWorkload) -> str:
         if not self._unreadable:
@@ -97,15 +102,22 @@ class HealthSnapshot:
             reap_after=expected.reap_after,
             check=expected.check,
             advisory=expected.advisory,
+            period=expected.period,
         )
-        status = self._statuses.get(status_key(expected.check, expected.owner))
-        if status is None or status.fingerprint != expected.fingerprint:
-            return pending
         beats = self._heartbeats[expected.check]
         # Just after a shard has split, some names are in no heartbeat.
         slots = [each.slot for each in beats if each.covers(expected.owner)]
         slots = slots or [min((each.slot for each in beats), default=0)]
+        status, long_ago = (
+            self._statuses.get(status_key(expected.check, expected.owner)),
+            self._now - BLIND_AFTER,
+        )
+        if status is None or status.fingerprint != expected.fingerprint:
+            last_round = latest(slots, self._now)
+            is_blind = bool(last_round) and is_stale(last_round, expected.period, long_ago)
+            return replace(pending, blind=True) if is_blind else pending
         last_round = latest([status.slot, *slots], self._now)
+        has_long_erred = bool(status.erring_since and status.erring_since < long_ago)
         return replace(
             pending,
             status=status.status,
@@ -115,6 +127,7 @@ class HealthSnapshot:
             probed=status,
             proven=pending.proven or status.status.serves,
             stale=is_stale(last_round, expected.period, self._now),
+            blind=has_long_erred or is_stale(last_round, expected.period, long_ago),
             last_round=last_round,
         )
 
@@ -123,10 +136,11 @@ class HealthSnapshot:
         push = next((each for each in reversed(pushes) if each.name == result.name), None)
         if push is None or push.since is None:
             return result
+        result = replace(result, pushed_at=push.since)
         if has_expired(push.since, ttl, self._now) and push.status is not Health.MAINTENANCE:
             return result
         if push.status is result.status and result.reason != Reason.EXPIRED:
-            return replace(result, output=push.output, proven=True, stale=False)
+            return replace(result, output=push.output, proven=True, stale=False, blind=False)
         return replace(
             push, check=result.check, reap_after=result.reap_after, advisory=result.advisory
         )

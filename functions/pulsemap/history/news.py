@@ -11,6 +11,7 @@ from pulsemap.model.records.outbox import Move, MoveType, News
 from pulsemap.model.records.sink_state import (
     DRAINED,
     NOT_IN_THE_SINK,
+    UNDER_FLOOR,
     Change,
     MemberStatus,
     SinkState,
@@ -20,7 +21,13 @@ from pulsemap.model.resource import Ref
 
 _WINDOW = 300  # Seconds in which at most two messages are sent.
 _QUIET = 55  # Seconds without news after which an incident has stopped spreading.
-_NAMED, _LONGEST_WHY = 8, 200
+_NAMED, _LONGEST_WHY, _LONGEST_ALERT = 8, 200, 1500
+_ALERTS = {
+    UNDER_FLOOR: ("sink", "under the floor"),
+    "Blind": ("sink", "with members that nothing returns"),
+    "SelectsNothing": ("selector", "with no match"),
+    "NeverPassed": ("check", "with no pass yet"),
+}
 _WORDS = {"left": "left", "held": "held in", "returned": "returned to"}
 # Chat services act on these, even in code. Each becomes a character that only looks like it.
 _HARMLESS = str.maketrans("<>@&`", "\u2039\u203a\uff20\uff06\u02cb")
@@ -32,9 +39,10 @@ def news_of(before: SinkState, after: SinkState, made: Iterable[Change], now: fl
     served = {each.workload for each in before.last_applied if each.served}
     reasons = {each.workload: each.why for each in made if not each.action.adds}
     moves: list[Move] = []
-    for name in sorted(old):
+    for name in sorted(old.keys() | new.keys()):
         why = new[name].why if name in new else reasons.get(name, "")
-        if what := _move(old[name], new.get(name), name in served, why):
+        was = old[name].traffic if name in old else Traffic.OUT
+        if what := _move(was, new.get(name), name in served and name in old, why):
             moves.append(
                 Move(workload=name, what=what, why=why[:_LONGEST_WHY] * (len(moves) < 100))
             )
@@ -43,8 +51,8 @@ def news_of(before: SinkState, after: SinkState, made: Iterable[Change], now: fl
     return News(subject=after.sink, at=now, moves=tuple(moves), **counts) if moves else None
 
 
-def _move(old: MemberStatus, new: MemberStatus | None, served: bool, why: str) -> MoveType | None:
-    was, is_ = old.traffic, new.traffic if new else None
+def _move(was: Traffic, new: MemberStatus | None, served: bool, why: str) -> MoveType | None:
+    is_ = new.traffic if new else None
     if is_ is None:
         return "left" if was is Traffic.HELD or why.startswith(REQUIRES) else None
     if is_ is Traffic.HELD:
@@ -78,7 +86,7 @@ def compose(news: Sequence[News], specs: Mapping[Ref, WorkloadSpec]) -> Message:
     by_type: dict[MoveType, dict[tuple[str, Ref], Move]] = defaultdict(dict)
     for key, move in last.items():
         by_type[move.what][key] = move
-    headlines, lines = [], []
+    headlines, lines = _alerts(news)
     for what in (each for each in ("left", "held", "returned") if each in by_type):
         moves = by_type[what]
         whys = {ref: "" for _, ref in moves} | {r: m.why for (_, r), m in moves.items() if m.why}
@@ -94,11 +102,26 @@ def compose(news: Sequence[News], specs: Mapping[Ref, WorkloadSpec]) -> Message:
         f"{_code(Ref.parse(e.subject).title)}: {e.serving} of {e.members}" for e in worst_first
     ]:
         lines += ["In traffic now:", *_few(shares, "- ")]
-    obstacles = {each.subject: each.remark for each in news}
+    obstacles = {each.subject: each.remark for each in news if not each.alert}
     if remarks := [_entry(subject, remark) for subject, remark in obstacles.items() if remark]:
         headlines.append("planned maintenance has not started")
         lines += ["Planned maintenance has not started:", *_few(remarks, "- ")]
     return Message(", ".join(headlines), lines)
+
+
+def _alerts(news: Sequence[News]) -> tuple[list[str], list[str]]:
+    """Returns the headlines and the lines for the false conditions that have begun or ended."""
+    last = {each.subject: each for each in news if each.alert}.values()
+    headlines, lines = [], []
+    for reason, (noun, words) in _ALERTS.items():
+        if begun := [each for each in last if each.alert == reason and each.remark]:
+            headlines.append(f"{count(len(begun), noun)} {words}")
+            entries = [_entry(Ref.parse(e.subject).title, e.remark, _LONGEST_ALERT) for e in begun]
+            lines += [f"{headlines[-1]}:", *_few(entries, "- ")]
+    if ended := [_code(Ref.parse(each.subject).title) for each in last if not each.remark]:
+        headlines.append(f"{count(len(ended), 'problem')} ended")
+        lines += [f"{headlines[-1]}, with:", *_few(ended, "- ")]
+    return headlines, lines
 
 
 def _ref(news: News, move: Move) -> Ref:
@@ -112,8 +135,8 @@ def _shared(specs: Sequence[WorkloadSpec | None]) -> Iterator[str]:
             yield f", {'all' if number == len(specs) else number} {words} {_code(value)}"
 
 
-def _entry(name: str, why: str) -> str:
-    return f"{_code(name)}: {_code(why)}" if why else _code(name)
+def _entry(name: str, why: str, longest: int = _LONGEST_WHY) -> str:
+    return f"{_code(name)}: {_code(why, longest)}" if why else _code(name)
 
 
 def _few(entries: Sequence[str], bullet: str) -> list[str]:
@@ -121,5 +144,5 @@ def _few(entries: Sequence[str], bullet: str) -> list[str]:
     return [bullet + each for each in (*entries[:_NAMED], *more)]
 
 
-def _code(text: str) -> str:
-    return f"`{printable(text)[:_LONGEST_WHY].translate(_HARMLESS)}`"
+def _code(text: str, longest: int = _LONGEST_WHY) -> str:
+    return f"`{printable(text)[:longest].translate(_HARMLESS)}`"

@@ -14,7 +14,7 @@ from pulsemap.model.base import printable
 from pulsemap.model.health import Health
 from pulsemap.model.records import outbox
 from pulsemap.model.records.history import Event, EventType
-from pulsemap.model.records.sink_state import Action, SinkState
+from pulsemap.model.records.sink_state import Action, Condition, SinkState
 from pulsemap.model.resource import Ref, Step
 from pulsemap.sinks.base import Outcome
 from pulsemap.store.batches import NotRecorded
@@ -59,6 +59,23 @@ def record_done(context: Context, happened: Sequence[Event]) -> None:
         record(context, happened)
     except (NotRecorded, *AWS_ERRORS) as error:
         log.warning("history not recorded: %s", printable(str(error)))
+
+
+def announce(context: Context, subject: str, told: str, trouble: Condition | None) -> str:
+    """Has a notification sent if a false condition has begun or ended since the one `told` of.
+
+    It returns the reason that people now know of. After a failure the next call tries again.
+    """
+    if (reason := trouble.reason if trouble else "") == told:
+        return told
+    remark = trouble.message if trouble else ""
+    news = outbox.News(subject=subject, at=context.clock(), remark=remark, alert=reason or told)
+    try:
+        context.table.news.set_all([(news, news.at + outbox.KEPT)])
+    except (NotRecorded, *AWS_ERRORS) as error:
+        log.warning("notification not stored: %s", printable(str(error)))
+        return told
+    return reason
 
 
 def record_steps(context: Context, steps: Iterable[Step], by: str) -> None:

@@ -1,7 +1,8 @@
 """Runs every selector once, so that rounds, syncs and the stream need to run none."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pulsemap.inventory.fleet import Fleet, selectors_of
@@ -11,7 +12,7 @@ from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.plant import Plant
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.declared import Declared, Reaped
+from pulsemap.model.records.declared import API, Declared, Kept, Reaped
 from pulsemap.model.records.index import (
     ExpectedStatus,
     IndexedWorkload,
@@ -34,6 +35,7 @@ class Index:
     workloads: list[IndexedWorkload]
     expected: dict[Ref, list[ExpectedStatus]]
     unreadable: Mapping[Ref, str]
+    kept: Mapping[str, Kept]  # The marks of the workloads and nodes that exist, by their keys.
 
     @property
     def checks(self) -> set[str]:
@@ -45,6 +47,7 @@ def build_index(
     reaped: Iterable[Reaped] = (),
     unreadable: Mapping[Ref, str] = {},
     stored_shards: Iterable[CheckShard] = (),
+    kept: Iterable[Kept] = (),
 ) -> Index:
     """Returns the index of the specs. `unreadable` has the error for each unreadable spec.
 
@@ -57,14 +60,18 @@ def build_index(
         for each in reaped
         if each.workload in by_key and by_key[each.workload].version == each.version
     }
+    uids = {key: each.uid for key, each in by_key.items()}
+    lost = {each.owner: each for each in kept if uids.get(each.owner) == each.uid}
+    withdrawn = {each.resource.ref for each in by_key.values() if each.withdrawn}
     shards: list[CheckShard] = []
-    for checks in fleet.checks:
-        owners = [each for each in fleet.checked_by(checks) if str(each.ref) not in marks]
-        shards += _shards(checks, owners, by_key)
+    for checks, selected, retained in _targets(fleet, withdrawn, lost):
+        owners = [each for each in (*selected, *retained) if str(each.ref) not in marks]
+        owners.sort(key=lambda each: each.name)
+        shards += _shards(checks, owners, by_key, {each.name for each in retained})
     shards += (_plant_shard(plant, by_key[str(plant.ref)]) for plant in fleet.plants)
     expected = _expected_statuses(shards)
-    kept = [each for each in stored_shards if source_of(each.check) in unreadable]
-    doubts = _Doubts(unreadable, kept)
+    as_stored = [each for each in stored_shards if source_of(each.check) in unreadable]
+    doubts = _Doubts(unreadable, as_stored)
     hosts = {each.name: str(each.ref) for each in (*fleet.nodes.values(), *fleet.plants)}
 
     def indexed(workload: Workload) -> IndexedWorkload:
@@ -75,6 +82,9 @@ def build_index(
             found_in=stored.declared_by if stored.member else None,
             member=stored.member,
             unmatched=stored.unmatched,
+            withdrawn=stored.withdrawn,
+            by_api=stored.declared_by == API,
+            since=math.ceil(stored.at_address_since),
             workload=workload,
             expected=(*expected.get(workload.ref, ()), *expected.get(node, ())),
             node_missing=bool(node.name) and node.name not in hosts and not doubt,
@@ -89,13 +99,34 @@ def build_index(
         SinkMembership(
             sink=str(sink.ref),
             version=by_key[str(sink.ref)].version,
-            workloads=tuple(workloads[workload.ref] for workload in fleet.members_of(sink)),
+            workloads=tuple(
+                workloads[e.ref] for e in fleet.members_of(sink) if e.ref not in withdrawn
+            ),
             selector=digest([each.model_dump() for each in selectors_of(sink)])[:8],
         )
         for sink in fleet.sinks
     ]
-    sinks_by_owner, everyone = _sinks_by_owner(memberships), [*workloads.values()]
-    return Index(by_key, shards + kept, memberships, sinks_by_owner, everyone, expected, unreadable)
+    routes, everyone = _sinks_by_owner(memberships, lost), [*workloads.values()]
+    return Index(
+        by_key, shards + as_stored, memberships, routes, everyone, expected, unreadable, lost
+    )
+
+
+def _targets(
+    fleet: Fleet, withdrawn: Container[Ref], lost: Mapping[str, Kept]
+) -> Iterator[tuple[HealthChecks, list[Workload | Node], list[Workload | Node]]]:
+    """Yields each HealthChecks with the owners that it selects, and the others that it keeps."""
+    keeping: dict[str, list[Workload | Node]] = defaultdict(list)
+    everyone: list[Workload | Node] = [*fleet.workloads, *fleet.nodes.values()] if lost else []
+    for owner in everyone:
+        if mark := lost.get(str(owner.ref)):
+            for key in mark.checks:
+                keeping[key].append(owner)
+    for checks in fleet.checks:
+        selected = [each for each in fleet.checked_by(checks) if each.ref not in withdrawn]
+        kind, names = "Node" if checks.spec.nodes else "Workload", {e.name for e in selected}
+        others = (each for each in keeping[str(checks.ref)] if each.name not in names)
+        yield checks, selected, [each for each in others if each.kind == kind]
 
 
 class _Doubts:
@@ -128,7 +159,10 @@ def index_of(resources: Iterable[AnyResource]) -> Index:
 
 
 def _shards(
-    checks: HealthChecks, owners: list[Workload | Node], declared: dict[str, Declared]
+    checks: HealthChecks,
+    owners: list[Workload | Node],
+    declared: dict[str, Declared],
+    kept: Container[str],
 ) -> Iterator[CheckShard]:
     edited = declared[str(checks.ref)].updated_at
     stored = [declared[str(owner.ref)] for owner in owners]
@@ -139,7 +173,8 @@ def _shards(
             place = target.model_dump(exclude_none=True)
             since = max(each.updated_at, edited) if check.ttl else None
             fingerprint = digest(definition, each.uid, place)
-            targets.append(target.revised(fingerprint=fingerprint, since=since))
+            is_kept = owner.name in kept
+            targets.append(target.revised(fingerprint=fingerprint, since=since, kept=is_kept))
         yield CheckShard(
             check=checks.key_of(check),
             number=0,
@@ -188,10 +223,14 @@ def _expected_statuses(shards: list[CheckShard]) -> dict[Ref, list[ExpectedStatu
     return expected
 
 
-def _sinks_by_owner(memberships: list[SinkMembership]) -> list[SinksByOwner]:
-    buckets: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+def _sinks_by_owner(
+    memberships: list[SinkMembership], lost: Mapping[str, Kept]
+) -> list[SinksByOwner]:
+    sinks = defaultdict(set, {owner: {*mark.sinks} for owner, mark in lost.items() if mark.sinks})
     for membership in memberships:
         for owner in {str(ref) for indexed in membership.workloads for ref in indexed.owners}:
-            sinks = buckets[SinksByOwner.bucket_of(owner)]
-            sinks[owner] = (*sinks.get(owner, ()), membership.sink)
-    return [SinksByOwner(bucket=bucket, sinks=sinks) for bucket, sinks in buckets.items()]
+            sinks[owner].add(membership.sink)
+    buckets: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    for owner, keys in sinks.items():
+        buckets[SinksByOwner.bucket_of(owner)][owner] = tuple(sorted(keys, key=Ref.parse))
+    return [SinksByOwner(bucket=bucket, sinks=each) for bucket, each in buckets.items()]

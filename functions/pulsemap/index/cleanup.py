@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from pulsemap.aws import side_by_side
 from pulsemap.index import inputs
-from pulsemap.inventory.catalog import APPLY, DEPLOY
 from pulsemap.model.base import Keyed
+from pulsemap.model.records.declared import APPLY, DEPLOY
 from pulsemap.model.records.index import Bookmark
 from pulsemap.model.records.rounds import CheckShard, ProbedStatus, shard_key
 from pulsemap.model.resource import Ref
@@ -20,7 +20,6 @@ from pulsemap.store.table import Table
 
 K = TypeVar("K", bound=Keyed)
 
-_OWNER_PATIENCE = 900  # Seconds that an applied status may wait for its owner to be stored.
 _PAGES = 20  # How many pages of each kind a sweep looks at.
 
 
@@ -63,7 +62,7 @@ def forget_stray_pages(table: Table) -> None:
         partition.forget_strays(_next_items(table, partition.pages, _PAGES))
 
 
-def forget_ownerless(table: Table, now: float) -> None:
+def forget_ownerless(table: Table) -> None:
     """Deletes a share of the pushes and reap marks whose owner is gone, or has changed since."""
     table = table.tolerant()
     marks = _next_rows(table, table.reaped, inputs.SHARE)
@@ -76,13 +75,11 @@ def forget_ownerless(table: Table, now: float) -> None:
     current = {key for key, row in marks.items() if versions.get(key) == row.value.version}
     _keep_only(table.reaped, marks, current, unknown)
     _forget_unreadable(table.reaped)  # The workload is probed again, and reaped again if need be.
-    # A status is stored before its owner, and a deploy may declare one for an owner yet to come.
+    # A manifest may declare a status for an owner that is yet to come.
     kept = {
         key
         for key, row in pushes.items()
-        if key.rpartition("/")[0] in versions
-        or row.value.declared_by == DEPLOY
-        or (row.value.declared_by == APPLY and now - row.value.updated_at < _OWNER_PATIENCE)
+        if key.rpartition("/")[0] in versions or row.value.declared_by in (APPLY, DEPLOY)
     }
     _keep_only(table.pushed, pushes, kept, unknown)
 

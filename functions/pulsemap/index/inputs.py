@@ -1,13 +1,13 @@
 """Reads the specs of some workloads and nodes, and whatever else their index depends on."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pulsemap.index.build import Index, build_index
 from pulsemap.index.merge import Scope
 from pulsemap.model.base import digest
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.declared import Declared, Reaped
+from pulsemap.model.records.declared import Declared, Kept, Reaped
 from pulsemap.model.resource import Ref
 from pulsemap.store.partition import Conflict, Row
 from pulsemap.store.table import Snapshot, Table
@@ -23,6 +23,7 @@ class Inputs:
     index: Index
     snapshot: Snapshot
     reaped: dict[str, Reaped]
+    kept: dict[str, Row[Kept]]
 
     @property
     def stamp(self) -> str:
@@ -43,16 +44,24 @@ class Inputs:
         if changed.difference(owners) or table.read_applies().ended != self.snapshot.applies.ended:
             raise Conflict("the manifests changed while they were being indexed")
         reaped = {key: row.value for key, row in marks.items()}
-        return changed | {key for key in owners if reaped.get(key) != self.reaped.get(key)}
+        kept = table.kept.among(owners)
+        changed |= {key for key in owners if reaped.get(key) != self.reaped.get(key)}
+        return changed | {key for key in owners if kept.get(key) != self.kept.get(key)}
+
+    def with_marks(self, table: Table, marks: Iterable[Row[Kept]]) -> "Inputs":
+        kept = self.kept | {row.value.key: row for row in marks}
+        return _inputs(table, self.scope, self.snapshot, self.reaped, kept)
 
 
-def index_with(table: Table, specs: Iterable[Declared], reaped: Iterable[Reaped]) -> Index:
+def index_with(
+    table: Table, specs: Iterable[Declared], reaped: Iterable[Reaped], kept: Iterable[Kept] = ()
+) -> Index:
     """Returns the index of specs read from a tolerant `table`, allowing for unreadable specs."""
     unreadable = {Ref.parse(key): str(error) for key, error in table.specs.unreadable.items()}
     prefixes = {"HealthChecks": "{}/{}/", "Plant": "{}/plant+{}/"}
     theirs = (prefixes[ref.kind].format(*ref[1:]) for ref in unreadable if ref.kind in prefixes)
     shards = [shard for prefix in theirs for shard in table.shards.values(prefix)]
-    return build_index(specs, reaped, unreadable, shards)
+    return build_index(specs, reaped, unreadable, shards, kept)
 
 
 def read_share(table: Table, after: str) -> Inputs:
@@ -71,8 +80,11 @@ def read_share(table: Table, after: str) -> Inputs:
         return [*owners, *table.specs.among(elsewhere).values(), *table.rules()]
 
     snapshot = table.snapshot(read)
-    marks = table.reaped.between(after or "Node/", until or "X")
-    return _inputs(table, Scope(after=after, until=until), snapshot, marks.values())
+    ends = after or "Node/", until or "X"
+    reaped, kept = _values(table.reaped.between(*ends)), table.kept.between(*ends)
+    if after:  # The workloads' nodes may be in an earlier share.
+        kept |= table.kept.rows("Node/")
+    return _inputs(table, Scope(after=after, until=until), snapshot, reaped, kept)
 
 
 def read_named(
@@ -82,16 +94,20 @@ def read_named(
     also: Collection[str] = (),
 ) -> Inputs:
     """Reads these workloads or nodes, what selects them or their `earlier` versions, and `also`."""
+    kept: dict[str, Row[Kept]] = {}
 
     def read() -> list[Row[Declared]]:
         owners = [*table.specs.among(keys).values()]
         specs = with_staged([*(row.value for row in owners), *earlier])
         metadata = [each.resource.metadata for each in specs]
         hosts = {*_nodes_of(specs), *(Ref.parse(key).name for key in keys if key[:5] == "Node/")}
-        return [*owners, *table.around(metadata, hosts), *table.specs.among(also).values()]
+        kept.update(table.kept.among({*keys, *(str(Ref.node(name)) for name in hosts)}))
+        keeping = {key for row in kept.values() for key in row.value.checks}
+        rules = table.specs.among({*also, *keeping})
+        return [*owners, *table.around(metadata, hosts), *rules.values()]
 
     snapshot = table.snapshot(read)
-    return _inputs(table, Scope(frozenset(keys)), snapshot, table.reaped.among(keys).values())
+    return _inputs(table, Scope(frozenset(keys)), snapshot, _values(table.reaped.among(keys)), kept)
 
 
 def workloads_on(table: Table, subjects: Iterable[str]) -> set[str]:
@@ -108,9 +124,20 @@ def with_staged(specs: Iterable[Declared]) -> list[Declared]:
     return [version for each in specs for version in (each, each.before) if version]
 
 
-def _inputs(table: Table, scope: Scope, snapshot: Snapshot, marks: Iterable[Row[Reaped]]) -> Inputs:
-    reaped = {row.value.key: row.value for row in marks}
-    return Inputs(scope, index_with(table, snapshot.in_force, reaped.values()), snapshot, reaped)
+def _inputs(
+    table: Table,
+    scope: Scope,
+    snapshot: Snapshot,
+    reaped: dict[str, Reaped],
+    kept: dict[str, Row[Kept]],
+) -> Inputs:
+    marks = (row.value for row in kept.values())
+    index = index_with(table, snapshot.in_force, reaped.values(), marks)
+    return Inputs(scope, index, snapshot, reaped, kept)
+
+
+def _values(rows: Mapping[str, Row[Reaped]]) -> dict[str, Reaped]:
+    return {key: row.value for key, row in rows.items()}
 
 
 def _nodes_of(specs: Iterable[Declared]) -> set[str]:

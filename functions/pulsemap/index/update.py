@@ -53,8 +53,9 @@ def _index_share(context: Context) -> Inputs:
         dict.fromkeys(each.key for each in index.memberships) | memberships,
         dict.fromkeys(each.key for each in index.sinks_by_owner) | buckets,
     )
+    job = Job(table, inputs, lap, hurry)
     try:
-        _store(context, Job(table, inputs, lap, hurry), stored)
+        _store(context, job, stored)
     finally:
         if index.checks != {key.rpartition("/")[0] for key in checks}:
             context.schedules.keep(sorted(index.checks))
@@ -62,7 +63,7 @@ def _index_share(context: Context) -> Inputs:
     laps.move_on(table, was, inputs)
     if lap.hurries and not scope.until and not scope.is_whole:  # Sinks may have waited for this.
         context.queues.enqueue_sync((each.sink for each in index.memberships), context.clock())
-    return inputs
+    return job.inputs
 
 
 def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declared]) -> None:
@@ -70,7 +71,9 @@ def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declare
     inputs = read_named(table, keys, earlier)
     # A workload may also have to leave the checks and sinks that it had before a change or a reap.
     specs, staged = inputs.snapshot.in_force, [each.before for each in earlier if each.before]
-    indexes = [inputs.index, *(build_index([*specs, *each]) for each in (earlier, staged))]
+    kept = [row.value for row in inputs.kept.values()]
+    before = (build_index([*specs, *each], kept=kept) for each in (earlier, staged))
+    indexes = [inputs.index, *before]
     checks = {s.key for index in indexes for s in index.shards if s.targets and not s.of_nodes}
     sinks = {each.sink for index in indexes for each in index.memberships if each.workloads}
     buckets = {*map(SinksByOwner.bucket_of, keys), *(e.key for e in inputs.index.sinks_by_owner)}
@@ -101,7 +104,7 @@ def _by_key(items: Iterable[Item]) -> dict[str, Item | None]:
 
 def _store(context: Context, job: Job, stored: Stored) -> None:
     """Writes the index, and starts the syncs and the rounds that its changes call for."""
-    write(job, stored)
+    write(job, stored, context.clock())
     context.queues.enqueue_sync(job.sinks, context.clock())
     changes = job.checks
     try:

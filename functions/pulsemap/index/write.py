@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 from pulsemap.aws import AWS_ERRORS, side_by_side
 from pulsemap.index import merge
 from pulsemap.index.inputs import Inputs
+from pulsemap.index.kept import new_marks
 from pulsemap.index.merge import Scope
+from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.index import Lap, SinkMembership, SinksByOwner
 from pulsemap.model.records.rounds import CheckShard, source_of
 from pulsemap.store.items import Item, TooLarge, Unreadable
@@ -62,16 +65,26 @@ class Job:
         return 0 if self.inputs.scope.is_whole else self.hurry()
 
 
-def write(job: Job, stored: Stored) -> None:
+def write(job: Job, stored: Stored, now: float) -> None:
     """The checks are written last, so that a workload's first status finds its sinks."""
-    index, table = job.inputs.index, job.table
+    table = job.table
+    memberships, checks = _Memberships(job, table.memberships), _Checks(job, table.shards)
+    before = memberships.read(stored.memberships), checks.read(stored.checks)
+    if marks := new_marks(job.inputs.index, job.inputs.scope, *before, now):
+        job.inputs = job.inputs.with_marks(table, side_by_side(partial(_mark, job), marks))
+    index = job.inputs.index
     empty = [SinksByOwner(bucket=key, sinks={}) for key in stored.sinks_by_owner]
-    _Buckets(job, table.sinks_by_owner).write(stored.sinks_by_owner, empty + index.sinks_by_owner)
-    _Memberships(job, table.memberships).write(stored.memberships, index.memberships)
+    buckets = dict.fromkeys(each.key for each in index.sinks_by_owner) | {**stored.sinks_by_owner}
+    _Buckets(job, table.sinks_by_owner).write(buckets, empty + index.sinks_by_owner)
+    memberships.write(stored.memberships, index.memberships)
     # An unreadable check keeps what is stored, which is the only record of its targets.
     kept = {each.key for each in index.shards if source_of(each.check) in index.unreadable}
-    readable = {key: item for key, item in stored.checks.items() if key not in kept}
-    _Checks(job, table.shards).write(readable, index.shards)
+    checks.write({key: e for key, e in stored.checks.items() if key not in kept}, index.shards)
+
+
+def _mark(job: Job, mark: Kept) -> Row[Kept]:
+    kept = job.table.kept
+    return kept.put(mark, job.inputs.kept.get(mark.key) or kept.unreadable.get(mark.key))
 
 
 class _Writer(ABC, Generic[R]):
@@ -80,6 +93,7 @@ class _Writer(ABC, Generic[R]):
     def __init__(self, job: Job, partition: Partition[R]) -> None:
         self.job, self.scope = job, job.inputs.scope
         self.partition: Partition[R] = partition
+        self._opened: dict[int, Row[R] | Unreadable] = {}  # By the id of an item in `Stored`.
 
     @abstractmethod
     def merged(self, old: R | None, part: R, scope: Scope) -> R: ...
@@ -96,6 +110,12 @@ class _Writer(ABC, Generic[R]):
 
     def may_differ(self, item: Item, part: R) -> bool:
         return may_have(item, self.scope.touches) or any(key in self.scope for key in part.by_owner)
+
+    def read(self, items: Items) -> list[R]:
+        """Returns the stored records that may have entries in the scope."""
+        wanted = [each for each in items.values() if each and may_have(each, self.scope.touches)]
+        self._opened = dict(zip(map(id, wanted), side_by_side(self._open, wanted), strict=True))
+        return [each.value for each in self._opened.values() if isinstance(each, Row)]
 
     def write(self, items: Items, parts: Iterable[R]) -> None:
         by_key = {each.key: each for each in parts}
@@ -135,6 +155,8 @@ class _Writer(ABC, Generic[R]):
 
     def _open(self, item: Item) -> Row[R] | Unreadable:
         partition, key = self.partition, item["sk"]["S"]
+        if id(item) in self._opened:
+            return self._opened[id(item)]
         if isinstance(partition, Pages):
             return partition.part_of(item, self.scope.touches) or partition.unreadable[key]
         return partition.open(item) or partition.unreadable[key]

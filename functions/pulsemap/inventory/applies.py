@@ -89,10 +89,22 @@ def unfinished_applies(snapshot: Snapshot, now: float) -> list[Unfinished]:
     return [described(each, waiting[each.id]) for each in snapshot.applies.open if waiting[each.id]]
 
 
+def repair(context: Context) -> None:
+    """Restores the list of open applies from its copy, or the copy from the list."""
+    _update(context, lambda applies: applies)
+
+
 def _update(context: Context, change: Callable[[Applies], Applies]) -> None:
+    """Writes the list and its copy in one transaction, so that either can stand for the other."""
+
     def attempt() -> None:
-        partition, key = context.table.tolerant().applies, Applies().key
-        row = partition.rows().get(key)
-        partition.put(change(row.value if row else Applies()), row or partition.unreadable.get(key))
+        table, key = context.table.tolerant(), Applies().key
+        row, copy = (each.rows().get(key) for each in (table.applies, table.applies_copy))
+        over = row or table.applies.unreadable.get(key)
+        over_copy = copy or table.applies_copy.unreadable.get(key)
+        stored = [each.value if each else Applies() for each in (row, copy)]
+        new = change(row.value if row else table.read_applies())
+        if stored != [new, new] or (over and not row):
+            table.applies.put_with(new, over, table.applies_copy, [(new, over_copy)])
 
     retrying(attempt, _RACES)

@@ -4,19 +4,19 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pulsemap.context import Context
+from pulsemap.inventory import identity
 from pulsemap.inventory.fleet import Fleet
+from pulsemap.inventory.validation import Violation
 from pulsemap.inventory.writer import Read, Writer
 from pulsemap.model.health import Health
-from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.registry import KINDS, AnyResource
+from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.kinds.updater import LoadBalancer
-from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.declared import API, APPLY, DEPLOY, Declared
 from pulsemap.model.records.rounds import status_key
 from pulsemap.model.resource import Ref, Step
 from pulsemap.store.table import Table
-
-API, APPLY, DEPLOY = "api", "apply", "deploy"
 
 _ORDER = {kind: position for position, kind in enumerate(KINDS)}
 
@@ -33,11 +33,17 @@ class Catalog:
 
     @property
     def resources(self) -> dict[Ref, AnyResource]:
-        return {ref: each.resource for ref, each in self.declared.items()}
+        return {ref: each.resource for ref, each in self.declared.items() if not each.withdrawn}
 
     @property
     def aws_ids(self) -> dict[Ref, str]:
         return {ref: each.aws_id for ref, each in self.stored.items() if each.aws_id}
+
+    def conflicts(
+        self, resources: Sequence[AnyResource], aws_ids: Mapping[Ref, str], by: str
+    ) -> Iterator[Violation]:
+        """Yields what these resources would take from the resources that stay."""
+        return identity.conflicts(self.declared, resources, aws_ids, self._unwanted(resources, by))
 
     def put(
         self, resources: Sequence[AnyResource], aws_ids: Mapping[Ref, str], by: str
@@ -46,10 +52,7 @@ class Catalog:
 
         A resource absent from `aws_ids` keeps its id. A deploy removes what it no longer declares.
         """
-        wanted = self._wanted(resources, aws_ids, by)
-        unwanted = self._static_targets(resources)
-        if by == DEPLOY:
-            unwanted |= {ref for ref, each in self.stored.items() if each.declared_by == DEPLOY}
+        wanted, doomed = self._changes(resources, aws_ids, by)
         for ref in wanted.keys() & self.unreadable.keys():
             # A deploy of an earlier release is a rollback, which must replace what it finds.
             if self.unreadable[ref].later and by != DEPLOY:
@@ -57,7 +60,7 @@ class Catalog:
         if by == API:  # An unchanged registration must not undo a part of an open apply.
             wanted = {ref: new for ref, new in wanted.items() if new is not self.declared.get(ref)}
             yield from (Step(each.ref, "unchanged") for each in resources if each.ref not in wanted)
-        yield from self._writer.write(wanted, unwanted - wanted.keys())
+        yield from self._writer.write(wanted, doomed)
 
     def remove(self, refs: Iterable[Ref]) -> Iterator[Step]:
         doomed = {ref for ref in refs if ref in self.stored or ref in self.unreadable}
@@ -66,48 +69,61 @@ class Catalog:
 
     def foresee(self, resources: Sequence[AnyResource]) -> dict[Ref, Declared]:
         """Returns what would be declared after these resources were applied."""
-        gone = self._static_targets(resources)
-        kept = {ref: each for ref, each in self.declared.items() if ref not in gone}
-        return kept | self._wanted(resources, {}, APPLY)
+        wanted, doomed = self._changes(resources, {}, APPLY)
+        return {ref: each for ref, each in self.declared.items() if ref not in doomed} | wanted
 
-    def _wanted(
+    def _changes(
         self, resources: Sequence[AnyResource], aws_ids: Mapping[Ref, str], by: str
-    ) -> dict[Ref, Declared]:
+    ) -> tuple[dict[Ref, Declared], set[Ref]]:
+        """Returns the records to store, and the resources to delete."""
         # An unchanged resource counts as a new registration or push, except in a deploy.
         renewed = set() if by == DEPLOY else self._worth_renewing(resources)
-        ordered = sorted(resources, key=lambda each: _ORDER[each.kind])
-        given = {r.ref: self._next(r, aws_ids.get(r.ref), by, r.ref in renewed) for r in ordered}
-        return dict(self._relabelled(resources)) | given
+        unwanted, now = self._unwanted(resources, by), self._context.clock()
 
-    def _relabelled(self, resources: Sequence[AnyResource]) -> Iterator[tuple[Ref, Declared]]:
-        """Gives a Discovery's new labels to its workloads, together with any new selectors."""
-        discoveries = {str(each.ref): each for each in resources if isinstance(each, Discovery)}
-        for ref, each in self.declared.items() if discoveries else ():
-            new = discoveries.get(each.declared_by)
-            old = new and self.declared.get(new.ref)
-            if new and old and isinstance(was := old.resource, Discovery):
-                metadata = each.resource.metadata
-                tags = {k: v for k, v in metadata.labels.items() if k not in was.own_labels}
-                if (labels := tags | new.own_labels) != metadata.labels:
-                    workload = each.resource.revised(metadata=metadata.revised(labels=labels))
-                    yield ref, each.revised(resource=workload, generation=each.generation + 1)
+        def record(resource: AnyResource) -> Declared:
+            old = self.declared.get(ref := resource.ref)
+            if old and identity.is_a_copy(resource, old):
+                return old
+            return self._next(resource, aws_ids.get(ref), by, ref in renewed)
+
+        given = {each.ref: record(each) for each in sorted(resources, key=lambda r: _ORDER[r.kind])}
+        wanted = identity.carried_over(self.declared, given, unwanted, now)
+        # No command has named these workloads, so their sinks let them go as their floors allow.
+        staying = (e for ref, e in (self.declared | wanted).items() if ref not in unwanted)
+        routed = {
+            each.resource.ref.namespace for each in staying if isinstance(each.resource, Sink)
+        }
+        for ref in sorted(unwanted & self.declared.keys()):
+            if ref.kind == "Workload" and ref.namespace in routed:
+                wanted[ref] = self.declared[ref].withdraw(now).revised(declared_by=APPLY)
+        return wanted, unwanted - wanted.keys()
+
+    def _unwanted(self, resources: Sequence[AnyResource], by: str) -> set[Ref]:
+        """Returns what goes when these resources are applied."""
+        unwanted = {
+            ref for ref in self._static_targets(resources) if not self.stored[ref].withdrawn
+        }
+        if by == DEPLOY:
+            unwanted |= {ref for ref, each in self.stored.items() if each.declared_by == DEPLOY}
+        return unwanted - {each.ref for each in resources}
 
     def _next(self, resource: AnyResource, aws_id: str | None, by: str, renew: bool) -> Declared:
         """Returns the record to store, which is the very object in force if nothing changes."""
         old, is_push = self.declared.get(resource.ref), isinstance(resource, PushedStatus)
-        stamp = {"updated_at": self._context.clock(), "by": self._who if is_push else None}
+        now, who = self._context.clock(), self._who if is_push else None
         if old is None:
-            identity = {"declared_by": by, "uid": uuid.uuid4().hex[:12], "aws_id": aws_id}
-            return Declared.model_validate({"resource": resource, **identity, **stamp})
+            first = {"declared_by": by, "uid": uuid.uuid4().hex[:12], "aws_id": aws_id, "by": who}
+            return Declared.model_validate({"resource": resource, "updated_at": now, **first})
         # Whoever edits a resource that a deploy declared, a later deploy may still remove it.
         owner = DEPLOY if DEPLOY in (by, old.declared_by) else by
-        update = {"resource": resource, "declared_by": owner, "aws_id": aws_id or old.aws_id}
+        aws_id = old.aws_id if identity.is_one_backend(old.resource, resource) else aws_id
+        new = old.revised(declared_by=owner, aws_id=aws_id or old.aws_id, withdrawn=False)
         # It no longer counts as discovered, and only the API lets it expire.
         expires_at = old.expires_at if by == API else None
-        new = old.revised(**update, member=None, unmatched=False, expires_at=expires_at)
-        if new == old and not renew:
+        new = new.revised(member=None, unmatched=False, expires_at=expires_at)
+        if new == old and resource == old.resource and not renew:
             return old
-        return new.revised(generation=old.generation + 1, **stamp)
+        return new.updated(resource, now).revised(by=who)
 
     def _worth_renewing(self, resources: Sequence[AnyResource]) -> set[Ref]:
         """Returns the pushes, and the workloads that are reaped or on their way to being reaped."""

@@ -1,21 +1,22 @@
 """Stores a deploy's resources in the table, and empties the services that it will delete."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
-from pulsemap.inventory.catalog import DEPLOY, Catalog
+from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.deployed import DeployReader
 from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.limits import excesses
-from pulsemap.inventory.validation import review
+from pulsemap.inventory.validation import Violation, review
 from pulsemap.messaging.pacing import in_vpc
 from pulsemap.model.endpoint import OWNER_ATTRIBUTE
 from pulsemap.model.kinds.registry import AnyResource
+from pulsemap.model.records.declared import DEPLOY
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.sinks import cloudmap
@@ -45,11 +46,10 @@ def deploy(
 ) -> Deployed:
     """Replaces what earlier deploys declared with `resources`. A rollback is just another call."""
     # Synth could not see the values of tokens, and may not have known the region.
-    found = review(resources, context.aws.region, account)
-    if violations := [each for each in found if not each.notice]:
-        raise DeployFailed(" ".join(f"{v.ref.title}: {v.cause}. {v.hint}" for v in violations))
+    _refuse(review(resources, context.aws.region, account))
     catalog = Catalog(context, _WHO, reader := DeployReader(resources))
-    kept = {r: e.resource for r, e in catalog.declared.items() if e.declared_by != DEPLOY}
+    _refuse(catalog.conflicts(resources, aws_ids, DEPLOY))
+    kept = {r: e for r, e in catalog.resources.items() if catalog.declared[r].declared_by != DEPLOY}
     after = [*(kept | {each.ref: each for each in resources}).values()]
     refs = {each.ref for each in resources}
     for error, ref, other in excesses(after, Fleet(after), reader.unread):
@@ -59,6 +59,11 @@ def deploy(
     record_steps(context, steps, _WHO)
     # A removed sink must be finalized before this returns, because the rights to it go next.
     return Deployed(Counter(step.verb for step in steps), _await_finalizing(context, wait))
+
+
+def _refuse(found: Iterable[Violation]) -> None:
+    if violations := [each for each in found if not each.notice]:
+        raise DeployFailed(" ".join(f"{v.ref.title}: {v.cause}. {v.hint}" for v in violations))
 
 
 def refuse_to_remove(context: Context, kept: Collection[str]) -> None:

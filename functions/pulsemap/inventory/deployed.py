@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pulsemap.inventory import limits
-from pulsemap.inventory.catalog import DEPLOY
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.status import PushedStatus
-from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.declared import DEPLOY, Declared
 from pulsemap.model.resource import Resource
 from pulsemap.store.partition import Row
 from pulsemap.store.table import Table
@@ -22,20 +21,23 @@ class DeployReader:
     def __init__(self, resources: Sequence[Resource] = ()) -> None:
         self._refs = {each.ref for each in resources}
         self._sinks = [each for each in resources if isinstance(each, Sink)]
-        discoveries = (each for each in resources if isinstance(each, Discovery))
-        self._labels = {str(each.ref): each.own_labels for each in discoveries}
-        self._relabelled: set[str] = set()  # The Discoveries whose labels this deploy changes.
+        finders = (each for each in resources if isinstance(each, Discovery | Sink))
+        self._labels = {str(each.ref): each.own_labels for each in finders}
+        self._relabelled: set[str] = set()  # The owners whose labels or name may change.
         self.unread = Counter[object]()
 
     def __call__(self, table: Table) -> list[Row[Declared]]:
         self.unread = Counter()
+        rules = table.rules()
         self._relabelled = {
-            key
-            for key, each in table.in_force(self._labels).items()
-            if isinstance(each.resource, Discovery)
-            and each.resource.own_labels != self._labels[key]
+            each.key
+            for row in rules
+            for each in (row.value, row.value.before)
+            if each and isinstance(each.resource, Discovery | Sink)
+            if each.declared_by == DEPLOY or each.key in self._labels
+            if each.resource.own_labels != self._labels.get(each.key)
         }
-        rows = [*self._owners(table, "Workload/"), *self._owners(table, "Node/"), *table.rules()]
+        rows = [*self._owners(table, "Workload/"), *self._owners(table, "Node/"), *rules]
         owners = {
             each.health_owner for each in (*self._refs, *(r.value.resource.ref for r in rows))
         }

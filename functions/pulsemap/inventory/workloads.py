@@ -5,14 +5,14 @@ from functools import partial
 from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory import limits
-from pulsemap.inventory.catalog import API, APPLY, DEPLOY, Catalog
+from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.push import drop_push, pushes_of
 from pulsemap.inventory.validation import review
 from pulsemap.model.base import Invalid
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.declared import API, APPLY, DEPLOY, Declared
 from pulsemap.model.resource import Ref, Step
 from pulsemap.store.partition import Row, retrying
 from pulsemap.store.table import Table
@@ -63,7 +63,9 @@ def _set_expiry(context: Context, ref: Ref, after: float | None) -> bool:
     table, row = context.table, context.table.specs.row(str(ref))
     open_applies = table.read_applies().open_ids if row and row.value.apply else ()
     if row and row.value.apply not in open_applies and (stored := row.value.in_force(())):
-        table.specs.put(stored.revised(expires_at=after and context.clock() + after), over=row)
+        now = context.clock()
+        deadline = {"expires_at": after and now + after, "repeated_at": after and now}
+        table.specs.put(stored.revised(**deadline), over=row)
     return row is not None
 
 

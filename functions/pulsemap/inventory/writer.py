@@ -120,8 +120,10 @@ class Writer:
 
     def _step(self, ref: Ref, new: Declared | None) -> Step:
         old = self.in_force.get(ref)
-        if new is None or old is None:
-            return Step(ref, "created" if new else "deleted")
+        if new is None or new.withdrawn:
+            return Step(ref, "deleted")
+        if old is None or old.withdrawn:
+            return Step(ref, "created")
         return Step(ref, "unchanged" if new is old else "configured")
 
     def _pushes_of(self, resources: Iterable[Ref]) -> set[Ref]:

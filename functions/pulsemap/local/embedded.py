@@ -16,7 +16,7 @@ from pulsemap.context import Clock, Context
 from pulsemap.handlers.runtime import Runtime
 from pulsemap.index.groups import rounds_at_once
 from pulsemap.index.inputs import index_with
-from pulsemap.inventory.catalog import APPLY, Catalog
+from pulsemap.inventory.catalog import Catalog
 from pulsemap.local import (  # noqa: F401 (Importing registers the patches.)
     balancer_patches,
     ecs_patches,
@@ -32,6 +32,7 @@ from pulsemap.local.patching import Pace, patched
 from pulsemap.local.pump import Pump
 from pulsemap.local.server import Server
 from pulsemap.model.kinds.registry import AnyResource
+from pulsemap.model.records.declared import APPLY
 from pulsemap.model.resource import Ref
 
 

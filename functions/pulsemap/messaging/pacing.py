@@ -28,6 +28,10 @@ def in_vpc(sink: str) -> bool:
     return kind in SINKS and SINKS[kind].IN_VPC
 
 
+def syncing_function(sink: str) -> str:
+    return "updater" if in_vpc(sink) else "sync"
+
+
 def waves(
     sinks: Iterable[str], now: float, retries: int = 0, merged: bool = False
 ) -> dict[int | None, list[str]]:

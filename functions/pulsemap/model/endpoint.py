@@ -64,6 +64,7 @@ class Listing:
     cannot_gate: str | None = None  # The reason, if this sink cannot take members out.
     # Whether a new member gets traffic only once the sink's own check has passed.
     has_verdicts: bool = False
+    runs_checks: bool = False  # Whether the sink itself keeps traffic from a dead member.
 
     def shows_serving(self, key: str) -> bool:
         return key in self.listed and self.listed[key].observed is Observed.SERVING

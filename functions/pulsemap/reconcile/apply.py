@@ -1,9 +1,10 @@
 """Makes the calls of one sync to a sink, and stores each call before making it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from pulsemap.health.assessment import Desired
 from pulsemap.model.clock import is_future
 from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.records.sink_state import Action, Change, LastApplied, SinkState
@@ -43,15 +44,17 @@ class Applier:
 
     def members(self, candidates: Iterable[Candidate]) -> list[Member]:
         """Returns each candidate's observed state, allowing for the calls made so far."""
-        return take_census(self._locate(candidates), self.state.turnover, self.read_at)[0]
+        return take_census(self._locate(candidates), self.state.capacity, self.read_at)[0]
 
     def remember(
-        self, candidates: Iterable[Candidate], kept: Callable[[Member], bool] = lambda _: True
+        self,
+        candidates: Iterable[Candidate],
+        record_of: Callable[[Member], LastApplied | None] = lambda each: each.last_applied,
     ) -> list[Member]:
-        """Returns the same as `members`, and leaves only the `kept` members in the state."""
-        members, turnover = take_census(self._locate(candidates), self.state.turnover, self.read_at)
-        self._set_last_applied(each.last_applied for each in members if kept(each))
-        self.state = self.state.revised(turnover=turnover)
+        """Returns the same as `members`, and puts each member's `record_of` in the state."""
+        members, capacity = take_census(self._locate(candidates), self.state.capacity, self.read_at)
+        self._set_last_applied(map(record_of, members))
+        self.state = self.state.revised(capacity=capacity)
         return members
 
     def save(self, **fields: object) -> SinkState:
@@ -80,7 +83,8 @@ class Applier:
             withheld = {key for key, instance in instances.items() if instance in leaving} | ended
             self.leaving |= withheld
         allowed = [change for change in changes if change.endpoint.key not in withheld]
-        not_done = self._carry_out(allowed, lambda: self.has_time(_KEEP_FOR_REMOVALS))
+        held = {each.key for each in members if each.key in keys and each.desired is not Desired.IN}
+        not_done = self._carry_out(allowed, lambda: self.has_time(_KEEP_FOR_REMOVALS), held)
         self._look_again(keys - withheld - not_done)
         return withheld | not_done
 
@@ -167,12 +171,15 @@ class Applier:
                 known[key] = known[key].revised(joining_since=known[key].accepted_at)
         self._set_last_applied(known.values())
 
-    def _carry_out(self, changes: Sequence[Change], go_on: Callable[[], bool]) -> set[str]:
+    def _carry_out(
+        self, changes: Sequence[Change], go_on: Callable[[], bool], held: Container[str] = ()
+    ) -> set[str]:
         """Stores and makes the changes. Returns the endpoints whose call failed or was put off."""
         if not changes:
             return set()
         before = self._by_key()
         intents = {c.endpoint.key: noted(before.get(c.endpoint.key), c, None) for c in changes}
+        intents |= {key: each.revised(held=True) for key, each in intents.items() if key in held}
         self._record_intent({**before, **intents}.values())
 
         after, not_done = dict(before), set(intents)
@@ -181,7 +188,7 @@ class Applier:
             key = outcome.change.endpoint.key
             if outcome.error is None:
                 at = max(self.clock(), self.read_at)
-                after[key] = noted(before.get(key), outcome.change, at, outcome.operation)
+                after[key] = noted(intents[key], outcome.change, at, outcome.operation)
                 not_done.discard(key)
             elif not outcome.error.certain:
                 after[key] = intents[key]

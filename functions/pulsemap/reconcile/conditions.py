@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from pulsemap.health.assessment import Desired
+from pulsemap.model.base import count
 from pulsemap.model.duration import format_duration
 from pulsemap.model.endpoint import Listing
 from pulsemap.model.kinds.sink import Mode, Sink
-from pulsemap.model.records.sink_state import Condition
+from pulsemap.model.records.sink_state import SERVING, UNDER_FLOOR, Condition, SinkState
 from pulsemap.reconcile.observed import Member
 
 AVAILABLE = Condition.of("Ready", True, "Available")
 
 # A network load balancer may take five minutes to register a target.
 _JOINING_PATIENCE = 600
+_FLOOR_PATIENCE = 300  # Seconds for which a sink may be under its floor before anyone is told.
+_NAMED = 8
 
 
 def stopped(reason: str, message: str) -> tuple[Condition, ...]:
@@ -51,6 +54,48 @@ def ready(
         if each.desired is Desired.IN and now - (each.joining_since or now) > _JOINING_PATIENCE
     ]
     return Condition.of("Ready", False, "StuckJoining", _first_of(stuck)) if stuck else AVAILABLE
+
+
+def is_under_floor(
+    members: Sequence[Member], floor: int, listing: Listing, peak: int | None
+) -> bool:
+    """Returns whether too few members serve. A sink that has never had any is not short of them."""
+    present = [each for each in members if each.desired is not Desired.DELETED]
+    if not present and (peak is None or _has_strangers(members, listing)):
+        return False
+    return _serving(members) < max(floor, 1)
+
+
+def _serving(members: Iterable[Member]) -> int:
+    """A record set keeps its last value even if that server has ended."""
+    return sum(each.serving and each.desired is not Desired.DELETED for each in members)
+
+
+def _has_strangers(members: Iterable[Member], listing: Listing) -> bool:
+    return any(map(listing.shows_serving, listing.listed.keys() - {each.key for each in members}))
+
+
+def serving(
+    sink: Sink, state: SinkState, members: Sequence[Member], now: float
+) -> Condition | None:
+    """Returns a false `Serving` if people must hear that too few members get traffic."""
+    namespace = sink.metadata.namespace
+    where = "" if namespace == "default" else f" -n {namespace}"
+    blind = sorted(each.workload for each in members if each.blind and each.taken_out)
+    more = f" and {len(blind) - _NAMED} more" if blind[_NAMED:] else ""
+    stay_out = (
+        f"The checks of {count(len(blind), 'member')} have given no verdict for 15 minutes, so "
+        f"nothing returns {', '.join(blind[:_NAMED])}{more}. "
+        f"To put them back: pulsemap freeze {sink.kind}/{sink.name}{where} --put-back"
+    )
+    since = state.under_floor_since
+    if since is not None and now - since >= _FLOOR_PATIENCE:
+        number = _serving(members)
+        found = f"Members in traffic: {number}" if number else "No member gets traffic"
+        message = f"{found}, and the floor is {max(state.floor, 1)}."
+        advice = stay_out if blind else f"See why in: pulsemap status{where}"
+        return Condition.of(SERVING, False, UNDER_FLOOR, f"{message} {advice}")
+    return Condition.of(SERVING, False, "Blind", stay_out) if blind else None
 
 
 def synced(

@@ -1,7 +1,9 @@
 """Works out which endpoints should be in a sink, and which ones it holds and should not."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pulsemap.health.assessment import Assessment, Desired
 from pulsemap.health.overrides import Overrides
@@ -10,10 +12,15 @@ from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint, Listing
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
+from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.sink_state import LastApplied
 from pulsemap.model.resource import Ref
 from pulsemap.reconcile.observed import Candidate
+from pulsemap.reconcile.sharing import Claim, without_a_say
+
+# Seconds for which a workload's former address, which nothing probes, is taken to work.
+_FORMER_ADDRESS = 600
 
 
 def selected(
@@ -24,7 +31,7 @@ def selected(
     last_applied: Sequence[LastApplied],
 ) -> tuple[list[Candidate], dict[str, str]]:
     """Returns the candidates, and the reason for each workload that does not fit the sink."""
-    candidates, misfits = [], {}
+    candidates, misfits, claims = [], {}, defaultdict(list)
     for indexed in workloads:
         workload, assessment = indexed.workload, assessed[indexed.workload.name]
         found = indexed.member if indexed.found_in == str(sink.ref) else None
@@ -34,32 +41,64 @@ def selected(
             # The member keeps its earlier endpoint, because a bad edit is no reason to take it out.
             misfits[workload.name] = str(error)
             endpoints = [each.endpoint for each in last_applied if each.workload == workload.name]
-        since = (assessment.decisive.since if assessment.decisive else None) or 0
-        desired, why, instance = assessment.desired, assessment.why, workload.spec.instance_id
-        pinned = f"pinned {assessment.pin.said}" if assessment.pin else ""
-        name, foreign = workload.name, bool(found)
-        barred, works = assessment.barred, assessment.damped
-        would_stay = desired in (Desired.IN, Desired.AS_IS) and not assessment.unreadable
-        if indexed.unmatched and sink.spec.registers and would_stay:
-            why = f"{Ref.parse(str(indexed.found_in)).title} no longer finds it"
-            desired, works = Desired.FAILING, desired is Desired.IN
-        facts = why, since, instance, foreign, pinned, barred, works, bool(indexed.member)
-        placed = [Candidate(name, each, desired, *facts) for each in endpoints]
-        if sink.spec.requires:
-            placed = [_narrowed(e, qualification(assessment, sink.spec.requires)) for e in placed]
-        candidates += placed
-    return candidates, misfits
+        for endpoint in endpoints:
+            candidate = _judged(sink, indexed, assessment, endpoint)
+            if indexed.unmatched and sink.spec.registers and not assessment.unreadable:
+                why = f"{Ref.parse(str(indexed.found_in)).title} no longer finds it"
+                candidate = replace(_leaving(candidate, Desired.UNSELECTED, why), unlisted=True)
+            candidates.append(candidate)
+            claims[endpoint.key].append(Claim(indexed, assessment))
+    shared = (each for each in claims.values() if each[1:])
+    silent = {name for each in shared for name in without_a_say(each)}
+    return [replace(e, has_a_say=False) if e.workload in silent else e for e in candidates], misfits
+
+
+def _judged(
+    sink: Sink, indexed: IndexedWorkload, assessment: Assessment, endpoint: Endpoint
+) -> Candidate:
+    """Returns the candidate that the workload would be if the sink selected it."""
+    decisive, desired = assessment.decisive, assessment.desired
+    candidate = Candidate(
+        workload=indexed.workload.name,
+        endpoint=endpoint,
+        desired=desired,
+        why=assessment.why,
+        verdict=desired,
+        since=(decisive.since or 0) if decisive else 0,
+        period=decisive.period if decisive else 0,
+        instance=indexed.workload.spec.instance_id,
+        foreign=indexed.found_in == str(sink.ref),
+        pinned=f"pinned {assessment.pin.said}" if assessment.pin else "",
+        barred=assessment.barred,
+        damped=desired is Desired.FAILING and assessment.damped,
+        recovering=bool(decisive and decisive.probed and decisive.probed.successes),
+        blind=desired is Desired.AS_IS and assessment.blind,
+        discovered=bool(indexed.member),
+    )
+    if sink.spec.requires:
+        return _narrowed(candidate, qualification(assessment, sink.spec.requires))
+    return candidate
+
+
+def _leaving(candidate: Candidate, desired: Desired, why: str) -> Candidate:
+    if candidate.desired is Desired.UNQUALIFIED:
+        return candidate
+    barred = candidate.barred or candidate.desired in (Desired.MAINTENANCE, Desired.REAPED)
+    if candidate.verdict is Desired.FAILING:
+        why = f"{why}; {candidate.why}"
+    return replace(candidate, desired=desired, why=why, barred=barred, blind=False)
 
 
 def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
     """Applies what the sink requires. Not even a pin overrules it."""
     if found.standing is Standing.FAILS:
         barred = candidate.barred or candidate.desired is Desired.MAINTENANCE
-        left_out = replace(candidate, qualifies=False, pinned="", barred=barred, works=False)
+        left_out = replace(candidate, qualifies=False, pinned="", barred=barred, damped=False)
         return replace(left_out, desired=Desired.UNQUALIFIED, why=found.why)
     if found.standing is not Standing.PASSES and candidate.desired is Desired.IN:
-        candidate = replace(candidate, desired=Desired.AS_IS, why=found.why)
-    return replace(candidate, qualifies=found.standing is not Standing.UNKNOWN)
+        candidate = replace(candidate, desired=Desired.AS_IS, verdict=Desired.AS_IS, why=found.why)
+    is_known, is_silent = found.standing is not Standing.UNKNOWN, found.standing is Standing.SILENT
+    return replace(candidate, qualifies=is_known, role_in_doubt=is_silent)
 
 
 def within_bounds(
@@ -69,7 +108,7 @@ def within_bounds(
 
     def bounded(candidate: Candidate) -> Candidate:
         listed = listing.listed.get(candidate.endpoint.key)
-        if listed is None or candidate.desired in (Desired.IN, Desired.AS_IS):
+        if listed is None or candidate.desired in (Desired.IN, Desired.AS_IS, Desired.UNSELECTED):
             return candidate
         deregisters = candidate.desired is Desired.UNQUALIFIED and sink.spec.registers
         why_not = None if deregisters and not candidate.foreign else listing.cannot_gate
@@ -100,12 +139,15 @@ class DesiredMembers:
 
 @dataclass(frozen=True)
 class Whereabouts:
-    """The names of workloads, grouped to tell why a workload has left its endpoint."""
+    """What is known of the workloads that have left their endpoints, by their names."""
 
-    existing: Container[str]
+    existing: Mapping[str, IndexedWorkload]
+    assessed: Mapping[str, Assessment]
     selected: Container[str]
-    in_maintenance: Container[str]
+    marks: Mapping[str, Kept]
     unreadable: Mapping[str, str]  # The error for each spec that could not be read.
+    awaits_members: bool  # Whether the sink selects any workload, or a Discovery may find it one.
+    now: float
 
 
 def departing(
@@ -113,29 +155,54 @@ def departing(
 ) -> list[Candidate]:
     """Returns a candidate for each endpoint that no selected workload has any longer."""
     servers = {each.endpoint.server for each in chosen if not each.desired.departs}
+    return [_departing(sink, each, each.endpoint.server in servers, known) for each in last_applied]
 
-    def fate(applied: LastApplied) -> tuple[Desired, str]:
-        if applied.departed:  # If a workload of that name exists again, it is a new workload.
-            return Desired.DELETED, "the workload has left this address"
-        if applied.workload in known.unreadable:
-            return Desired.AS_IS, known.unreadable[applied.workload]
-        if applied.foreign and not sink.spec.discovers:
-            return Desired.UNSELECTED, "the sink no longer discovers its members"
-        if applied.workload in known.existing:
-            if applied.workload in known.selected:
-                return Desired.MOVED, "the workload has moved"
-            return Desired.UNSELECTED, "the workload is no longer selected"
-        if applied.endpoint.server in servers:
-            return Desired.MOVED, "another workload stands for its server now"
-        return Desired.DELETED, "the workload was deleted"
 
-    def candidate(applied: LastApplied) -> Candidate:
-        found = remembered(applied, *fate(applied))
-        barred = found.barred or applied.workload in known.in_maintenance
-        # Nothing tells what a member answers once it is not selected.
-        return replace(found, barred=barred, qualifies=not sink.spec.requires)
+def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabouts) -> Candidate:
+    name = applied.workload
+    indexed, mark = known.existing.get(name), known.marks.get(name)
 
-    return [candidate(applied) for applied in last_applied]
+    def unprobed(desired: Desired, why: str, **facts: Any) -> Candidate:
+        return replace(remembered(applied, desired, why), qualifies=not sink.spec.requires, **facts)
+
+    if indexed is None and mark and mark.expired:
+        why = "its registration expired"
+        return replace(unprobed(Desired.DELETED, why, expired=True), qualifies=False)
+    if applied.departed:  # If a workload of that name exists again, it is a new workload.
+        return unprobed(Desired.DELETED, "the workload has left this address")
+    if name in known.unreadable:
+        return unprobed(Desired.AS_IS, known.unreadable[name])
+    if applied.foreign and not sink.spec.discovers:
+        return unprobed(Desired.UNSELECTED, "the sink no longer discovers its members")
+    if indexed is None and is_taken:
+        return unprobed(Desired.MOVED, "another workload stands for its server now")
+    if indexed is None:
+        return unprobed(Desired.DELETED, "the workload was deleted")
+    assessment = known.assessed[name]
+    if name in known.selected:
+        verdict = Desired.AS_IS if known.now - indexed.since < _FORMER_ADDRESS else Desired.FAILING
+        is_resting = assessment.desired is Desired.MAINTENANCE
+        return unprobed(Desired.MOVED, "the workload has moved", verdict=verdict, barred=is_resting)
+    if indexed.withdrawn and indexed.found_in and not known.awaits_members:
+        return unprobed(Desired.DELETED, "its Discovery was deleted")
+    return _unselected(sink, applied, indexed, assessment, retagged=bool(mark and mark.retagged))
+
+
+def _unselected(
+    sink: Sink,
+    applied: LastApplied,
+    indexed: IndexedWorkload,
+    assessment: Assessment,
+    retagged: bool,
+) -> Candidate:
+    found = replace(_judged(sink, indexed, assessment, applied.endpoint), foreign=applied.foreign)
+    if not assessment.results:  # Without checks nothing shows that it could return.
+        found = replace(found, verdict=Desired.AS_IS)
+    if indexed.withdrawn:
+        cause = "its Discovery was deleted" if indexed.found_in else "it is no longer declared"
+        return replace(_leaving(found, Desired.WITHDRAWN, cause), pinned="")
+    found = _leaving(found, Desired.UNSELECTED, "the workload is no longer selected")
+    return replace(found, unlisted=True) if retagged else replace(found, pinned="")
 
 
 def remembered(applied: LastApplied, desired: Desired, why: str = "") -> Candidate:

@@ -1,88 +1,128 @@
-"""The rules that keep failing checks from emptying a sink."""
+"""The guard, which every removal passes unless AWS or an operator has named the member.
 
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
+It keeps a sink at its floor with whichever members it can use, the best first, and with all of them
+when nothing shows that any is better than another.
+"""
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
 
 from pulsemap.health.assessment import Desired
 from pulsemap.model.endpoint import Observed
-from pulsemap.reconcile.capacity import LIVING
 from pulsemap.reconcile.observed import Member
+from pulsemap.reconcile.policy import Policy
 
-_LEFT_BEHIND = (Desired.UNSELECTED, Desired.UNQUALIFIED, Desired.MOVED)
+SELECTED = (Desired.IN, Desired.AS_IS, Desired.FAILING)
+
+_OUTAGE = 120  # Seconds after which a failure that one member has alone is its own.
 
 
 @dataclass(frozen=True)
 class Holds:
-    reasons: dict[str, str]  # For each endpoint that gets traffic although it should not, why.
+    # For each endpoint that gets traffic although it should not, why.
+    reasons: dict[str, str] = field(default_factory=dict)
     failed_open: bool = False
+    for_floor: Set[str] = frozenset()  # The endpoints among those that the floor needs.
+    needed: Set[str] = frozenset()  # The leaving members that the sink must not forget yet.
 
 
 def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
     return max(members * percent // 100, int(at_least_one))
 
 
-def guard(
-    members: Sequence[Member],
-    may_add: Callable[[Member], bool],
-    refused: Set[str],
-    percent: int,
-    may_be_empty: bool,
-) -> Holds:
-    """Returns the members to hold in the sink so that it stays at or above its floor.
-
-    An endpoint that the sink has `refused` to add is still a member, but gets no traffic.
-    """
-
-    def addable(member: Member) -> bool:
-        return not member.registered and may_add(member) and member.key not in refused
-
-    counted = [m for m in members if m.counts]
-    living = [m for m in counted if m.desired in LIVING and (m.registered or may_add(m))]
-    # Reaped and barred members cannot be put back. They still count, or the floor would drop.
-    size = len(living) + sum(_is_kept_out(m, may_add) for m in counted)
-
-    # `well` will be in the sink whatever the guard does. `spare` can be held to make up the floor.
-    staying = [m for m in members if m.registered and m.desired in (Desired.IN, Desired.AS_IS)]
-    well = staying + [m for m in members if m.desired is Desired.IN and addable(m)]
-    spare = [m for m in members if m.registered and m.desired in (Desired.FAILING, Desired.REAPED)]
-    # A member that was taken out, and has no verdict now, can also make up the floor.
-    spare += [
-        m
-        for m in filter(addable, living)
-        if m.desired is Desired.FAILING or (m.desired is Desired.AS_IS and m.taken_out)
-    ]
-    # So can one whose first registration may have arrived, as it may be serving already.
-    unconfirmed = (m for m in members if m.may_have_been_added and not m.counts)
-    spare += [m for m in unconfirmed if m.desired is Desired.FAILING and addable(m)]
-
-    all_fail = len(living) >= 2 and not well and all(m.desired is Desired.FAILING for m in living)
-    never_empty = bool(percent) and all_fail
-    # A member that passes shows that the prober is not at fault.
-    failed_open = never_empty and not any(m.works for m in spare)
-    if failed_open:
-        held = spare
-        why = f"all {len(living)} members are critical, so the fault is more likely the prober's"
-    else:
-        floor = floor_of(size, percent, at_least_one=never_empty or not may_be_empty)
-        held = _up_to(floor, well, spare)
-        why = f"the floor is {floor} of {max(size, floor)} members"
-    reasons = {member.key: why for member in held}
-    pending = sum(m.desired is Desired.AS_IS and addable(m) and not m.counts for m in members)
-    reasons |= _until_replaced(members, well, held, pending, size, percent)
-    return Holds(reasons, failed_open)
+def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
+    """Returns the sink's size and its floor."""
+    counted = sum(_is_selected(each, policy) or _counts_on(each) for each in members)
+    if not any(_is_selected(each, policy) for each in members):  # A selector may have a typo.
+        counted = sum(each.is_leaving or _counts_on(each) for each in members)
+    size, percent = min(counted, policy.peak or 0), policy.min_healthy_percent
+    at_least_one = bool(percent) or not policy.may_be_empty
+    return size, floor_of(size, percent, at_least_one=at_least_one)
 
 
-def _is_kept_out(member: Member, may_add: Callable[[Member], bool]) -> bool:
-    barred = (
-        (member.barred or not member.qualifies) and not member.registered and not may_add(member)
+def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds:
+    """Returns the members to hold in the sink. One that it has `refused` to add gets no traffic."""
+    selected = [each for each in members if each.desired in SELECTED]
+
+    def is_usable(member: Member) -> bool:
+        if member.registered:
+            return not (member.barred and member.desired.departs)
+        if member.key in refused or not policy.may_add(member):
+            return False
+        if member.desired in SELECTED:  # A sink that has never served waits for its first pass.
+            return member.works or policy.peak is not None or member.may_have_been_added
+        if member.desired is Desired.MOVED:
+            return member.may_have_been_added
+        return member.is_leaving and (member.works or member.may_have_been_added or not selected)
+
+    kinds = (*SELECTED, Desired.REAPED)
+    usable = [m for m in members if (m.desired in kinds or m.is_leaving) and is_usable(m)]
+    # `well` will be in the sink whatever the guard does. `spare` can make up the floor.
+    well = [each for each in usable if _needs_no_hold(each)]
+    spare = [each for each in usable if not _needs_no_hold(each)]
+
+    size, floor = measure(members, policy)
+    for_floor = _up_to(floor, well, spare)
+    reasons = _because(for_floor, f"the floor is {floor} of {max(size, floor)} members")
+    failed_open = False
+    if policy.min_healthy_percent and usable[1:] and not any(map(_is_trusted, usable)):
+        # A server whose required check is silent may have another role by now.
+        for_floor += [each for each in spare if each.registered or not each.role_in_doubt]
+        failed_open = any(each.verdict is Desired.FAILING for each in usable)
+        why = f"none of the {len(usable)} members passes, so all of them get traffic"
+        reasons = _because(for_floor, why)
+    # A full sink has to let some members go before their successors can join.
+    if not any(each.serving for each in well) and not policy.is_full:
+        why = "no selected workload is in service to take its place"
+        reasons |= _because(filter(_stays_until_replaced, members), why)
+    needed = _still_needed(members, policy, is_short=bool(reasons))
+    return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)
+
+
+def _because(members: Iterable[Member], why: str) -> dict[str, str]:
+    return {each.key: why for each in members}
+
+
+def _is_selected(member: Member, policy: Policy) -> bool:
+    """Returns whether the member is selected, has not ended, and would get traffic if it passed."""
+    if member.desired not in (*SELECTED, Desired.MAINTENANCE):
+        return False
+    if member.registered or member.taken_out:
+        return True
+    is_ours_to_add = policy.manages(member) and member.observed is not Observed.DRAINING
+    return is_ours_to_add and member.qualifies
+
+
+def _counts_on(member: Member) -> bool:
+    """Returns whether a member that pulsemap has only inferred to be gone counts for the size."""
+    inferred = member.desired is Desired.REAPED or member.counts_on
+    return inferred and member.has_served and not member.long_idle
+
+
+def _needs_no_hold(member: Member) -> bool:
+    return member.desired is Desired.IN or (member.desired is Desired.AS_IS and member.registered)
+
+
+def _is_trusted(member: Member) -> bool:
+    """Returns whether the member passes, or is in traffic by right and has not failed since."""
+    return member.works or (
+        member.verdict is Desired.AS_IS and member.registered and not member.was_forced
     )
-    return member.desired is Desired.REAPED or (barred and member.desired in LIVING)
+
+
+def _stays_until_replaced(member: Member) -> bool:
+    if member.barred or not (
+        member.registered or (member.may_have_been_added and member.qualifies)
+    ):
+        return False
+    is_well = member.is_leaving and member.verdict is not Desired.FAILING
+    return is_well or member.desired is Desired.UNQUALIFIED
 
 
 def _up_to(floor: int, well: Sequence[Member], spare: Sequence[Member]) -> list[Member]:
     """Returns the spare members that it takes to reach the floor.
 
-    A registered member is held until enough others really serve. A member that is out is put back
+    A registered member is held until enough others really serve. A member that is out is added
     only if the floor would still be missed after the members that are joining begin to serve.
     """
     serving = sum(each.serving for each in well)
@@ -100,34 +140,26 @@ def _up_to(floor: int, well: Sequence[Member], spare: Sequence[Member]) -> list[
 def _preference(member: Member) -> tuple[object, ...]:
     """Returns the sort key for the members that can make up the floor.
 
-    Members that work come first. Then come those that are nearest to serving, so that
-    nothing is swapped, and the last to fail. The name makes every sink hold the same workloads.
+    Members that work come first, and last are those that fail and are leaving anyway. Otherwise
+    the nearest to serving come first, so that nothing is swapped, and then the last to fail. The
+    name makes every sink hold the same workloads.
     """
+    fails = member.verdict is not Desired.AS_IS and not member.works
+    rank = not _is_trusted(member), fails and member.desired.departs
     joining = member.observed is Observed.JOINING
     nearness = not member.serving, not joining, not member.registered, not member.in_doubt
-    return not member.works, nearness, not member.counts, -member.since, member.workload
+    return rank, nearness, member.role_in_doubt, fails, -member.since, member.workload
 
 
-def _until_replaced(
-    members: Sequence[Member],
-    well: Sequence[Member],
-    held: Sequence[Member],
-    pending: int,
-    size: int,
-    percent: int,
-) -> dict[str, str]:
-    """Holds the members that a new selector, role or address leaves behind, until others serve."""
-    behind = (m for m in members if m.desired in _LEFT_BEHIND)
-    leaving = [
-        m
-        for m in behind
-        if not m.barred and (m.registered or (m.may_have_been_added and m.qualifies))
-    ]
-    if not any(each.serving for each in well):
-        return {m.key: "no selected workload is in service to take its place" for m in leaving}
-    incoming = pending + sum(not each.serving and not each.counts for each in well)
-    needed = floor_of(size + min(incoming, len(leaving)), percent, at_least_one=True)
-    serving = sum(each.serving for each in (*well, *held))
-    why = f"only {serving} selected workloads are in service, and the floor is {needed}"
-    staying = [each for each in leaving if each.serving][: max(needed - serving, 0)]
-    return {each.key: why for each in staying}
+def _still_needed(members: Sequence[Member], policy: Policy, is_short: bool) -> set[str]:
+    """Returns the leaving members that may have to return, or that still count for the size."""
+    has_shrunk = sum(_is_selected(each, policy) for each in members) < (policy.peak or 0)
+
+    def is_needed(member: Member) -> bool:
+        if is_short and member.is_leaving and policy.manages(member):
+            return True
+        # If the failure is an outage that the other members have yet to show, it will count again.
+        has_just_failed = member.unlisted and policy.now - member.since < _OUTAGE
+        return has_shrunk and (_counts_on(member) or has_just_failed)
+
+    return {each.key for each in members if each.desired.has_left and is_needed(each)}

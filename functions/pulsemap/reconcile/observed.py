@@ -22,14 +22,41 @@ class Candidate:
     endpoint: Endpoint
     desired: Desired
     why: str
-    since: float = 0
+    verdict: Desired = Desired.AS_IS  # What its checks say, whether or not it is selected.
+    since: float = 0  # When the check that decides its health last changed.
+    period: float = 0  # Of that check.
     instance: str | None = None
     foreign: bool = False  # Someone else registered it, so in any mode it is only gated.
     pinned: str = ""  # Who pinned it, and why.
     barred: bool = False  # Only a pin may add it, or keep it once it is no longer selected.
-    works: bool = False  # It passes its checks, and leaves only as it has flapped or is unmatched.
+    damped: bool = False  # It passes its checks, and only flap damping keeps it critical.
+    recovering: bool = False  # It is critical, and its last probe passed.
+    blind: bool = False  # It has long had no verdict to act on.
     discovered: bool = False
     qualifies: bool = True  # If it is not known to pass what the sink requires, nothing adds it.
+    role_in_doubt: bool = False  # A required check passed last, and has no answer now.
+    unlisted: bool = False  # It left the selection through a tag or a listing.
+    expired: bool = False  # Its registration expired, and nothing confirmed that it had ended.
+    has_a_say: bool = True  # See `reconcile.sharing`.
+
+    @property
+    def works(self) -> bool:
+        return self.verdict is Desired.IN or self.damped
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether it is no longer selected, for a cause that nobody has confirmed by its name."""
+        return self.expired or self.desired in (
+            Desired.UNSELECTED,
+            Desired.WITHDRAWN,
+            Desired.MOVED,
+        )
+
+    @property
+    def counts_on(self) -> bool:
+        """Whether it is no longer selected, and counts for the sink's size all the same."""
+        is_alive = self.works or self.verdict is Desired.AS_IS
+        return self.expired or (self.unlisted and is_alive)
 
 
 @dataclass(frozen=True)
@@ -64,8 +91,17 @@ class Member(Candidate):
         return under_way and self.observed is Observed.JOINING
 
     @property
-    def counts(self) -> bool:
-        return self.last_applied is not None and self.last_applied.counts
+    def has_served(self) -> bool:
+        return self.last_applied is not None and self.last_applied.served
+
+    @property
+    def held(self) -> bool:
+        return self.last_applied is not None and self.last_applied.held
+
+    @property
+    def was_forced(self) -> bool:
+        """Whether it is in the sink only because the guard or an operator overruled its checks."""
+        return self.held and not self.desired.departs
 
     @property
     def last_action(self) -> Action | None:
@@ -140,7 +176,7 @@ def _representative(sharing: list[Candidate]) -> Candidate:
     """Returns the worst candidate on a shared endpoint, preferring those that are not departing."""
     if len(sharing) == 1:
         return sharing[0]
-    living = [each for each in sharing if not each.desired.departs] or sharing
+    living = [each for each in sharing if each.has_a_say and not each.desired.departs] or sharing
     worst = max(reversed(living), key=lambda each: each.desired.value)
     pin = next((each.pinned for each in living if each.pinned), "")
     return replace(
@@ -168,7 +204,8 @@ def _observe(
         if observed := _explained_by_call(applied, action, listed, listing):
             return observed, applied
     # From here on the listing is trusted, and no call of ours is left to be undone.
-    has_a_place = applied is not None and applied.served and not candidate.desired.has_left
+    may_return = candidate.is_leaving or not candidate.desired.has_left
+    has_a_place = applied is not None and applied.served and may_return
     awaited_since = _awaited_since(applied, now) if applied and listed is None else None
     if listed is None and not has_a_place and not awaited_since:
         return seen, None

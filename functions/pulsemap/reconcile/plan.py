@@ -4,42 +4,18 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 
 from pulsemap.health.assessment import Desired
-from pulsemap.health.overrides import Overrides
 from pulsemap.model.endpoint import Listing, Observed
-from pulsemap.model.kinds.sink import Sink
-from pulsemap.model.records.override import Override
-from pulsemap.model.records.sink_state import Action, Change, LastApplied
-from pulsemap.reconcile.capacity import take_census
-from pulsemap.reconcile.guard import Holds, guard
+from pulsemap.model.records.sink_state import Action, Capacity, Change, LastApplied
+from pulsemap.reconcile import grace
+from pulsemap.reconcile.capacity import peak_of, take_census
+from pulsemap.reconcile.guard import SELECTED, Holds, guard
 from pulsemap.reconcile.observed import Member
+from pulsemap.reconcile.policy import Policy
 
 OBSERVED = "the sink is only observed"
 
-
-@dataclass(frozen=True)
-class Policy:
-    # True in manage mode. Otherwise pulsemap only takes members out, and puts the same ones back.
-    registers: bool
-    min_healthy_percent: int
-    can_mark_unhealthy: bool
-    may_be_empty: bool
-    freeze: Override | None = None
-    unreadable_freeze: str = ""  # The error for an unreadable item that may be a freeze.
-
-    def manages(self, member: Member) -> bool:
-        return self.registers and not member.foreign
-
-
-def policy_of(sink: Sink, listing: Listing, overrides: Overrides) -> Policy:
-    spec = sink.spec
-    return Policy(
-        registers=spec.registers,
-        min_healthy_percent=spec.guard.min_healthy_percent,
-        can_mark_unhealthy=listing.can_mark_unhealthy,
-        may_be_empty=listing.may_be_empty,
-        freeze=overrides.freeze_of(sink.ref),
-        unreadable_freeze=overrides.unreadable_freeze_of(sink.ref),
-    )
+_GONE = Desired.DELETED, Desired.WITHDRAWN, Desired.MOVED
+_BLIND = "its checks have stopped, so the balancer's own check decides"
 
 
 @dataclass(frozen=True)
@@ -55,25 +31,23 @@ class Plan:
 
 def plan(members: Sequence[Member], policy: Policy, refused: Set[str] = frozenset()) -> Plan:
     """Returns the calls to make now. The floor does not rely on endpoints the sink `refused`."""
-
-    def may_add(member: Member) -> bool:
-        if member.observed is Observed.DRAINING or (member.barred and not member.pinned):
-            return False
-        return member.qualifies and (policy.manages(member) or member.taken_out)
-
-    holds = guard(members, may_add, refused, policy.min_healthy_percent, policy.may_be_empty)
+    holds = guard(members, policy, refused)
     overridden = {m.key: why for m in members if (why := _kept_by_an_operator(m, policy))}
-    holds = replace(holds, reasons=holds.reasons | overridden)
+    others = {m.key: why for m in members if (why := _kept_without_a_pass(m, policy))}
+    holds = replace(holds, reasons=others | holds.reasons | overridden)
+    selects_none = not any(each.desired in SELECTED for each in members)
     changes = []
     for member in members:
         held = holds.reasons.get(member.key)
         if held or member.desired is Desired.IN:
-            addable = may_add(member) and member.key not in refused
+            addable = policy.may_add(member) and member.key not in refused
             action = _to_serve(member, policy) if addable else None
         elif member.desired in (Desired.FAILING, Desired.MAINTENANCE):
             action = _to_take_out(member)
         elif member.desired.departs:
             action = _to_depart(member, policy) if member.key not in refused else None
+            if action is Action.PUT_BACK and selects_none and member.verdict is Desired.FAILING:
+                action = None  # The selector probably has a typo.
         else:
             action = None
         if action:
@@ -81,6 +55,14 @@ def plan(members: Sequence[Member], policy: Policy, refused: Set[str] = frozense
     additions = tuple(change for change in changes if change.action.adds)
     removals = tuple(change for change in changes if not change.action.adds)
     return Plan(additions, removals, holds)
+
+
+def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
+    """Returns why a member that the floor does not need gets traffic all the same, or None."""
+    if grace.has_grace(member, policy.now):
+        return grace.WHY
+    is_ours_to_return = member.held or not (member.registered or member.role_in_doubt)
+    return _BLIND if member.blind and policy.runs_checks and is_ours_to_return else None
 
 
 def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
@@ -92,9 +74,9 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
         return member.pinned
     if not (freeze := policy.freeze) and not policy.unreadable_freeze:
         return None
-    # A freeze does not block deleting, moving or maintenance, which an operator also asked for.
+    # A freeze does not block deleting, moving or maintenance, for which someone named the member.
     is_narrowed = member.desired is Desired.UNQUALIFIED or (
-        member.desired is Desired.UNSELECTED and policy.manages(member)
+        member.desired in (Desired.UNSELECTED, Desired.WITHDRAWN) and policy.manages(member)
     )
     leaving = member.desired in (Desired.FAILING, Desired.REAPED) or (
         is_narrowed and not member.barred
@@ -107,7 +89,7 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
     return f"frozen {freeze.said}" if stays or returns else None
 
 
-def foresee(members: Sequence[Member], policy: Policy, now: float) -> Plan:
+def foresee(members: Sequence[Member], policy: Policy) -> Plan:
     """Returns the calls of this sync and later ones, assuming that every added member serves."""
     first = plan(members, policy)
     added = {change.endpoint.key for change in first.additions}
@@ -118,7 +100,9 @@ def foresee(members: Sequence[Member], policy: Policy, now: float) -> Plan:
         blank = LastApplied(workload=member.workload, endpoint=member.endpoint)
         return replace(member, observed=Observed.SERVING, last_applied=member.last_applied or blank)
 
-    last = plan(take_census([*map(joined, members)], None, now)[0], policy)
+    so_far = Capacity(serving=policy.peak) if policy.peak else None
+    later, capacity = take_census([*map(joined, members)], so_far, policy.now)
+    last = plan(later, replace(policy, peak=peak_of(capacity, policy.now)))
     removals = (
         each
         if each.endpoint.key not in first.holds.reasons
@@ -136,8 +120,7 @@ def finalizing(members: Iterable[Member], why: str, listing: Listing) -> tuple[C
     return tuple(
         _change(Action.PUT_BACK, each, why)
         for each in members
-        if each.may_be_left_out
-        and (listing.can_mark_unhealthy or each.desired not in (Desired.DELETED, Desired.MOVED))
+        if each.may_be_left_out and (listing.can_mark_unhealthy or each.desired not in _GONE)
     )
 
 
@@ -178,11 +161,12 @@ def _to_depart(member: Member, policy: Policy) -> Action | None:
     return Action.PUT_BACK if member.taken_out and not stays_out else None
 
 
-def worth_keeping(member: Member, policy: Policy) -> bool:
+def worth_keeping(member: Member, policy: Policy, holds: Holds) -> bool:
     """Returns whether a member's last-applied record is still needed once the calls are made."""
-    if not member.desired.departs or member.being_registered:
+    if not member.desired.departs or member.being_registered or member.key in holds.needed:
         return True
-    if member.desired is Desired.REAPED and (member.counts or not policy.manages(member)):
+    counts = member.has_served and not member.long_idle
+    if member.desired is Desired.REAPED and (counts or not policy.manages(member)):
         return True
     if member.desired is Desired.UNQUALIFIED and member.taken_out and not policy.manages(member):
         return True  # It is put back once it qualifies, however long that takes.

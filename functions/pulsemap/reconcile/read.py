@@ -1,16 +1,18 @@
 """Reads from the table what a sync needs to know about where each workload should be."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from pulsemap.context import Context
-from pulsemap.health.assessment import Desired
 from pulsemap.health.overrides import Overrides
 from pulsemap.health.read import overrides_of, read_health
+from pulsemap.inventory.fleet import Fleet
 from pulsemap.model.endpoint import Listing
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.status import PushedStatus
-from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import IndexedWorkload, Lap, SinkMembership
 from pulsemap.model.records.override import OverrideType
@@ -19,6 +21,10 @@ from pulsemap.model.resource import Ref
 from pulsemap.reconcile import desired
 from pulsemap.reconcile.observed import Candidate
 from pulsemap.sinks.base import Adapter
+from pulsemap.store.table import Table
+
+if TYPE_CHECKING:
+    from pulsemap.index.build import Index
 
 
 def read_membership(context: Context, sink: Declared) -> SinkMembership | None:
@@ -43,31 +49,65 @@ def read_desired(
     adapter: Adapter,
     listing: Listing,
     last_applied: Sequence[LastApplied],
-    dry_run: Mapping[Ref, Declared] | None = None,
+    dry_run: Index | None = None,
 ) -> desired.DesiredMembers:
     """Returns the sink's desired members. `dry_run` replaces the stored specs and pushes."""
-    overrides, table = overrides_of(context), context.table.tolerant()
-    pushed = [e for e in (dry_run or {}).values() if isinstance(e.resource, PushedStatus)]
+    overrides = overrides_of(context)
+    declared = dry_run.declared.values() if dry_run else ()
+    pushed = [each for each in declared if isinstance(each.resource, PushedStatus)]
     health = read_health(context, workloads, overrides, pushed if dry_run else None)
     assessed = {each.workload.name: health.assess(each) for each in workloads}
     chosen, left_alone = desired.selected(sink, workloads, assessed, adapter.endpoint, last_applied)
     chosen = desired.within_bounds(sink, chosen, listing, left_alone)
 
-    # The specs tell whether a member that is no longer selected was deleted, or still exists.
     taken = {each.endpoint.key for each in chosen}
     behind = [each for each in last_applied if each.endpoint.key not in taken]
-    refs = {Ref("Workload", sink.metadata.namespace, each.workload) for each in behind}
-    specs = dry_run or {e.resource.ref: e for e in table.in_force([*map(str, refs)]).values()}
-    existing = [specs[ref].resource for ref in refs if ref in specs]
-    # These workloads are given no expected statuses, so only their overrides and pushes are read.
-    others = [IndexedWorkload(workload=each) for each in existing if isinstance(each, Workload)]
-    health = read_health(context, others, overrides) if others else health
-    resting = {e.workload.name for e in others if health.assess(e).desired is Desired.MAINTENANCE}
-    unreadable = {Ref.parse(key).name: str(e) for key, e in table.specs.unreadable.items()}
-    known = desired.Whereabouts({each.name for each in existing}, assessed, resting, unreadable)
+    known = _whereabouts(context, sink, behind, assessed, overrides, dry_run)
     candidates = chosen + desired.departing(sink, behind, chosen, known)
-    messages = [*(each.unreadable for each in assessed.values()), *unreadable.values()]
-    return desired.DesiredMembers(candidates, assessed, left_alone, messages, overrides)
+    messages = [*(each.unreadable for each in assessed.values()), *known.unreadable.values()]
+    everyone = {**known.assessed, **assessed}
+    return desired.DesiredMembers(candidates, everyone, left_alone, messages, overrides)
+
+
+def _whereabouts(
+    context: Context,
+    sink: Sink,
+    behind: Sequence[LastApplied],
+    selected: Collection[str],
+    overrides: Overrides,
+    dry_run: Index | None,
+) -> desired.Whereabouts:
+    """Reads whether the workloads that have left their endpoints still exist, and their health."""
+    table, namespace = context.table.tolerant(), sink.metadata.namespace
+    keys = {str(Ref("Workload", namespace, each.workload)) for each in behind}
+    index = dry_run
+    if index is None and (found := table.in_force(keys)):
+        from pulsemap.index.inputs import read_named  # Most syncs never pay for this import.
+
+        index = read_named(table, found).index
+    existing = [each for each in index.workloads if str(each.workload.ref) in keys] if index else []
+    marks = {key: row.value for key, row in table.kept.among(keys).items()}
+    marks |= dry_run.kept if dry_run else {}
+    health = read_health(context, existing, overrides) if existing else None
+    unreadable = {Ref.parse(k).name: str(e) for k, e in table.specs.unreadable.items() if k in keys}
+
+    awaits_members = bool(selected)
+    if not selected and any(each.withdrawn for each in existing):
+        sources = (each.resource for each in _discoveries(table, namespace))
+        awaits_members = Fleet([*sources]).may_supply(namespace, sink.spec.workloads)
+    return desired.Whereabouts(
+        existing={each.workload.name: each for each in existing},
+        assessed={each.workload.name: health.assess(each) for each in existing} if health else {},
+        selected=selected,
+        marks={Ref.parse(key).name: each for key, each in marks.items() if key in keys},
+        unreadable=unreadable,
+        awaits_members=awaits_members,
+        now=context.clock(),
+    )
+
+
+def _discoveries(table: Table, namespace: str) -> Iterable[Declared]:
+    return table.in_force(table.specs.list_keys(f"Discovery/{namespace}/")).values()
 
 
 def deleted_meanwhile(

@@ -1,18 +1,21 @@
 """Brings a sink into line with its members' health: read, plan, apply."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import Desired
+from pulsemap.history.recorder import announce
 from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.index import SinkMembership
-from pulsemap.model.records.sink_state import Change, SinkState
-from pulsemap.reconcile import conditions, plan
+from pulsemap.model.records.sink_state import Change, Condition, LastApplied, SinkState
+from pulsemap.reconcile import conditions, grace, plan
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.desired import DesiredMembers
+from pulsemap.reconcile.guard import Holds, measure
 from pulsemap.reconcile.observed import Member
+from pulsemap.reconcile.policy import Policy, policy_of
 from pulsemap.reconcile.read import deleted_meanwhile, read_desired, watch_overrides
 from pulsemap.reconcile.status import member_statuses
 from pulsemap.sources.owned import forget_all
@@ -29,33 +32,41 @@ def reconcile(
     source = SinkMemberSource(context, sink, workloads)
     desired = read_desired(context, sink, workloads, applier.adapter, listing, stored)
     desired = _without_departed(source, desired, applier) if sink.spec.discovers else desired
-    policy = plan.policy_of(sink, listing, desired.overrides)
     applier.remember(desired.candidates)
+    policy = policy_of(sink, applier.state, listing, desired.overrides, applier.read_at)
 
     # Plan and apply. An observed sink only gets back what pulsemap took out in an earlier mode.
     if sink.spec.observes:
         members = applier.members(desired.candidates)
         applier.put_back(plan.finalizing(members, plan.OBSERVED, listing), members)
-        final = plan.foresee(applier.members(desired.candidates), policy, applier.read_at)
+        members = applier.members(desired.candidates)
+        final, holds = plan.foresee(members, policy), Holds()
     else:
-        final = _add_until_stable(context, membership, desired, policy, applier)
+        final, members = _add_until_stable(context, membership, desired, policy, applier)
+        holds = final.holds
+        applier.state = applier.state.revised(relapses=grace.relapses_after(members, holds, policy))
         if removals := _still_ours(context, sink, membership, desired, final.removals):
-            applier.note_tasks(removals, applier.members(desired.candidates))
+            applier.note_tasks(removals, members)
         applier.remove(removals, watch_overrides(context, sink, workloads, desired.overrides))
 
     # Record.
-    members = applier.remember(desired.candidates, partial(plan.worth_keeping, policy=policy))
+    def record_of(member: Member) -> LastApplied | None:
+        is_kept = plan.worth_keeping(member, policy, holds)
+        return grace.with_holds(member, holds, policy) if is_kept else None
+
+    members = applier.remember(desired.candidates, record_of)
     if sink.spec.discovers:
         _discover(source, members, applier)
     elif applier.state.discovers:
         forget_all(context, sink.ref)
-    holds = plan.plan(members, policy).holds if sink.spec.observes else final.holds
+    holds = plan.plan(members, policy).holds if sink.spec.observes else holds
     unreadable = [*desired.unreadable, policy.unreadable_freeze]
     synced = conditions.incomplete(unreadable) or conditions.synced(
         applier.errors, applier.put_off, desired.left_alone, members
     )
     at_provider = applier.adapter.at_provider
     ready = conditions.ready(sink, listing, at_provider, synced, members, applier.read_at)
+    alert = _judge_floor(context, sink, members, desired, applier)
     statuses = member_statuses(desired, members, holds)
     return applier.save(
         members=statuses,
@@ -63,24 +74,44 @@ def reconcile(
         failed_open=holds.failed_open,
         discovers=sink.spec.discovers,
         would=final.changes if sink.spec.observes else (),
-        conditions=(ready, synced),
+        conditions=(alert, ready, synced) if alert else (ready, synced),
     )
+
+
+def _judge_floor(
+    context: Context,
+    sink: Sink,
+    members: Sequence[Member],
+    desired: DesiredMembers,
+    applier: Applier,
+) -> Condition | None:
+    """Notes in the state how the sink stands to its floor, and tells people when that changes."""
+    state, listing, now = applier.state, applier.listing, applier.read_at
+    policy = policy_of(sink, state, listing, desired.overrides, now)
+    size, floor = measure(members, policy)
+    acts = not sink.spec.observes
+    is_under = acts and conditions.is_under_floor(members, floor, listing, policy.peak)
+    since = min(state.under_floor_since or now, now) if is_under else None
+    state = state.revised(size=size, floor=floor, under_floor_since=since)
+    alert = conditions.serving(sink, state, members, now) if acts else None
+    applier.state = state.revised(announced=announce(context, state.sink, state.announced, alert))
+    return alert
 
 
 def _add_until_stable(
     context: Context,
     membership: SinkMembership,
     desired: DesiredMembers,
-    policy: plan.Policy,
+    policy: Policy,
     applier: Applier,
-) -> plan.Plan:
+) -> tuple[plan.Plan, list[Member]]:
     """Adds members and plans again until none is left, so the floor counts only what went in."""
     refused: set[str] = set()
     while True:
         members = applier.members(desired.candidates)
-        planned = plan.plan(members, policy, refused)
+        planned = plan.plan(members, replace(policy, is_full=applier.adapter.is_full), refused)
         if not planned.additions:
-            return planned
+            return planned, members
         if applier.adapter.sends_whole_list:
             _withdraw_unconfirmed(planned, members, applier)
         keys = {each.endpoint.key for each in planned.additions}

@@ -25,17 +25,19 @@ def member_statuses(
             stored_traffic=Traffic.OUT if joining else traffic,
             why=why,
             joining=joining,
+            needed=key in holds.needed and name == by_key[key].workload if key else False,
         )
 
     by_key = {member.key: member for member in members}
     found = []
     for candidate in desired.candidates:
         name, member = candidate.workload, by_key[candidate.endpoint.key]
-        if member.desired.has_left and not member.registered:
+        is_listed = member.registered or (member.key in holds.needed and not member.expired)
+        if member.desired.has_left and not is_listed:
             continue
         traffic, why = _place(member, holds)
         why = misfits.get(name, why)
-        if candidate.desired is Desired.REAPED and member.desired is not Desired.REAPED:
+        if member.workload != name and (candidate.desired.departs or not candidate.has_a_say):
             traffic, why = Traffic.OUT, f"{member.key} is now {member.workload}'s; {candidate.why}"
         elif member.workload != name and member.desired is not Desired.IN:
             why = f"it shares {member.key} with {member.workload}: {why}"

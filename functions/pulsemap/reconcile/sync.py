@@ -1,4 +1,4 @@
-"""Decides what one sync of a sink has to do: reconcile the sink, finalize it, or wait.
+"""Decides what one sync of a sink has to do: reconcile it, hand it over, finalize it, or wait.
 
 A sync is level-triggered. Its message only says where to look, so a message that is repeated, late
 or lost does no harm. A failed call goes into the sink's conditions, and a later sync tries again.
@@ -13,7 +13,7 @@ from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
-from pulsemap.reconcile import conditions
+from pulsemap.reconcile import conditions, handover
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.desired import remembered
 from pulsemap.reconcile.plan import finalizing
@@ -37,11 +37,18 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         report.state = record.give_up(stored, "Unreadable", error, context.clock())
         return
     if stored and (declared is None or declared.aws_id != stored.aws_id):
-        if trouble := sync.finalize(stored):
-            report.state = trouble
+        heir = handover.heir_of(context, stored)
+        if not (heir and handover.hand_over(context, record, stored, heir)):
+            # A resource that another manifest names is never deleted.
+            report.state = sync.finalize(stored.revised(retained=True) if heir else stored)
+        if report.state:
             return
         report.before = None
     if declared and declared.aws_id and isinstance(declared.resource, Sink):
+        if not (record.stored and record.stored.last_applied):
+            if not handover.collect(context, record, declared):
+                return
+            report.before = record.stored
         state = record.stored or SinkState(sink=key, aws_id=declared.aws_id, retained=True)
         report.state = sync.reconcile(declared, declared.resource, state)
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import CheckResult
+from pulsemap.lifecycle.marks import selects_nothing
 from pulsemap.model.base import count
 from pulsemap.model.duration import age
 from pulsemap.model.health import Health
@@ -33,7 +34,7 @@ class SinkRow:
 @dataclass(frozen=True)
 class WorkloadRow:
     ref: Ref
-    health: Health
+    health: str
     lasting: str
     traffic: str
     timeline: list[Health]
@@ -50,6 +51,15 @@ class Board:
         reading = self._glance.reading if self._glance else None
         self.overview = overview = Overview(context, reading)
         self.namespace = namespace
+        # Of a share of the fleet, a check may seem to select nothing.
+        self.checks = {
+            ref: each
+            for ref, each in sorted(overview.troubled_checks.items())
+            if namespace in (None, ref.namespace)
+            if self.is_whole
+            or each.reason != "SelectsNothing"
+            or selects_nothing(context.table.tolerant(), ref)
+        }
         self.shown = sorted(ref for ref in overview.declared if namespace in (None, ref.namespace))
         self.sinks = sorted((r for r in self.shown if r in overview.sinks), key=overview.is_well)
         self.sources = sorted(
@@ -80,7 +90,11 @@ class Board:
     @property
     def is_well(self) -> bool:
         overview = self.overview
-        if overview.unreadable or any(each.abandoned for each in overview.unfinished):
+        if (
+            self.checks
+            or overview.unreadable
+            or any(each.abandoned for each in overview.unfinished)
+        ):
             return False
         return all(map(overview.is_well, self.sinks + self.sources + self.hosts + self.workloads))
 
@@ -90,9 +104,9 @@ class Board:
         return self._total or len(self.workloads)
 
     @cached_property
-    def healths(self) -> Counter[Health]:
-        """Of the workloads that were opened, worst first."""
-        return Counter(self.overview.health[ref].health for ref in self.workloads)
+    def healths(self) -> Counter[str]:
+        """How many of the opened workloads have each word for their health, worst first."""
+        return Counter(self.overview.health[ref].word for ref in self.workloads)
 
     @property
     def unopened(self) -> int:
@@ -101,8 +115,8 @@ class Board:
 
     @property
     def tally(self) -> str:
-        healths = (e for e in self.healths.items() if self.is_whole or e[0] is not Health.PASSING)
-        tally = ", ".join(f"{number} {health.word}" for health, number in healths)
+        healths = (e for e in self.healths.items() if self.is_whole or e[0] != Health.PASSING.word)
+        tally = ", ".join(f"{number} {word}" for word, number in healths)
         if self.is_whole:
             total = count(self.total, "workload")
             return f"{total}: {tally}" if tally else total
@@ -123,6 +137,9 @@ class Board:
         overview = self.overview
         return [
             *roles.rival_primaries(overview),
+            *[f"{r.title}: {e.message.rstrip('.')}" for r, e in self.checks.items()][
+                :_MOST_REMARKS
+            ],
             *zones.silences(overview),
             *zones.disagreements(overview, self._glance.statuses if self._glance else 0),
             *(f"{each.text}. {each.hint.rstrip('.')}" for each in overview.unfinished),
@@ -162,7 +179,7 @@ class Board:
         traffic = Counter(member.traffic for member in members)
         remarks = [trouble.message] if (trouble := trouble_of(state)) else []
         if state and state.failed_open:
-            remarks.append("failed open: every member is critical")
+            remarks.append("failed open: no member passes")
         elif traffic[Traffic.HELD]:
             remarks.append(f"{traffic[Traffic.HELD]} held")
         if traffic[Traffic.JOINING]:
@@ -200,9 +217,7 @@ class Board:
         why = "; ".join(filter(None, [pinned, why, *assessment.dissent]))
         why = why or ", ".join(map(_advice, assessment.advice))
         lasting = age(overview.now - since) if since else "-"
-        return WorkloadRow(
-            ref, assessment.health, lasting, traffic or "-", self._timelines[ref], why
-        )
+        return WorkloadRow(ref, assessment.word, lasting, traffic or "-", self._timelines[ref], why)
 
 
 def _advice(result: CheckResult) -> str:

@@ -21,6 +21,7 @@ from pulsemap.model.health import Health, Reason
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.history import KEPT
+from pulsemap.model.records.rounds import source_of
 from pulsemap.model.records.sink_state import SinkState, Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.reports import roles, zones
@@ -69,7 +70,7 @@ class Doctor:
             ("sinks", self._sinks, "each can be read and gated, and is in sync"),
             ("sources", self._sources, "each Discovery has been listed lately, and is in sync"),
             ("other writers", self._auto_scaling, "no Auto Scaling group acts on ELB health"),
-            ("checks", self._unproven, "none fails without ever having passed"),
+            ("checks", self._unproven, "each has passed, and none has lost all its targets"),
             ("roles", self._roles, "each advisory check answers, and no sink has two primaries"),
             ("flapping", self._flapping, "no check flaps without damping"),
             ("subnets", self._subnets, "none is silent without ever having answered"),
@@ -166,11 +167,16 @@ class Doctor:
         for ref, sink in sorted(self._overview.sinks.items()):
             state = self._overview.states.get(ref)
             if trouble := trouble_of(state):
-                hint = "The next sweep tries again, within a minute."
+                is_alert = state and trouble is state.alert
+                hint = "" if is_alert else "The next sweep tries again, within a minute."
                 yield Diagnosis("error", f"{ref.title}: {trouble.message}", hint)
             held = sum(each.traffic is Traffic.HELD for each in state.members) if state else 0
             if state and held:
-                what = "has failed open" if state.failed_open else f"holds {held} failing members"
+                what = (
+                    "has failed open"
+                    if state.failed_open
+                    else f"holds {held} failing or leaving members"
+                )
                 yield Diagnosis("error", f"{ref.title} {what}", "See `pulsemap status` for why.")
             # Reading hundreds of sinks would use up the calls that their syncs need.
             if state and state.in_sync and (ref.kind == "Service" or read[ref.kind] < AT_ONCE):
@@ -226,6 +232,10 @@ class Doctor:
     def _unproven(self) -> Diagnoses:
         critical = (each for each in self._results() if each.status is Health.CRITICAL)
         unproven = {each.check: each.output for each in critical if not each.proven}
+        failing = {source_of(check) for check in unproven if check}
+        for ref, trouble in sorted(self._overview.troubled_checks.items()):
+            if ref not in failing or trouble.reason != "NeverPassed":
+                yield Diagnosis("error", f"{ref.title}: {trouble.message}")
         for check, output in sorted(unproven.items()):
             hint = "Until it passes, it removes nothing. Try it with `pulsemap probe -f`."
             yield Diagnosis("error", f"{check} has never passed: {output}", hint)

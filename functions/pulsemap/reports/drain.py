@@ -41,8 +41,7 @@ def below_the_floor(overview: Overview, leaving: Collection[Ref]) -> Iterator[st
         unknown = {ref for ref in unplaced if ref in leaving or overview.health[ref].barred}
         unknown = unknown if sink.spec.adopted else set()
         serving = _serving(state)
-        members = serving | {each.endpoint.key for each in state.last_applied if each.counts}
-        size = len(members) + len(unknown)
+        size = max(state.size, len(serving)) + len(unknown)
         staying = sum(_stays(overview, sink, sharing[key], leaving) for key in serving)
         floor = floor_of(size, sink.spec.guard.min_healthy_percent, at_least_one=True)
         present = {each.endpoint for each in state.members if each.traffic is not Traffic.OUT}

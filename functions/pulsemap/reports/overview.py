@@ -29,6 +29,7 @@ from pulsemap.reports import discovery
 from pulsemap.reports.plant import plant_status
 from pulsemap.reports.reading import Reading, read_about, read_everything
 from pulsemap.rounds.slots import last_runs
+from pulsemap.rounds.troubles import troubles
 from pulsemap.store.items import Unreadable
 
 Document = dict[str, Any]
@@ -50,6 +51,7 @@ class Overview:
         statuses, heartbeats = reading.statuses, reading.heartbeats
         self.zones, self.heartbeats = context.settings.zone_names, heartbeats
         self.runs = last_runs(self.index.shards, heartbeats, self.now)
+        self.troubled_checks = troubles(self.index.shards, heartbeats, self.now)
 
         # Only a stack that has a Discovery pays for this read.
         discovers = any(ref.kind == "Discovery" for ref in self.declared)
@@ -119,7 +121,8 @@ class Overview:
         state = self.states.get(ref)
         if state is None:
             return True
-        return state.in_sync and all(each.traffic is not Traffic.HELD for each in state.members)
+        holds = any(each.traffic is Traffic.HELD for each in state.members)
+        return state.in_sync and not (state.alert or holds)
 
     def listing_trouble(self, ref: Ref) -> Condition | None:
         found = discovery.conditions_of(self.listings.get(ref), self.now)
@@ -152,8 +155,9 @@ class Overview:
         if resource.ref in self.health:
             assessment = self.health[resource.ref]
             status |= health_status(assessment, self.places[resource.ref])
-            health = assessment.health
-            ready = Condition.of("Ready", health.serves, health.word.title(), assessment.why)
+            ready = Condition.of(
+                "Ready", assessment.health.serves, assessment.word.title(), assessment.why
+            )
             conditions = (ready, _STORED)
         elif isinstance(resource, HealthChecks):
             conditions = (self._running(resource), _STORED)
@@ -176,6 +180,7 @@ class Overview:
             times = {"since": timestamp(override.since), "until": timestamp(override.until)}
             status["override"] = override.model_dump(mode="json") | times
         status |= {"expiresAt": timestamp(declared.expires_at)} if declared.expires_at else {}
+        status |= {"withdrawn": True} if declared.withdrawn else {}
         return {**status, "declaredBy": declared.declared_by}
 
     def _running(self, checks: HealthChecks) -> Condition:
@@ -187,7 +192,7 @@ class Overview:
             if is_stale(last, shard.spec.period, self.now):
                 message = f"{shard.spec.name} has not run since {timestamp(last)}."
                 return Condition.of("Ready", False, "Stale", message)
-        return Condition.of("Ready", True, "Running")
+        return self.troubled_checks.get(checks.ref) or Condition.of("Ready", True, "Running")
 
     def _probed_statuses(self) -> Iterator[Document]:
         types = {shard.check: shard.spec.type for shard in self.index.shards}
@@ -226,10 +231,11 @@ def health_status(assessment: Assessment, places: Mapping[Ref, MemberStatus]) ->
 def _sink_status(state: SinkState) -> Document:
     shown = {"observed_generation", "failed_open", "would", "at_provider"}
     members = [
-        each.model_dump(mode="json", exclude={"joining"}) | {"traffic": each.traffic}
+        each.model_dump(mode="json", exclude={"joining", "needed"}) | {"traffic": each.traffic}
         for each in state.members
     ]
-    return state.model_dump(mode="json", include=shown) | {"members": members}
+    counts = {"size": state.size, "floor": state.floor}
+    return state.model_dump(mode="json", include=shown) | counts | {"members": members}
 
 
 def _stand_in(record: Unreadable) -> SinkState:

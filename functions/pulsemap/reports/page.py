@@ -69,16 +69,16 @@ def _rank(board: Board, row: SinkRow) -> tuple[bool, float]:
 def _answer(board: Board) -> tuple[str, str]:
     """Returns the word for how the fleet is, and the sentence that says it."""
     healths, total = board.healths, count(board.total, "workload")
-    if failing := healths[Health.CRITICAL]:
+    if failing := healths[Health.CRITICAL.word]:
         at_least, verb = "At least " if board.unopened else "", "is" if failing == 1 else "are"
         return "critical", f"{at_least}{failing} of {total} {verb} failing"
     if not board.is_well:
         return "warning", "No workload is failing, but something needs attention"
     if not board.workloads:
         return "pending", "There are no workloads yet"
-    others = ((health, n) for health, n in healths.items() if health is not Health.PASSING)
-    if said := ", ".join(f"{number} {health.word}" for health, number in others):
-        word = "warning" if healths[Health.WARNING] else "passing"
+    others = (f"{n} {word}" for word, n in healths.items() if word != Health.PASSING.word)
+    if said := ", ".join(others):
+        word = "warning" if healths[Health.WARNING.word] else "passing"
         return word, f"No workload is failing: {said}"
     return "passing", f"All {total} are healthy" if board.total > 1 else "The workload is healthy"
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import Desired
-from pulsemap.index.build import build_index
+from pulsemap.index.build import Index, build_index
+from pulsemap.index.kept import new_marks
+from pulsemap.index.merge import Scope
 from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.sink import Sink
@@ -18,7 +20,8 @@ from pulsemap.probes.addresses import FROM_HERE
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.guard import Holds
 from pulsemap.reconcile.observed import Member, locate
-from pulsemap.reconcile.plan import OBSERVED, Plan, Policy, finalizing, foresee, policy_of
+from pulsemap.reconcile.plan import OBSERVED, Plan, finalizing, foresee
+from pulsemap.reconcile.policy import Policy, policy_of
 from pulsemap.reconcile.read import read_desired
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.types import adapter_for
@@ -43,13 +46,17 @@ def preview(
     for ref, each in [*after.items()]:
         if isinstance(each.resource, Discovery) and before.get(ref) != each:
             yield from _list(context, each.resource, after)
-    old, new = (build_index(each.values(), reaped) for each in (before, after))
+    kept = table.kept.values()
+    old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
+    marks = new_marks(new, Scope(), old.memberships, old.shards, context.clock())
+    new = build_index(after.values(), reaped, kept=[*kept, *marks]) if marks else new
+    as_before = {each.sink: each for each in old.memberships}
     changed = (each.resource for ref, each in after.items() if before.get(ref) != each)
     repushed = {each.owner for each in changed if isinstance(each, PushedStatus)}
     for membership in new.memberships:
         touched = any(repushed.intersection(each.owners) for each in membership.workloads)
-        if touched or membership not in old.memberships:
-            yield from _moves(context, membership, after)
+        if touched or membership != as_before.get(membership.sink):
+            yield from _moves(context, membership, new)
 
 
 def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) -> Iterator[Move]:
@@ -64,14 +71,12 @@ def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) ->
     owned, keys = Owned(context, discovery.ref), {each.member.key for each in found}
     for stored in (row.value for row in owned.rows) if found else ():
         if stored.member and stored.member.key not in keys:
-            after[stored.resource.ref] = stored.revised(unmatched=True)
+            after[stored.resource.ref] = stored.unmatch(context.clock())
     after |= {each.new.resource.ref: each.new for each in owned.edits(found) if each.new}
 
 
-def _moves(
-    context: Context, membership: SinkMembership, after: Mapping[Ref, Declared]
-) -> Iterator[Move]:
-    declared = after[Ref.parse(membership.sink)]
+def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterator[Move]:
+    declared = index.declared[membership.sink]
     sink = declared.resource
     assert isinstance(sink, Sink)
     aws_id = declared.aws_id or sink.given_id
@@ -88,13 +93,14 @@ def _moves(
         yield Move(sink.ref, "unknown", "-", f"the sink cannot be read: {SinkError.of(error)}")
         return
     stored = state.last_applied
-    desired = read_desired(context, sink, membership.workloads, adapter, listing, stored, after)
-    policy = policy_of(sink, listing, desired.overrides)
-    members, _ = take_census(locate(desired.candidates, stored, listing, now), state.turnover, now)
+    desired = read_desired(context, sink, membership.workloads, adapter, listing, stored, index)
+    found = locate(desired.candidates, stored, listing, now)
+    members, capacity = take_census(found, state.capacity, now)
+    policy = policy_of(sink, state.revised(capacity=capacity), listing, desired.overrides, now)
     if sink.spec.observes:
-        foreseen = Plan(finalizing(members, OBSERVED, listing), (), Holds({}))
+        foreseen = Plan(finalizing(members, OBSERVED, listing), (), Holds())
     else:
-        foreseen = foresee([_as_if_passing(each, policy) for each in members], policy, now)
+        foreseen = foresee([_as_if_passing(each, policy) for each in members], policy)
     yield from (Move(sink.ref, each.action, each.workload, each.why) for each in foreseen.changes)
     for member in members:
         if member.registered and (why := foreseen.holds.reasons.get(member.key, "")):

@@ -32,7 +32,7 @@ class Reading:
 def read_everything(context: Context) -> Reading:
     table = context.table.tolerant()
     snapshot, pushed = table.snapshot(table.all_specs), table.pushed.values()
-    index = index_with(table, snapshot.in_force, table.reaped.values())
+    index = index_with(table, snapshot.in_force, table.reaped.values(), table.kept.values())
     states, statuses = table.sinks.values(), table.statuses.values()
     return Reading(table, snapshot, index, states, statuses, table.heartbeats.of_all(), pushed)
 

@@ -13,6 +13,8 @@ _PRECEDENCE = (Health.PENDING, Health.PASSING, Health.WARNING, Health.MAINTENANC
 
 def of_workload(assessment: Assessment, events: Sequence[Event], now: float) -> list[Health]:
     """Returns the worst health in each cell of the last SPAN, by undoing events from now back."""
+    if not assessment.results:  # Nothing is known of an unchecked workload.
+        return [Health.PENDING] * CELLS
     state = {(each.of_node, each.name): each.status for each in assessment.results}
     advisory = {each.name for each in assessment.advice}
     counted = (each for each in events if each.previous and each.source not in advisory)

@@ -1,17 +1,18 @@
 """Reads the spans of workloads and sinks, and works out their uptime."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain
 
 from pulsemap.aws import side_by_side
 from pulsemap.context import Context
+from pulsemap.messaging.pacing import syncing_function
 from pulsemap.model.records.history import moment
 from pulsemap.model.records.uptime import STOPS, Span
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import LAST
-from pulsemap.uptime.spans import Holder, held_by, stops_of
+from pulsemap.uptime.spans import TRAFFIC, Holder, held_by, pauses_of, stops_of
 from pulsemap.uptime.tally import Uptime, tally
 
 _ONE_BY_ONE = 500  # Subjects. For more, one pass over all the spans takes fewer calls.
@@ -22,10 +23,11 @@ class Uptimes:
         self._overview, self.table = overview, context.table.tolerant()
         # None until the first sweep of a release that keeps spans.
         self.epoch = next((each.at for each in self.table.epochs.values()), None)
-        self._stops = [
-            *self.table.spans.values(f"{STOPS}/"),
-            *stops_of(overview.runs, overview.now),
-        ]
+        self._stops = defaultdict(list)
+        pauses = pauses_of(self.table.pulses.values(), overview.now)
+        running = *stops_of(overview.runs, overview.now), *pauses
+        for stop in (*self.table.spans.values(f"{STOPS}/"), *running):
+            self._stops[stop.source].append(stop)
         self._running = defaultdict(set)
         for span in (span for record in self._holders() for span in held_by(record)):
             self._running[span.subject].add(span)
@@ -49,7 +51,8 @@ class Uptimes:
             advisory = {f"push {each.name}" for each in health.advice} if health else ()
             spans = (each for key in keys for each in (*stored[key], *self._running[key]))
             counted = (each for each in spans if each.source not in advisory)
-            found[ref] = tally(counted, self._stops, known_from, end)
+            stops = ChainMap({TRAFFIC: self._stops[syncing_function(str(ref))]}, self._stops)
+            found[ref] = tally(counted, stops, known_from, end)
             found[ref].no_data += max(known_from - start, 0)
         return found
 

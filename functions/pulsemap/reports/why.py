@@ -44,7 +44,7 @@ class Why:
     @property
     def verdict(self) -> str:
         health, decisive = self.assessment.health, self.assessment.decisive
-        words = {Health.MAINTENANCE: "in maintenance"}.get(health, health.word)
+        words = {Health.MAINTENANCE: "in maintenance"}.get(health, self.assessment.word)
         words = "reaped" if self.assessment.reaped else words
         if decisive and decisive.since:
             words += f" for {self._since(decisive.since)}, since {timestamp(decisive.since)}"
@@ -87,9 +87,11 @@ class Why:
             return "It was critical for deregisterCriticalAfter, and is no longer probed."
         if assessment.pin:
             return f"It is pinned {assessment.pin.said}"
+        if self._overview.declared[self._ref].withdrawn:
+            return "What is no longer declared leaves as far as the floors allow, and is deleted."
         if self._overview.declared[self._ref].unmatched:
             return "What is no longer found leaves the managed sinks, as far as their floors allow."
-        return self._rule_of(decisive) if decisive else "With no checks it is passing."
+        return self._rule_of(decisive) if decisive else "With no checks it gets traffic."
 
     def _rule_of(self, decisive: CheckResult) -> str:
         assessment = self.assessment
@@ -97,6 +99,8 @@ class Why:
             return "It is neither added nor removed while an item about it cannot be read."
         if decisive.awaited:
             return "After maintenance it returns only once each of its checks has passed again."
+        if assessment.blind:
+            return "After 15 minutes with no verdict, a balancer with its own check gets it back."
         if decisive.stale:
             return "A stale check is no cause for a removal."
         if decisive.probed and decisive.probed.prober_error:
@@ -116,7 +120,7 @@ class Why:
             return "It stays in traffic until it fails from more than half of the zones."
         return {
             Health.MAINTENANCE: "Maintenance gets no traffic, whatever the floor.",
-            Health.PENDING: "While it is pending it is neither added nor removed.",
+            Health.PENDING: "While it is pending, only a sink's floor adds it.",
         }.get(assessment.health, "Passing and warning get traffic.")
 
     @property

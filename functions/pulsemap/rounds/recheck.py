@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 
 from pulsemap.context import Context
+from pulsemap.health.assessment import Assessment
 from pulsemap.health.read import overrides_of, read_health
 from pulsemap.health.snapshot import rechecks_owed
+from pulsemap.model.health import Health
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.override import Recheck
 from pulsemap.model.resource import Ref
@@ -35,13 +37,21 @@ def review_rechecks(context: Context, look_up: Lookup) -> None:
     fleet, unreadable = look_up(rows.keys())
     workloads = [each for each in fleet if any(str(owner) in rows for owner in each.owners)]
     health = read_health(context, workloads, overrides_of(context))
-    waiting = [each for each in workloads if health.assess(each).barred]
+    assessed = [(each, health.assess(each)) for each in workloads]
+    waiting = [each for each, assessment in assessed if assessment.barred]
     _send_rechecks(context, waiting, {key: row.value.at for key, row in rows.items()})
-    kept = {str(owner) for each in waiting for owner in each.owners}
+    # Reaping and expiry count from a recheck, so it stays for as long as an older failure does.
+    unwell = [each for each, assessment in assessed if _has_an_older_failure(assessment)]
+    kept = {str(owner) for each in (*waiting, *unwell) for owner in each.owners}
     kept |= {str(each.health_owner) for each in unreadable}
     for key in sorted(rows.keys() - kept):
         with suppress(Conflict):
             rechecks.delete(rows[key])
+
+
+def _has_an_older_failure(assessment: Assessment) -> bool:
+    failing = (each for each in assessment.results if each.status is Health.CRITICAL)
+    return any((each.since or 0) < assessment.restarted_at for each in failing)
 
 
 def _send_rechecks(

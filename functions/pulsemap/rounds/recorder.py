@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from pulsemap.aws import side_by_side
 from pulsemap.context import Context
+from pulsemap.health.snapshot import is_stale
 from pulsemap.model.clock import is_future
 from pulsemap.model.health import Health, Observation, Reason, Verdict
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.rounds import CheckShard, Heartbeat, ProbedStatus, Round, is_group
+from pulsemap.model.records.uptime import REACH, Stop
 from pulsemap.model.target import Target
 from pulsemap.rounds.cluster import observe
 from pulsemap.rounds.decide import ONE_PROBER, decide
@@ -137,10 +139,24 @@ class Recorder:
         if was is None:
             self.report.dropped = "overtaken"
             return
+        self._keep_stops(was)
         self._counted = dict.fromkeys(others, 1) | {self._zone: -was.missed.get(self._zone, 0)}
         missed = {zone: was.missed.get(zone, 0) + self._counted.get(zone, 0) for zone in zones}
         self._probers = Probers.from_missed(zones, missed)
         self.report.silent = self._probers.silent
+
+    def _keep_stops(self, was: Heartbeat) -> None:
+        """Stores the time in which no round ran. The sweep misses it if it was stopped too."""
+        slot, stops = self._round.slot, []
+        for shard in self._roster.shards if was.slot else ():
+            own = self._beats.get(shard.key, was)
+            # A check that has just changed groups ran elsewhere, for as long as its lease lasted.
+            elsewhere = own.lease if own.group and own.group != was.check else 0
+            last = max(was.slot, own.slot, elsewhere, shard.since)
+            if is_stale(last, shard.spec.period, slot):
+                stops.append((Stop(source=shard.check, start=last, end=slot), slot + REACH))
+        if stops:
+            self._table.spans.set_all(stops)
 
     def _note(self, shards: Iterable[CheckShard], proofs: Mapping[str, str]) -> None:
         """Writes in each check's own heartbeat what it lacks: its proof, and its group."""

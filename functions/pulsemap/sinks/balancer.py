@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +13,10 @@ from pulsemap.sinks.base import Adapter, Call, SinkError
 from pulsemap.sinks.instances import leaving_their_group
 
 _MOST_PER_CALL = 200
+_FULL = "TooManyTargets"
+# The errors that one target can cause, and that fail the whole call.
 _BAD_TARGET = {
+    _FULL,
     "InvalidTarget",
     "InvalidInstance",
     "TooManyRegistrationsForTargetId",
@@ -21,6 +25,8 @@ _BAD_TARGET = {
 
 
 class Balancer(Adapter):
+    _no_room: SinkError | None = None
+
     @staticmethod
     def steady_calls(members: int) -> tuple[int, int]:
         return 1, 0
@@ -34,10 +40,15 @@ class Balancer(Adapter):
         cache, now = self._clients.descriptions, self._clients.clock()
         return cache.of(type(self).__name__, self._id, self._describe, now)
 
-    def _listing(self, listed: Mapping[str, Listed]) -> Listing:
+    def _listing(self, listed: Mapping[str, Listed], runs_checks: bool = True) -> Listing:
         # With no targets, a load balancer answers every request with an error.
         return Listing(
-            listed, can_mark_unhealthy=False, may_be_empty=False, lag=10, has_verdicts=True
+            listed,
+            can_mark_unhealthy=False,
+            may_be_empty=False,
+            lag=10,
+            has_verdicts=True,
+            runs_checks=runs_checks,
         )
 
     def _last_verdict(self, key: str) -> Observed:
@@ -60,11 +71,19 @@ class Balancer(Adapter):
         return [self._call(batch) for group in groups for batch in batched(group, _MOST_PER_CALL)]
 
     def _call(self, changes: Sequence[Change]) -> Call:
-        return Call(changes, partial(self._send, changes), partial(self._fallback, changes))
+        def send() -> Any:
+            if self._no_room and changes[0].action.adds:  # Asking again would waste the rate.
+                raise self._no_room
+            return self._send(changes)
+
+        return Call(changes, send, partial(self._fallback, changes))
 
     def _fallback(self, changes: Sequence[Change], error: SinkError) -> Sequence[Call]:
         """Returns a call for each half of the changes, since one bad target fails a whole call."""
-        if error.code not in _BAD_TARGET or len(changes) == 1:
+        if error.code == _FULL and len(changes) == 1:
+            advice = "Raise the account's quota of targets, or select fewer."
+            self.is_full, self._no_room = True, replace(error, advice=advice)
+        if error.code not in _BAD_TARGET or len(changes) == 1 or error is self._no_room:
             return ()
         middle = len(changes) // 2
         return self._call(changes[:middle]), self._call(changes[middle:])

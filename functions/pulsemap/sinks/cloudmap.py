@@ -22,6 +22,7 @@ _NO_CUSTOM_HEALTH = (
     "The service has no custom health, so no instance can be marked unhealthy, and AWS cannot add "
     "it. Create a service with healthCheckCustomConfig, and move the instances and clients to it."
 )
+_FULL = "ResourceLimitExceeded"
 _ADDRESSES = ("AWS_INSTANCE_IPV4", "AWS_INSTANCE_IPV6", "AWS_INSTANCE_CNAME")
 
 
@@ -141,15 +142,24 @@ class CloudMap(Adapter):
         started: Any = {}
         if change.action is Action.REGISTER:
             initial = {"AWS_INIT_HEALTH_STATUS": "HEALTHY"} if self._has_custom_health else {}
-            started = client.register_instance(
-                ServiceId=self._id, InstanceId=instance.id, Attributes=instance.attributes | initial
-            )
+            started = self._register(instance.id, instance.attributes | initial)
             # An instance that is registered again may keep its old health, so that is set too.
             if instance.id not in self._instances or not self._has_custom_health:
                 return started
         status: Any = "HEALTHY" if change.action.adds else "UNHEALTHY"
         request = {"ServiceId": self._id, "InstanceId": instance.id, "Status": status}
         return started | client.update_instance_custom_health_status(**request)
+
+    def _register(self, instance: str, attributes: Mapping[str, str]) -> Any:
+        if self.is_full and instance not in self._instances:  # Asking again would waste the rate.
+            raise SinkError(_FULL, "the service or its namespace has no room for more instances")
+        try:
+            return self._aws.cloudmap.register_instance(
+                ServiceId=self._id, InstanceId=instance, Attributes=attributes
+            )
+        except AWS_ERRORS as error:
+            self.is_full |= error_code(error) == _FULL
+            raise
 
 
 def _instance(listed: Any) -> Endpoint:

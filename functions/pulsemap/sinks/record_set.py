@@ -93,7 +93,8 @@ class RecordSet(Adapter):
     def _ttl(self) -> int:
         if self._spec and self._spec.ttl is not None:
             return self._spec.ttl
-        return int(self._set["TTL"]) if self._set else _DEFAULT_TTL
+        keeps_its_own = self._spec is None or self._spec.adopt
+        return int(self._set["TTL"]) if self._set and keeps_its_own else _DEFAULT_TTL
 
     def _fetch(self) -> None:
         start: Any = {"StartRecordName": f"{self._name}.", "StartRecordType": self._type}
@@ -121,6 +122,7 @@ class RecordSet(Adapter):
             each for each in changes if each.action.adds and each.endpoint.id not in self._values
         ]
         surplus = new[max(_MOST_VALUES - len(self._values), 0) :]
+        self.is_full |= bool(surplus)
         left_out = {each.endpoint.id for each in surplus}
         fitting = [each for each in changes if each.endpoint.id not in left_out]
         calls = Call(fitting, partial(self._change, fitting)), Call(surplus, _refuse_more)

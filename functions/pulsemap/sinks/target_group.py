@@ -64,7 +64,7 @@ class TargetGroup(Balancer):
             placement = {field: target[field] for field in fields if field in target}
             listed[endpoint.key] = Listed(endpoint, observed, placement or None)
         self._listed = listed
-        return self._listing(listed)
+        return self._listing(listed, in_use and group.get("HealthCheckEnabled", True))
 
     def _describe(self, ids: list[str]) -> Iterator[tuple[str, Any]]:
         request: Any = {"TargetGroupArns": ids} if ids else {}

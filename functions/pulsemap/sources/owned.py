@@ -24,7 +24,7 @@ class Edit(NamedTuple):
 
     @property
     def step(self) -> Step:
-        if self.new:
+        if self.new and not self.new.withdrawn:
             return Step(self.new.resource.ref, "configured" if self.old else "created")
         assert self.old
         return Step(self.old.value.resource.ref, "deleted")
@@ -127,17 +127,14 @@ class Owned:
             return Declared.model_validate(
                 {**fields, "uid": uuid.uuid4().hex[:12], "updatedAt": now}
             )
-        if (new := row.value.revised(**fields, unmatched=False)) is row.value:
+        if (new := row.value.revised(**fields, unmatched=False, withdrawn=False)) is row.value:
             return new
-        return new.revised(generation=new.generation + 1, updated_at=now)
+        return new.revised(resource=row.value.resource).updated(resource, now)
 
 
-def forget_all(
-    context: Context, owner: Ref, go_on: Callable[[], bool] = lambda: True
-) -> list[Edit]:
+def forget_all(context: Context, owner: Ref) -> None:
     """Deletes an owner's workloads. Raises Conflict if some are left."""
     owned = Owned(context, owner)
-    made = owned.write([Edit(row, None) for row in owned.rows], go_on)
+    owned.write([Edit(row, None) for row in owned.rows])
     if owned.rows:
         raise Conflict(f"some workloads of {owner.title} are still to be deleted")
-    return made

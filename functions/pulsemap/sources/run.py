@@ -1,4 +1,4 @@
-"""Runs one listing of a Discovery, or removes the workloads of one that is no longer declared.
+"""Runs one listing of a Discovery, or withdraws the workloads of one that is no longer declared.
 
 Like a sync it is level-triggered, and a FIFO queue gives each Discovery one writer at a time.
 """
@@ -19,7 +19,7 @@ from pulsemap.model.records.sink_state import Condition
 from pulsemap.model.resource import Ref
 from pulsemap.sources.base import SOURCE_ERRORS, Source, SourceError
 from pulsemap.sources.listing import Comparison, compare
-from pulsemap.sources.owned import Edit, Owned, forget_all, stem_of
+from pulsemap.sources.owned import Edit, Owned, stem_of
 from pulsemap.sources.types import source_for
 from pulsemap.store.items import Unreadable
 from pulsemap.store.partition import Row
@@ -110,18 +110,18 @@ class Lister:
         return trouble
 
     def _finalize(self) -> None:
-        table, ref = self.context.table.tolerant(), Ref.parse(self.key)
-        # A Discovery that was renamed in the manifests takes over the workloads, so it goes first.
-        prefix = f"Discovery/{ref.namespace}/"
-        others = table.in_force(table.specs.list_keys(prefix))
-        listed = {each.discovery for each in table.discoveries.values(prefix) if each.version}
-        if self._stored is None or others.keys() - listed:
+        if self._stored is None:
             return
-        self.edits = forget_all(self.context, ref, self._has_time)
+        owned, now = Owned(self.context, Ref.parse(self.key)), self.context.clock()
+        edits = [
+            Edit(row, row.value.withdraw(now)) for row in owned.rows if not row.value.withdrawn
+        ]
+        self.edits = owned.write(edits, self._has_time)
         self._record({each.step.ref.name: "its Discovery was deleted" for each in self.edits})
         # A listing in the VPC may still be writing, so the state stays for one more look.
-        if abs(self.context.clock() - self.state.tried_at) > wiring.TIMEOUTS["discover"]:
-            table.discoveries.delete(self._stored)
+        is_quiet = abs(now - self.state.tried_at) > wiring.TIMEOUTS["discover"]
+        if is_quiet and len(self.edits) == len(edits):
+            self.context.table.discoveries.delete(self._stored)
 
     def _has_time(self) -> bool:
         return self.time_left() > _KEEP_FOR_RECORD
@@ -168,8 +168,8 @@ def _synced(source: Source, comparison: Comparison) -> Condition:
         return _not_synced("AddressRefused", " ".join(_few(source.refusals)))
     if comparison.distrusted:
         message = (
-            f"It finds nothing, and not all of its {len(comparison.missing)} workloads fail, so "
-            f"they stay. Check {source.discovery.spec.source.subject}, or delete the Discovery."
+            f"It finds nothing, so its {comparison.distrusted} workloads stay. "
+            f"Check {source.discovery.spec.source.subject}, or delete the Discovery."
         )
         return _not_synced("FindsNothing", message)
     return Condition.of("Synced", True, "InSync")

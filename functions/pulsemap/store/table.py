@@ -27,13 +27,13 @@ from pulsemap.store.partition import Conflict, Partition, R, Row, retrying
 from pulsemap.wiring import Part
 
 if TYPE_CHECKING:
-    from pulsemap.model.records.declared import Declared, Reaped
+    from pulsemap.model.records.declared import Declared, Kept, Reaped
     from pulsemap.model.records.discovery import DiscoveryState
     from pulsemap.model.records.index import Bookmark, Lap, Selectors, SinkMembership, SinksByOwner
-    from pulsemap.model.records.outbox import News, Sent, Unsent
+    from pulsemap.model.records.outbox import Announced, News, Sent, Unsent
     from pulsemap.model.records.override import Override, Plan, Recheck, Turn
     from pulsemap.model.records.sink_state import SinkState
-    from pulsemap.model.records.uptime import Epoch, Span
+    from pulsemap.model.records.uptime import Epoch, Pulse, Span
 
 
 class _Lazy(Generic[R]):
@@ -80,6 +80,7 @@ class Table:
     specs: _Lazy[Declared] = _Lazy(Part.SPEC, "declared:Declared")
     pushed: _Lazy[Declared] = _Lazy(Part.PUSHED, "declared:Declared")
     reaped: _Lazy[Reaped] = _Lazy(Part.REAPED, "declared:Reaped")
+    kept: _Lazy[Kept] = _Lazy(Part.KEPT, "declared:Kept")
     statuses: _Lazy[ProbedStatus] = _Lazy(Part.STATUS, "rounds:ProbedStatus")
     cursors: _Lazy[DispatchCursor] = _Lazy(Part.CURSOR, "rounds:DispatchCursor")
     shards: _LazyPages[CheckShard] = _LazyPages(
@@ -101,15 +102,18 @@ class Table:
     plans: _Lazy[Plan] = _Lazy(Part.PLAN, "override:Plan")
     spans: _Lazy[Span] = _Lazy(Part.UPTIME, "uptime:Span")
     epochs: _Lazy[Epoch] = _Lazy(Part.EPOCH, "uptime:Epoch")
-    # These three share a partition, in which each has a prefix of its own.
+    pulses: _Lazy[Pulse] = _Lazy(Part.PULSE, "uptime:Pulse")
+    # These four share a partition, in which each has a prefix of its own.
     news: _Lazy[News] = _Lazy(Part.OUTBOX, "outbox:News")
     unsent: _Lazy[Unsent] = _Lazy(Part.OUTBOX, "outbox:Unsent")
     sent: _Lazy[Sent] = _Lazy(Part.OUTBOX, "outbox:Sent")
+    announced: _Lazy[Announced] = _Lazy(Part.OUTBOX, "outbox:Announced")
 
     def __init__(self, aws: Aws, name: str, tolerant: bool = False) -> None:
         self.aws, self.name, self.is_tolerant = aws, name, tolerant
-        # Every reader of specs needs this one item, so damage to it must stop none of them.
+        # Every reader of specs needs this one item, so a copy stands in for it if it is damaged.
         self.applies = Partition(aws, name, Part.APPLY, Applies, tolerant=True)
+        self.applies_copy = Partition(aws, name, Part.APPLY_COPY, Applies, tolerant=True)
         self.heartbeats = Heartbeats(aws, name, Part.HEARTBEAT, Heartbeat, tolerant)
         self.history = History(aws, name)
         self.opened: dict[object, Partition[Any]] = {}
@@ -125,8 +129,19 @@ class Table:
         return [error for each in partitions for error in each.unreadable.values()]
 
     def read_applies(self) -> Applies:
+        """Raises Unreadable if it is not known which applies are open, as any guess could put
+        half of one in force.
+        """
         # This uses Query, because the read-only commands have no right to GetItem.
-        return next(iter(self.applies.values()), Applies())
+        partitions = self.applies, self.applies_copy
+        for partition in partitions:
+            partition.unreadable.clear()
+            for found in partition.values():
+                return found
+        for partition in partitions:
+            for error in partition.unreadable.values():
+                raise error
+        return Applies()
 
     def read_lap(self) -> Lap:
         from pulsemap.model.records.index import Lap

@@ -13,7 +13,11 @@ from pulsemap.index.build import Index
 from pulsemap.index.cleanup import forget_orphans, forget_ownerless, forget_stray_pages
 from pulsemap.index.inputs import Inputs, read_named, read_share, workloads_on
 from pulsemap.index.update import index_share
+from pulsemap.inventory import applies
 from pulsemap.inventory.overrides import forget_expired
+from pulsemap.lifecycle.expire import delete_leavers, expire
+from pulsemap.lifecycle.marks import release_marks
+from pulsemap.lifecycle.reap import reap
 from pulsemap.maintenance.plans import start_due
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
@@ -25,9 +29,8 @@ from pulsemap.reconcile.triggers import recorded_sinks
 from pulsemap.rounds.recheck import review_rechecks
 from pulsemap.rounds.slots import last_runs
 from pulsemap.sources.triggers import enqueue_every_listing
-from pulsemap.sweep.expire import expire
+from pulsemap.sweep.checks import announce_troubles
 from pulsemap.sweep.outbox import send_events_again, send_news
-from pulsemap.sweep.reap import reap
 from pulsemap.uptime.recorder import begin, keep_stops
 
 T = TypeVar("T")
@@ -72,9 +75,8 @@ def sweep(context: Context) -> SweepReport:
     step("request listings", lambda: enqueue_every_listing(context, share.index if share else None))
     step("end overrides", lambda: forget_expired(context))
     checks = step("delete orphans", lambda: forget_orphans(table))
-    step("delete pushes", lambda: forget_ownerless(table, context.clock()))
+    step("delete pushes", lambda: forget_ownerless(table))
     step("delete pages", lambda: forget_stray_pages(table))
-    step("start maintenance", lambda: start_due(context))
     notified = step("notify", lambda: send_news(context))
     step("begin uptime", lambda: begin(context))
     if share is None:
@@ -84,7 +86,11 @@ def sweep(context: Context) -> SweepReport:
     reaped = step("reap", lambda: reap(context, share.index))
     survey = step("survey", lambda: _survey(context, share, checks or []))
     step("expire", lambda: expire(context, share.index))
+    step("delete leavers", lambda: delete_leavers(context, share.index))
+    step("release marks", lambda: release_marks(context, share))
     step("publish events", lambda: send_events_again(context))
+    step("repair the applies", lambda: applies.repair(context))
+    step("start maintenance", lambda: start_due(context))
     return SweepReport(survey, reaped or [], notified, failures)
 
 
@@ -110,8 +116,9 @@ def _survey(context: Context, share: Inputs, stored: list[CheckShard]) -> Survey
     table.read_applies()  # Only to find out whether the item is readable.
     # A check that could not be stored counts too, as it is the most likely not to run.
     checks = {each.check: each for each in (*index.shards, *stored) if each.has_targets}
-    runs = last_runs(checks.values(), table.heartbeats.of_all(), now)
+    runs = last_runs(checks.values(), heartbeats := table.heartbeats.of_all(), now)
     keep_stops(context, runs)
+    announce_troubles(context, checks.values(), heartbeats)
     return Survey(
         checks=len(index.checks),
         workloads=len(index.workloads) if share.scope.is_whole else table.read_lap().workloads,

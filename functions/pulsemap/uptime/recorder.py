@@ -5,9 +5,11 @@ from contextlib import suppress
 
 from pulsemap.context import Context
 from pulsemap.model.records.rounds import CheckShard
-from pulsemap.model.records.uptime import REACH, Epoch, Span
+from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span
 from pulsemap.store.partition import Conflict
-from pulsemap.uptime.spans import stops_of
+from pulsemap.uptime.spans import pauses_of, stops_of
+
+_PULSE = 100  # Seconds between two writes.
 
 
 def keep(context: Context, spans: Iterable[Span]) -> None:
@@ -20,6 +22,16 @@ def begin(context: Context) -> None:
     if not epochs.values():
         with suppress(Conflict):
             epochs.put(Epoch(at=context.clock()), over=next(iter(epochs.unreadable.values()), None))
+
+
+def note_pulse(context: Context, function: str) -> None:
+    """Notes that sinks are being synced, and stores the time in which they were not, if any."""
+    pulses, now = context.table.tolerant().pulses, context.clock()
+    row = pulses.row(function)
+    if row is None or not 0 <= now - row.value.at < _PULSE:
+        keep(context, pauses_of([row.value] if row else [], now))
+        with suppress(Conflict):
+            pulses.put(Pulse(function=function, at=now), row or pulses.unreadable.get(function))
 
 
 def keep_stops(context: Context, runs: Iterable[tuple[CheckShard, float]]) -> None:

@@ -15,9 +15,14 @@ from pulsemap.model.records.declared import Declared, Reaped
 from pulsemap.model.records.override import Override, OverrideType
 from pulsemap.model.records.rounds import CheckShard, ProbedStatus
 from pulsemap.model.records.sink_state import Availability, MemberStatus, SinkState, Traffic
-from pulsemap.model.records.uptime import Span, Stop
+from pulsemap.model.records.uptime import Pulse, Span, Stop
 
 Holder = ProbedStatus | Declared | Override | Reaped | SinkState
+
+ERRS = " errs"  # Ends the source of a time in which a check could not probe its target.
+TRAFFIC = "traffic"  # The source of a sink's spans.
+
+_LONGEST_PAUSE = 300  # Seconds between two pulses.
 
 
 def held_by(record: Holder | None) -> Iterator[Span]:
@@ -31,7 +36,7 @@ def held_by(record: Holder | None) -> Iterator[Span]:
             yield span(record.owner_ref, record.check, record.status, record.since)
             if record.prober_error:
                 since = record.erring_since or record.slot
-                yield span(record.owner_ref, f"{record.check} errs", Health.PENDING, since)
+                yield span(record.owner_ref, record.check + ERRS, Health.PENDING, since)
         case Declared(resource=PushedStatus() as push):
             since = record.status_since or record.updated_at
             yield span(push.owner, f"push {push.spec.type}", push.spec.status, since)
@@ -40,7 +45,7 @@ def held_by(record: Holder | None) -> Iterator[Span]:
         case Reaped():
             yield span(record.workload, "reaped", Health.CRITICAL, record.at)
         case SinkState(availability=Availability() as now):
-            yield span(record.sink, "traffic", now.status, now.since)
+            yield span(record.sink, TRAFFIC, now.status, now.since)
 
 
 def ended(before: Holder | None, after: Holder | None, at: float) -> Iterator[Span]:
@@ -62,6 +67,13 @@ def stops_of(runs: Iterable[tuple[CheckShard, float]], now: float) -> Iterator[S
             yield Stop(source=shard.check, start=last, end=now)
 
 
+def pauses_of(pulses: Iterable[Pulse], now: float) -> Iterator[Stop]:
+    """Yields the time since each function that has stopped syncing sinks last did so."""
+    for each in pulses:
+        if now - each.at > _LONGEST_PAUSE:
+            yield Stop(source=each.function, start=each.at, end=now)
+
+
 def unwatched(state: SinkState, now: float) -> SinkState:
     """Returns the state of a sink that cannot be read, of whose traffic nothing is known."""
     if state.availability is None or state.availability.status is Health.PENDING:
@@ -80,7 +92,7 @@ def availability(
     last, healths = before.availability, {each.health for each in members}
     if any(each.health.serves and not _is_doubtful(each) for each in used):
         status = Health.PASSING
-    elif any(each.health.severity <= Health.PENDING.severity for each in used):
+    elif any(each.health is Health.PENDING or _is_doubtful(each) for each in used):
         status = Health.PENDING
     elif Health.CRITICAL in healths:
         status = Health.CRITICAL
@@ -100,7 +112,7 @@ def _in_traffic(members: Iterable[MemberStatus]) -> set[str]:
 
 
 def _is_doubtful(assessment: Assessment) -> bool:
-    return any(each.doubtful for each in assessment.results)
+    return not assessment.results or any(each.doubtful for each in assessment.results)
 
 
 def _changed_at(status: Health, kept: Iterable[Assessment], before: float, now: float) -> float:

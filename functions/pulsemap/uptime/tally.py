@@ -1,13 +1,17 @@
 """Adds up spans into the time that something was up, down, in maintenance, or had no verdict."""
 
 import math
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from pulsemap.model.health import Health, worst
 from pulsemap.model.records.uptime import Span
+from pulsemap.uptime.spans import ERRS
+
+Period = tuple[float, float]
 
 
 @dataclass
@@ -34,10 +38,12 @@ class Uptime:
         return f"{math.floor(round(self.percent * 1000, 3)) / 1000:g}%"
 
 
-def tally(spans: Iterable[Span], stops: Iterable[Span], start: float, end: float) -> Uptime:
-    """At each moment the worst span decides. `stops` are the times when checks did not run."""
+def tally(
+    spans: Iterable[Span], stops: Mapping[str, Sequence[Span]], start: float, end: float
+) -> Uptime:
+    """At each moment the worst span decides. `stops` has the times when each source did not run."""
     changes: dict[float, Counter[Health]] = defaultdict(Counter, {start: Counter(), end: Counter()})
-    for status, first, last in _stretches([*spans], [*stops]):
+    for status, first, last in _stretches(spans, stops):
         if (first := max(first, start)) < (last := min(last, end)):
             changes[first][status] += 1
             changes[last][status] -= 1
@@ -59,7 +65,7 @@ def tally(spans: Iterable[Span], stops: Iterable[Span], start: float, end: float
 
 
 def _stretches(
-    spans: Sequence[Span], stops: Sequence[Span]
+    spans: Iterable[Span], stops: Mapping[str, Sequence[Span]]
 ) -> Iterator[tuple[Health, float, float]]:
     by_source: dict[tuple[str, str], list[Span]] = defaultdict(list)
     for span in sorted(spans, key=lambda each: (each.start, each.end)):
@@ -67,10 +73,33 @@ def _stretches(
         own = by_source[span.subject, span.source]
         if not (own and own[-1].start == span.start):
             own.append(span)
-    for (_, source), own in by_source.items():
+    for (subject, source), own in by_source.items():
+        # A verdict is kept while its check cannot run, and nobody saw whether it stayed true.
+        unseen = _merged([*stops.get(source, ()), *by_source.get((subject, source + ERRS), ())])
         for span, following in zip(own, [*(each.start for each in own[1:]), math.inf], strict=True):
-            yield span.status, span.start, min(span.end, following)
+            yield from _seen(span.status, span.start, min(span.end, following), unseen)
             if not span.is_last and following < math.inf:
                 yield Health.PENDING, span.end, following
-        for stop in (each for each in stops if each.source == source):
-            yield Health.PENDING, max(stop.start, own[0].start), min(stop.end, own[-1].end)
+
+
+def _merged(spans: Iterable[Span]) -> list[Period]:
+    periods: list[Period] = []
+    for start, end in sorted((each.start, each.end) for each in spans):
+        if periods and start <= periods[-1][1]:
+            periods[-1] = periods[-1][0], max(periods[-1][1], end)
+        else:
+            periods.append((start, end))
+    return periods
+
+
+def _seen(
+    status: Health, start: float, end: float, unseen: Sequence[Period]
+) -> Iterator[tuple[Health, float, float]]:
+    """Yields the time from `start` to `end` in parts, of which the unseen ones are pending."""
+    position = bisect_right(unseen, start, key=lambda each: each[1])
+    while position < len(unseen) and unseen[position][0] < end:
+        first, last = unseen[position]
+        yield status, start, first
+        yield Health.PENDING, max(start, first), min(last, end)
+        start, position = last, position + 1
+    yield status, start, end

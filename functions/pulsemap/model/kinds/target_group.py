@@ -75,6 +75,11 @@ class TargetGroup(Sink):
     def given_id(self) -> str | None:
         return self.spec.arn
 
+    def identity(self, others: Mapping[Ref, Resource]) -> tuple[str, ...]:
+        """A group's name is unique in its region, and is a part of its ARN."""
+        in_arn = re.search(":targetgroup/([^/]+)/", self.spec.arn or "")
+        return self.kind, (in_arn[1] if in_arn else self.spec.arn or self.aws_name).lower()
+
     @property
     def needs_vpc(self) -> bool:
         return not (self.spec.adopted or self.spec.vpc_id)

@@ -1,4 +1,4 @@
-"""A resource as the table holds it, and the mark on a workload that was reaped."""
+"""A resource as the table holds it, and the marks that pulsemap puts on workloads."""
 
 from collections.abc import Container
 from typing import Annotated
@@ -10,6 +10,8 @@ from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.formats import added, needs_format
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.kinds.status import PushedStatus
+
+API, APPLY, DEPLOY = "api", "apply", "deploy"  # Values of `declared_by`.
 
 
 class Declared(Keyed):
@@ -23,10 +25,16 @@ class Declared(Keyed):
     aws_id: str | None = None
     # For a discovered workload: how the sink or the Discovery in `declared_by` knows it.
     member: Endpoint | None = None
-    unmatched: bool = added(False)  # Its Discovery no longer finds it. See `sources.missing`.
+    unmatched: bool = added(False)  # Its Discovery no longer finds it.
+    # The workload is no longer wanted, but no command named it. Nothing selects it, and it is
+    # deleted once its sinks have let it go.
+    withdrawn: bool = added(False)
+    placed_at: float | None = added(None)  # When the workload got its address, if updated since.
+    replaces: str | None = added(None)  # The key of the sink that had this AWS resource before.
     status_since: float | None = added(None)  # For a push that repeats a status: when that began.
     # For a registration with `expiresAfter`: the time by which it must be repeated.
     expires_at: Annotated[float | None, needs_format(2)] = added(None)
+    repeated_at: float | None = added(None)  # When such a registration was last made.
     # The apply that wrote this item. Until that apply ends, `before` is in force instead.
     apply: str | None = added(None)
     before: "Declared | None" = added(None)
@@ -42,7 +50,24 @@ class Declared(Keyed):
     @property
     def as_indexed(self) -> "Declared":
         """Without what a repeated registration changes, which is nothing to the index."""
-        return self.revised(expires_at=None, apply=None, before=None)
+        return self.revised(expires_at=None, repeated_at=None, apply=None, before=None)
+
+    @property
+    def at_address_since(self) -> float:
+        return self.placed_at or self.updated_at
+
+    def updated(self, resource: AnyResource, now: float) -> "Declared":
+        """Returns the next generation of this record, which has `resource`."""
+        old, new = (getattr(each.spec, "address", None) for each in (self.resource, resource))
+        placed_at = self.at_address_since if new and new == old else None
+        stamp = {"generation": self.generation + 1, "updated_at": now, "placed_at": placed_at}
+        return self.revised(resource=resource, **stamp)
+
+    def withdraw(self, now: float) -> "Declared":
+        return self.revised(withdrawn=True, updated_at=now, placed_at=self.at_address_since)
+
+    def unmatch(self, now: float) -> "Declared":
+        return self.revised(unmatched=True, updated_at=now, placed_at=self.at_address_since)
 
     @property
     def key(self) -> str:
@@ -67,3 +92,22 @@ class Reaped(Keyed):
     @property
     def key(self) -> str:
         return self.workload
+
+
+class Kept(Keyed):
+    """Marks a workload or a node that a selector has lost, and that must not be dropped yet.
+
+    The indexer writes the mark, and the sweep removes it. `index.kept` gives the rules.
+    """
+
+    owner: str
+    uid: str
+    at: float
+    sinks: tuple[str, ...] = ()  # The sinks that no longer select it, and may still need it.
+    checks: tuple[str, ...] = ()  # The HealthChecks that no longer select it, and still probe it.
+    retagged: bool = False  # It left those sinks because a tag changed, and no manifest did.
+    expired: bool = False  # Its registration expired, and nothing confirmed that it had ended.
+
+    @property
+    def key(self) -> str:
+        return self.owner

@@ -41,6 +41,9 @@ class IndexedWorkload(Record):
     found_in: str | None = None
     member: Endpoint | None = None
     unmatched: bool = added(False)
+    withdrawn: bool = added(False)
+    by_api: bool = added(False)  # It registered itself.
+    since: int = added(0)  # When it got its address.
     # The end of the workload's uid, and the key of its Node or Plant, to see that they still exist.
     uid: str = added("")
     host: str = added("")

@@ -25,10 +25,11 @@ class News(Keyed):
     serving: int = 0
     members: int = 0
     remark: str = ""
+    alert: str = ""  # The reason of a false condition that began, or without a remark, ended.
 
     @property
     def key(self) -> str:
-        return f"news/{moment(self.at)}/{digest(self.subject, self.remark)}"
+        return f"news/{moment(self.at)}/{digest(self.subject, self.remark, self.alert)}"
 
 
 class Unsent(Keyed):
@@ -39,6 +40,16 @@ class Unsent(Keyed):
     @property
     def key(self) -> str:
         return f"event/{self.event.id}"
+
+
+class Announced(Keyed):
+    """The false conditions of HealthChecks that a notification has told of."""
+
+    reasons: dict[str, str]  # By the key of the HealthChecks.
+
+    @property
+    def key(self) -> str:
+        return "announced"
 
 
 class Sent(Keyed):

@@ -11,6 +11,8 @@ from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.formats import added, needs_format
 from pulsemap.model.health import Health
 
+MEMORY = 24 * 3600  # Seconds for which a number of serving members, or an idle member, counts.
+
 
 class Action(StrEnum):
     REGISTER = "register"
@@ -45,18 +47,15 @@ class LastApplied(Record):
     confirmed: bool = added(False)  # A listing has shown that it was taken out.
     joining_since: float | None = added(None)  # Set until the balancer's own check first passes.
     idle_since: float | None = added(None)  # Set while it gets no traffic.
-    retired: bool = added(False)  # It has served, and no longer counts towards the floor.
+    held: bool = added(False)  # It was kept in or added without a pass, and has had none since.
+    # Until when a held member may stay although the floor no longer needs it. 0 is not at all.
+    grace_until: float | None = added(None)
     departed: bool = added(False)  # Its workload was deleted, or has moved.
     lingers: bool = added(False)  # The sink still had it when a removal should have taken effect.
     # The target's zone and QUIC server id, which a target group needs to register it again.
     placement: dict[str, str] | None = added(None)
     # The network interface of the ECS task that had this address when it was taken out.
     task: str | None = added(None)
-
-    @property
-    def counts(self) -> bool:
-        """Whether the member counts towards the total from which the floor is computed."""
-        return self.served and not self.retired
 
 
 class Traffic(StrEnum):
@@ -80,10 +79,15 @@ class MemberStatus(Record):
     stored_traffic: Traffic = Field(alias="traffic")
     why: str
     joining: bool = added(False)
+    needed: bool = added(False)  # It is on its way out, and the sink cannot forget it yet.
 
     @property
     def traffic(self) -> Traffic:
         return Traffic.JOINING if self.joining else self.stored_traffic
+
+
+SERVING = "Serving"  # The type of a condition that a sink has only while it is false.
+UNDER_FLOOR = "UnderFloor"
 
 
 class Condition(Record):
@@ -101,14 +105,19 @@ class Condition(Record):
         return self.status == "True"
 
 
-class Turnover(Record):
-    """The last census of a sink's members. `reconcile.capacity` explains it."""
+class Capacity(Record):
+    """How many members of a sink have served at once lately. `reconcile.capacity` keeps it."""
 
-    counted: int
-    failing: int
-    # The newcomers that have retired a member, or if negative, the places that deletions freed.
-    surplus: int = 0
-    changed_at: float = 0
+    serving: int = Field(alias="counted")
+    # Larger numbers that have served, each with the time when that ended. The largest is first.
+    peaks: tuple[tuple[int, float], ...] = ()
+
+
+class Relapses(Record):
+    """How often in a row a sink has fallen to its floor again just after held members left."""
+
+    count: int = 0
+    released_at: float = 0  # When held members last left, unless a relapse has followed.
 
 
 class Availability(Record):
@@ -133,7 +142,12 @@ class SinkState(Paged):
     would: tuple[Change, ...] = ()  # The changes that observe mode would have made.
     conditions: tuple[Condition, ...] = ()
     at_provider: dict[str, JsonValue] = Field(default_factory=dict)
-    turnover: Turnover | None = added(None)
+    capacity: Capacity | None = Field(default=None, alias="turnover")  # None until one has served.
+    relapses: Relapses | None = added(None)
+    size: int = added(0)
+    floor: int = added(0)
+    under_floor_since: float | None = added(None)
+    announced: str = added("")  # The reason of the `alert` that a notification has told of.
     availability: Availability | None = added(None)
     # The first release would take a head for the state of an empty sink, so it must not read one.
     paged: Annotated[bool, needs_format(2)] = added(False)
@@ -147,7 +161,12 @@ class SinkState(Paged):
 
     @property
     def in_sync(self) -> bool:
-        return all(condition.holds for condition in self.conditions)
+        return all(each.holds for each in self.conditions if each.type != SERVING)
+
+    @property
+    def alert(self) -> Condition | None:
+        """The condition that says that too few members get traffic, if there is one."""
+        return next((each for each in self.conditions if each.type == SERVING), None)
 
     @property
     def stopped(self) -> Condition | None:

@@ -26,7 +26,7 @@ class Span(Keyed):
 
 
 class Stop(Span):
-    """A time in which the check that is its source did not run."""
+    """A time in which its source did not run: a check, or a function that syncs sinks."""
 
     subject: str = STOPS
     status: Health = Health.PENDING
@@ -45,3 +45,14 @@ class Epoch(Keyed):
     @property
     def key(self) -> str:
         return "uptime"
+
+
+class Pulse(Keyed):
+    """When a function last synced a sink. A steady sink's own state is never written."""
+
+    function: str
+    at: float
+
+    @property
+    def key(self) -> str:
+        return self.function

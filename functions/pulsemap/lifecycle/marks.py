@@ -1,0 +1,52 @@
+"""Removes the marks of `index.kept` and of expiry, when they have served their purpose."""
+
+from contextlib import suppress
+from functools import cache
+
+from pulsemap.context import Context
+from pulsemap.health.read import overrides_of
+from pulsemap.index.inputs import Inputs
+from pulsemap.lifecycle.expire import SYNC_TIME
+from pulsemap.lifecycle.sinks import Places
+from pulsemap.model.records.declared import Kept
+from pulsemap.model.records.sink_state import MEMORY
+from pulsemap.model.resource import Ref
+from pulsemap.store.partition import Conflict
+from pulsemap.store.table import Table
+
+
+def release_marks(context: Context, share: Inputs) -> None:
+    table, now, index = context.table.tolerant(), context.clock(), share.index
+    rows = [row for key, row in share.kept.items() if key in share.scope]
+    rows = [row for row in rows if abs(now - row.value.at) >= SYNC_TIME]
+    if not rows or table.read_lap().hurries:  # A check may be about to get other targets.
+        return
+    sinks = Places(context, index, overrides_of(context))
+    has_a_typo = cache(lambda checks: selects_nothing(table, Ref.parse(checks)))
+
+    def still_needed(mark: Kept) -> Kept | None:
+        owner = Ref.parse(mark.owner)
+        if owner in index.unreadable:
+            return mark
+        if mark.owner not in index.kept:
+            counts = mark.expired and mark.owner not in index.declared and now - mark.at < MEMORY
+            return mark if counts else None
+        places = sinks.of(owner) if owner.kind == "Workload" else ()
+        holding = tuple(e.sink for e in places if e.in_use and not (e.selects or e.observes))
+        checks = tuple(each for each in mark.checks if holding or has_a_typo(each))
+        mark = mark.revised(sinks=holding, checks=checks, expired=False)
+        return mark if holding or checks else None
+
+    for row in rows:
+        with suppress(Conflict):
+            if (mark := still_needed(row.value)) is None:
+                table.kept.delete(row)
+            elif mark != row.value:
+                table.kept.put(mark, over=row)
+
+
+def selects_nothing(table: Table, checks: Ref) -> bool:
+    """Returns whether a HealthChecks has targets, and only ones that it no longer selects."""
+    shards = table.shards.values(f"{checks.namespace}/{checks.name}/")
+    kept = [target.kept for shard in shards for target in shard.targets]
+    return bool(kept) and all(kept)

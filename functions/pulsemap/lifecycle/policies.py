@@ -1,0 +1,116 @@
+"""Decides when a workload may be reaped, may expire, or may be deleted after leaving its sinks.
+
+All three are inferred, so none takes a member from a sink that needs it.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from pulsemap.health.assessment import Assessment, CheckResult, Desired
+from pulsemap.model.duration import format_duration
+from pulsemap.model.health import Health, Reason
+
+_AFTER_MAINTENANCE = 900  # Seconds that a server has to start and pass again.
+_IN_MAINTENANCE = 3600  # Seconds for which a server in maintenance may miss its deadline.
+
+
+class Place(NamedTuple):
+    """How one sink stands to a workload."""
+
+    sink: str
+    selects: bool
+    observes: bool
+    registers: bool
+    frozen: bool
+    settled: bool  # Its last sync succeeded, and held no member.
+    in_use: bool  # The workload gets traffic, or may have to again.
+
+    @property
+    def is_done(self) -> bool:
+        return self.settled and not (self.in_use or self.frozen)
+
+
+class Expiry(Enum):
+    ENDED = auto()  # It had asked for no traffic, so it is deleted.
+    CONFIRMED = auto()  # It is withdrawn, and stops counting for the size of its sinks.
+    UNCONFIRMED = auto()  # It is deleted, and goes on counting.
+
+
+def why_reap(
+    assessment: Assessment, places: Iterable[Place], now: float, declared_at: float = 0
+) -> str | None:
+    """Returns why to reap the workload. Any doubt gives None, as only a person can undo a reap."""
+    results, not_before = assessment.results, max(declared_at, assessment.restarted_at)
+    recovering = _is_recovering(assessment)
+    doubtful = assessment.pin or assessment.unreadable or any(each.doubtful for each in results)
+    if assessment.health is not Health.CRITICAL or recovering or doubtful:
+        return None
+    if not all(each.is_done and not each.observes for each in places):
+        return None
+    for each in results:
+        failing = each.status is Health.CRITICAL and each.proven and each.since
+        failing_for = now - max(each.since or 0, not_before)
+        was_probed = (each.last_round or now) > not_before
+        if failing and was_probed and each.reap_after and failing_for >= each.reap_after:
+            return f"critical for {format_duration(each.reap_after)} on {each.summary}"
+    return None
+
+
+def expiry(
+    assessment: Assessment,
+    places: Sequence[Place],
+    deadline: float,
+    peers: Iterable[Assessment],
+    now: float,
+) -> Expiry | None:
+    """Returns how a workload ends whose deadline has passed. `peers` have registered since."""
+    desired, is_frozen = assessment.desired, any(each.frozen for each in places)
+    if desired is Desired.IN or is_frozen or assessment.unreadable or _is_recovering(assessment):
+        return None
+    if now - assessment.restarted_at < _AFTER_MAINTENANCE:
+        return None
+    dialled = [each for each in assessment.results if _is_dialled(each)]
+    if desired is Desired.MAINTENANCE:
+        answers = any(each.status.serves for each in dialled)
+        return None if answers or now - deadline < _IN_MAINTENANCE else Expiry.ENDED
+    # If it had stopped repeating long before it failed, its silence does not confirm the failure.
+    failing = {e.check for e in dialled if not e.status.serves and (e.since or now) <= deadline}
+    passing = (e.check for peer in peers for e in peer.results if _has_just_passed(e))
+    if desired is Desired.FAILING and not failing.isdisjoint(passing):
+        return Expiry.CONFIRMED
+    return Expiry.UNCONFIRMED if all(e.is_done or e.observes for e in places) else None
+
+
+def may_delete(places: Iterable[Place]) -> bool:
+    """Returns whether a withdrawn or unmatched workload is of no more use to any sink."""
+
+    def has_let_go(place: Place) -> bool:
+        if place.registers:
+            return place.is_done
+        return place.settled and not place.frozen  # There the member stays as it is.
+
+    return all(each.observes or has_let_go(each) for each in places)
+
+
+def _is_dialled(result: CheckResult) -> bool:
+    """A ttl check measures the path to the API, as a deadline does, so it confirms nothing."""
+    return bool(result.probed) and not result.pushed_at and result.reason != Reason.EXPIRED
+
+
+def _has_just_passed(result: CheckResult) -> bool:
+    is_steady = bool(result.probed and not result.probed.failures and not result.doubtful)
+    return is_steady and result.status.serves
+
+
+def _is_recovering(assessment: Assessment) -> bool:
+    return any(_passes_somewhere(each) for each in assessment.results if not each.status.serves)
+
+
+def _passes_somewhere(result: CheckResult) -> bool:
+    if result.probed is None:
+        return False
+    zones = result.probed.zones.values()
+    return bool(result.probed.successes or result.returns_at) or any(
+        each.status.serves for each in zones
+    )

@@ -1,0 +1,55 @@
+"""Gives a held member time to pass when the floor no longer needs it.
+
+It may have failed only because it carried the load of the members that were out. If it left as soon
+as those returned, they would be overloaded in their turn.
+"""
+
+from collections.abc import Sequence
+
+from pulsemap.health.assessment import Desired
+from pulsemap.model.records.sink_state import LastApplied, Relapses
+from pulsemap.reconcile.guard import Holds
+from pulsemap.reconcile.observed import Member
+from pulsemap.reconcile.policy import Policy
+
+WHY = "other members have returned, and it has a moment to pass without their load"
+
+_SHORTEST, _LONGEST_FIRST, _LONGEST = 20, 300, 1800  # Seconds.
+_RELAPSE = 400  # A hold that begins within this many seconds of a release was caused by it.
+
+
+def has_grace(member: Member, now: float) -> bool:
+    applied = member.last_applied
+    if not (applied and applied.held and member.registered and member.desired is Desired.FAILING):
+        return False
+    until = applied.grace_until
+    return until is None or 0 < until - now <= _LONGEST or bool(until and member.recovering)
+
+
+def with_holds(member: Member, holds: Holds, policy: Policy) -> LastApplied | None:
+    """Returns the member's record, noting whether it is held and when its grace ends."""
+    applied, why = member.last_applied, holds.reasons.get(member.key)
+    if applied is None or why is None or not (member.registered or member.in_doubt):
+        return applied
+    if member.key in holds.for_floor:
+        return applied.revised(held=True, grace_until=None)
+    if why is not WHY:
+        return applied.revised(held=True, grace_until=0)
+    # Two probes, and three times as long after each relapse.
+    first = min(max(2 * member.period, _SHORTEST), _LONGEST_FIRST)
+    length = min(first * 3 ** min(policy.relapses.count, 5), _LONGEST)
+    return applied.revised(grace_until=applied.grace_until or policy.now + length)
+
+
+def relapses_after(members: Sequence[Member], holds: Holds, policy: Policy) -> Relapses | None:
+    """Returns the record to store. `members` are as they were before this sync's removals."""
+    last, now = policy.relapses, policy.now
+    failing = [each for each in members if each.desired is Desired.FAILING and each.held]
+    is_recent = bool(last.released_at) and 0 <= now - last.released_at < _RELAPSE
+    if any(each.desired is Desired.FAILING and each.key in holds.for_floor for each in members):
+        count = last.count + 1 if is_recent else 0 if last.released_at else last.count
+        return Relapses(count=count) if count else None
+    had_grace = (each for each in failing if each.last_applied and each.last_applied.grace_until)
+    if any(each.key not in holds.reasons for each in had_grace):
+        return last.revised(released_at=now)
+    return last if is_recent or (failing and last.count) else None

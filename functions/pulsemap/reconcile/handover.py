@@ -1,0 +1,57 @@
+"""Hands a sink's state to the manifest that names the same AWS resource under another name.
+
+Each key has one writer, so the state travels in two steps. The sync of the old name parks it under
+a key that is made from the resource, and the sync of the new name collects it.
+"""
+
+from contextlib import suppress
+
+from pulsemap.aws import AWS_ERRORS
+from pulsemap.context import Context
+from pulsemap.messaging.queues import NotSent
+from pulsemap.model.base import digest
+from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.sink_state import SinkState
+from pulsemap.model.resource import Ref
+from pulsemap.reconcile.record import SinkRecord
+
+
+def heir_of(context: Context, state: SinkState) -> str | None:
+    """Returns the key of the declared sink that has this state's AWS resource, if there is one."""
+    table, prefix = context.table.tolerant(), f"{Ref.parse(state.sink).kind}/"
+    declared = table.snapshot(lambda: [*table.specs.each(prefix)]).in_force
+    return next((each.key for each in declared if each.aws_id == state.aws_id), None)
+
+
+def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str) -> bool:
+    """Leaves the state for its heir. Returns False if the heir has a state of its own already."""
+    parked = _parked(state.sink, state.aws_id)
+    theirs = context.table.tolerant().sinks.get(heir)
+    if theirs and theirs.aws_id == state.aws_id and theirs.last_applied:
+        if state.sink == parked:  # The heir has collected it, and was cut off before deleting it.
+            record.delete()
+        return state.sink == parked
+    if state.sink != parked:
+        SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
+        record.delete()
+    with suppress(NotSent, *AWS_ERRORS):  # The sweep will request the sync anyway.
+        context.queues.enqueue_sync([heir], context.clock())
+    return True
+
+
+def collect(context: Context, record: SinkRecord, declared: Declared) -> bool:
+    """Takes a state that was left for this sink. Returns False if one is yet to be left."""
+    assert declared.aws_id
+    if declared.replaces:
+        before = context.table.tolerant().sinks.head(declared.replaces)
+        if before and before.aws_id == declared.aws_id:
+            return False
+    parked = SinkRecord(context.table.sinks, _parked(declared.key, declared.aws_id))
+    if parked.stored:
+        record.save(parked.stored.revised(sink=declared.key, availability=None))
+        parked.delete()
+    return True
+
+
+def _parked(sink: str, aws_id: str) -> str:
+    return str(Ref(Ref.parse(sink).kind, "", digest(aws_id)))

@@ -1,0 +1,53 @@
+"""What a sync knows about a sink as a whole, besides its members."""
+
+from dataclasses import dataclass, field
+
+from pulsemap.health.overrides import Overrides
+from pulsemap.model.endpoint import Listing, Observed
+from pulsemap.model.kinds.sink import Sink
+from pulsemap.model.records.override import Override
+from pulsemap.model.records.sink_state import Relapses, SinkState
+from pulsemap.reconcile.capacity import peak_of
+from pulsemap.reconcile.observed import Member
+
+
+@dataclass(frozen=True)
+class Policy:
+    # True in manage mode. Otherwise pulsemap only takes members out, and puts the same ones back.
+    registers: bool
+    min_healthy_percent: int
+    can_mark_unhealthy: bool
+    may_be_empty: bool
+    peak: int | None  # The most members that have served at once lately. None if none ever has.
+    now: float
+    runs_checks: bool = False
+    is_full: bool = False  # AWS has refused an addition for want of room.
+    relapses: Relapses = field(default_factory=Relapses)
+    freeze: Override | None = None
+    unreadable_freeze: str = ""  # The error for an unreadable item that may be a freeze.
+
+    def manages(self, member: Member) -> bool:
+        return self.registers and not member.foreign
+
+    def may_add(self, member: Member) -> bool:
+        if member.observed is Observed.DRAINING or (member.barred and not member.pinned):
+            return False
+        return member.qualifies and (self.manages(member) or member.taken_out)
+
+
+def policy_of(
+    sink: Sink, state: SinkState, listing: Listing, overrides: Overrides, now: float
+) -> Policy:
+    spec = sink.spec
+    return Policy(
+        registers=spec.registers,
+        min_healthy_percent=spec.guard.min_healthy_percent,
+        can_mark_unhealthy=listing.can_mark_unhealthy,
+        may_be_empty=listing.may_be_empty,
+        peak=peak_of(state.capacity, now),
+        now=now,
+        runs_checks=listing.runs_checks,
+        relapses=state.relapses or Relapses(),
+        freeze=overrides.freeze_of(sink.ref),
+        unreadable_freeze=overrides.unreadable_freeze_of(sink.ref),
+    )

@@ -1,0 +1,60 @@
+"""Decides which of the workloads on one endpoint have a say in its traffic.
+
+Addresses are used again, and servers end without deregistering. So what is known of one workload
+may be about a server that is long gone, or about one that never was at that address.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pulsemap.health.assessment import Assessment, CheckResult, Desired
+from pulsemap.model.health import Health
+from pulsemap.model.records.index import IndexedWorkload
+
+
+class Claim(NamedTuple):
+    indexed: IndexedWorkload
+    assessment: Assessment
+
+
+def without_a_say(claims: Sequence[Claim]) -> set[str]:
+    """Returns the names of those that the endpoint's traffic does not follow."""
+    living = [each for each in claims if not (each.assessment.reaped or each.indexed.unmatched)]
+    passing_since = min(map(_holds_since, living), default=0)
+    intruders = [e for e in living if e.indexed.by_api and passing_since < e.indexed.since]
+    newest = max((each.indexed.since for each in living if each not in intruders), default=0)
+    former = [each for each in living if _has_made_way(each, newest)]
+    return {e.indexed.workload.name for e in (*intruders, *former) if not _is_spoken_for(e)}
+
+
+def _holds_since(claim: Claim) -> float:
+    """Returns since when the workload has been at the address, and has passed all its checks."""
+    checks = [each.since or 0 for each in claim.assessment.results if each.check]
+    if claim.assessment.desired is not Desired.IN or not checks:
+        return float("inf")
+    return max(claim.indexed.since, *checks)
+
+
+def _has_made_way(claim: Claim, newcomer_since: float) -> bool:
+    """Returns whether all that keeps the workload out is from before a newcomer came."""
+    results = claim.assessment.results
+    against = [each for each in results if not each.status.serves]
+    if not against or claim.indexed.since >= newcomer_since:
+        return False
+
+    def is_old(result: CheckResult) -> bool:
+        heard_at = result.pushed_at or result.since or 0
+        if result.status is Health.MAINTENANCE and not claim.indexed.by_api:
+            # Someone maintains a declared workload, so only a failure shows that it has ended.
+            changed = (each.since or 0 for each in results if each.probed)
+            return heard_at < min(newcomer_since, max(changed, default=0))
+        return heard_at < newcomer_since
+
+    return all(map(is_old, against))
+
+
+def _is_spoken_for(claim: Claim) -> bool:
+    """Returns whether an operator's command names the workload, or may do so."""
+    assessment = claim.assessment
+    ordered = (e for e in assessment.results if e.status is Health.MAINTENANCE and not e.pushed_at)
+    return bool(assessment.pin or assessment.unreadable or any(ordered))

@@ -1,0 +1,39 @@
+"""Has a notification sent when a HealthChecks gets one of `rounds.troubles`, or loses it."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from pulsemap.context import Context
+from pulsemap.history.recorder import announce
+from pulsemap.model.records.outbox import Announced
+from pulsemap.model.records.rounds import CheckShard, Heartbeat, source_of
+from pulsemap.model.resource import Ref
+from pulsemap.rounds.troubles import troubles
+from pulsemap.store.partition import Conflict
+
+_SETTLED = 90  # Seconds after which a check's kept targets are not just on their way out.
+
+
+def announce_troubles(
+    context: Context, checks: Iterable[CheckShard], heartbeats: Iterable[Heartbeat]
+) -> None:
+    table, now = context.table.tolerant(), context.clock()
+    # The targets of a large fleet are read only for the checks that keep some.
+    marks = (row.value for row in table.kept.each())
+    keeping = {Ref.parse(key) for e in marks if now - e.at > _SETTLED for key in e.checks}
+    others = (each for each in checks if source_of(each.check) not in keeping)
+    shards = [
+        e.revised(targets=tuple(t.revised(kept=False) for t in e.targets[:1])) for e in others
+    ]
+    shards += (e for ref in keeping for e in table.shards.values(f"{ref.namespace}/{ref.name}/"))
+    found = {str(ref): each for ref, each in troubles(shards, heartbeats, now).items()}
+
+    row = table.announced.rows("announced").get("announced")
+    told = row.value.reasons if row else {}
+    known = {
+        k: announce(context, k, told.get(k, ""), found.get(k)) for k in sorted({*told, *found})
+    }
+    if (reasons := {key: each for key, each in known.items() if each}) != told:
+        with suppress(Conflict):
+            over = row or table.announced.unreadable.get("announced")
+            table.announced.put(Announced(reasons=reasons), over)
