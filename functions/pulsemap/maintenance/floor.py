@@ -20,8 +20,12 @@ class Leaving:
 
     @classmethod
     def read(cls, context: Context, subjects: Collection[Ref], peers: bool = True) -> "Leaving":
-        overview, wanted = Overview.about(context, subjects, peers), set(subjects)
-        indexed = overview.index.workloads
+        return cls.of(Overview.about(context, subjects, peers), subjects)
+
+    @classmethod
+    def of(cls, overview: Overview, subjects: Collection[Ref]) -> "Leaving":
+        """The overview must be about these subjects, and may be about others too."""
+        wanted, indexed = set(subjects), overview.index.workloads
         return cls(overview, [e.workload.ref for e in indexed if wanted.intersection(e.owners)])
 
     def judge(self, force: bool) -> str:

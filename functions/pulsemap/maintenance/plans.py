@@ -1,20 +1,26 @@
 """Keeps maintenance that is to start later, and starts it once it is due."""
 
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from pulsemap.context import Context
 from pulsemap.health.read import overrides_of
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.inventory import overrides
-from pulsemap.maintenance.choice import chosen
+from pulsemap.maintenance.choice import Chooser
 from pulsemap.maintenance.floor import BreaksTheFloor, Leaving
 from pulsemap.model.records.outbox import KEPT, News
 from pulsemap.model.records.override import EVERY_SINK, Choice, Override, OverrideType, Plan
 from pulsemap.model.resource import Ref
+from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import Conflict, Row
 
 MOST = 100
+# Seconds after its first start in which a sweep begins others. Each may read the whole fleet.
+_TIME_FOR_STARTS = 30
 
 
 def add(context: Context, plan: Plan) -> None:
@@ -40,52 +46,84 @@ def cancel(context: Context, choice: Choice, by: str) -> list[Plan]:
 
 
 def start_due(context: Context) -> None:
-    plans = context.table.tolerant().plans
+    """Starts the plans that are due, the earliest first, for as long as its time lasts."""
+    plans, due = context.table.tolerant().plans, []
     for row in sorted(plans.rows().values(), key=lambda each: each.value.since):
-        with suppress(Conflict):  # It was cancelled or changed meanwhile.
-            if row.value.until <= context.clock():
+        if row.value.until <= context.clock():
+            with suppress(Conflict):  # It was cancelled or changed meanwhile.
                 plans.delete(row)
                 _record(context, row.value, "never started", "pulsemap", row.value.obstacle)
-            elif row.value.since <= context.clock():
-                _start(context, row)
-
-
-def _start(context: Context, row: Row[Plan]) -> None:
-    """Nobody is there to see it, so it undoes no pin and shortens no maintenance."""
-    table, plan, now = context.table.tolerant(), row.value, context.clock()
-    subjects = chosen(table, plan.choice)
-
-    def present() -> dict[Ref, Override]:
-        in_force = overrides_of(context).in_force
-        return {each: in_force[str(each)] for each in subjects if str(each) in in_force}
-
-    old = present()
-    pinned = [ref for ref, each in old.items() if each.type is OverrideType.PIN]
-    kept = {*pinned, *(ref for ref, each in old.items() if each.until >= plan.until)}
-    starting = [each for each in subjects if each not in kept]
-
-    def admit() -> None:
-        if table.plans.rows(plan.key).get(plan.key) != row or present() != old:
-            raise Conflict("the plan or an override was changed")
-        Leaving.read(context, starting).judge(plan.force)
-
-    said = {"by": plan.by, "reason": plan.reason, "since": now, "until": plan.until}
-    maintenance = {"type": OverrideType.MAINTENANCE, **said}
-    new = [Override.model_validate({"subject": str(each), **maintenance}) for each in starting]
+        elif row.value.since <= context.clock():
+            due.append(row)
     try:
-        overrides.start_all(context, new, admit)
-    except BreaksTheFloor as error:
-        _wait(context, row, plan.choice, str(error))
+        starter = _Starter(context, [each.value for each in due])
+    except Conflict:  # The manifests keep changing, so the next sweep chooses.
         return
-    if pinned:
-        rest = plan.choice.revised(names=tuple(each.name for each in pinned))
-        _wait(context, row, rest, "a pin is in force")
-    elif not subjects:
-        _wait(context, row, plan.choice, "nothing matches")
-    else:
-        table.plans.delete(row)
-        if plan.obstacle:
-            _tell(context, plan.choice, "")
+    for row in due:
+        if context.clock() < starter.deadline:
+            with suppress(Conflict):
+                starter.attempt(row)
+
+
+class _Starter:
+    """All plans share one reading, which can keep them waiting. Only a start reads for itself."""
+
+    def __init__(self, context: Context, plans: Sequence[Plan]) -> None:
+        chooser = Chooser(context.table.tolerant(), [each.choice for each in plans])
+        self._context, self.deadline = context, math.inf
+        self._subjects = {each.key: chooser.chosen(each.choice) for each in plans}
+        judged = {ref for each in plans if not each.force for ref in self._subjects[each.key]}
+        self._overview = cache(lambda: Overview.about(context, judged, peers=True))
+        self._in_force = cache(lambda: overrides_of(context).in_force)
+
+    def attempt(self, row: Row[Plan]) -> None:
+        """Nobody is there to see it, so it undoes no pin and shortens no maintenance."""
+        context, plan, subjects = self._context, row.value, self._subjects[row.value.key]
+        old = _among(self._in_force(), subjects)
+        pinned = [ref for ref, each in old.items() if each.type is OverrideType.PIN]
+        kept = {*pinned, *(ref for ref, each in old.items() if each.until >= plan.until)}
+        try:
+            if starting := [each for each in subjects if each not in kept]:
+                if not plan.force:
+                    Leaving.of(self._overview(), starting).judge(force=False)
+                self._start(row, starting, old)
+        except BreaksTheFloor as error:
+            _wait(context, row, plan.choice, str(error))
+            return
+        if pinned:
+            rest = plan.choice.revised(names=tuple(each.name for each in pinned))
+            _wait(context, row, rest, "a pin is in force")
+        elif not subjects:
+            _wait(context, row, plan.choice, "nothing matches")
+        else:
+            context.table.plans.delete(row)
+            if plan.obstacle:
+                _tell(context, plan.choice, "")
+
+    def _start(self, row: Row[Plan], starting: Sequence[Ref], old: Mapping[Ref, Override]) -> None:
+        context, plan, now = self._context, row.value, self._context.clock()
+        self.deadline = min(self.deadline, now + _TIME_FOR_STARTS)
+        self._in_force.cache_clear()
+
+        def admit() -> None:
+            present = _among(overrides_of(context).in_force, self._subjects[plan.key])
+            if context.table.tolerant().plans.rows(plan.key).get(plan.key) != row or present != old:
+                raise Conflict("the plan or an override was changed")
+            if not plan.force:
+                Leaving.read(context, starting).judge(force=False)
+
+        said = {"by": plan.by, "reason": plan.reason, "since": now, "until": plan.until}
+        maintenance = {"type": OverrideType.MAINTENANCE, **said}
+        new = [Override.model_validate({"subject": str(each), **maintenance}) for each in starting]
+        try:
+            overrides.start_all(context, new, admit)
+        except BreaksTheFloor:
+            self._overview.cache_clear()  # It shows room that earlier starts have taken.
+            raise
+
+
+def _among(in_force: Mapping[str, Override], subjects: Sequence[Ref]) -> dict[Ref, Override]:
+    return {each: in_force[key] for each in subjects if (key := str(each)) in in_force}
 
 
 def _wait(context: Context, row: Row[Plan], rest: Choice, obstacle: str) -> None:
