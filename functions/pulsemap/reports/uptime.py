@@ -1,10 +1,11 @@
 """Reads the spans of workloads and sinks, and works out their uptime."""
 
+import math
 from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain
 
-from pulsemap.aws import side_by_side
+from pulsemap.aws import batched, side_by_side
 from pulsemap.context import Context
 from pulsemap.messaging.pacing import syncing_function
 from pulsemap.model.records.history import moment
@@ -15,7 +16,7 @@ from pulsemap.store.partition import LAST
 from pulsemap.uptime.spans import TRAFFIC, Holder, held_by, pauses_of, stops_of
 from pulsemap.uptime.tally import Uptime, tally
 
-_ONE_BY_ONE = 500  # Subjects. For more, one pass over all the spans takes fewer calls.
+_SHARES = 16  # The subjects are read in this many runs of neighbours, side by side.
 
 
 class Uptimes:
@@ -45,6 +46,7 @@ class Uptimes:
         known_from = min(max(start, end if self.epoch is None else self.epoch), end)
         owners = {ref: self._owners(ref) for ref in subjects}
         stored = self._stored({each for keys in owners.values() for each in keys}, known_from)
+        stops = [each for each in self._stops if each.end > known_from and each.start < end]
         found = {}
         for ref, keys in owners.items():
             health = self._overview.health.get(ref)
@@ -64,15 +66,10 @@ class Uptimes:
 
     def _stored(self, subjects: set[str], start: float) -> dict[str, list[Span]]:
         """Returns each subject's spans that end after `start`."""
-
-        def read(subject: str) -> list[Span]:
-            return [*stored.backwards(f"{subject}/{moment(start)}", f"{subject}/{LAST}")]
-
         stored, found = self.table.spans, defaultdict(list)
-        if len(subjects) <= _ONE_BY_ONE:
-            spans = chain.from_iterable(side_by_side(read, sorted(subjects)))
-        else:
-            spans = chain(row.value for row in stored.each())
-        for span in (each for each in spans if each.subject in subjects and each.end >= start):
-            found[span.subject].append(span)
+        ranges = sorted((f"{each}/{moment(start)}", f"{each}/{LAST}") for each in subjects)
+        shares = batched(ranges, math.ceil(len(ranges) / _SHARES) or 1)
+        for row in chain.from_iterable(side_by_side(lambda e: [*stored.within(e)], shares)):
+            if row.value.end >= start:
+                found[row.value.subject].append(row.value)
         return found

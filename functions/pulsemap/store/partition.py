@@ -102,22 +102,25 @@ class Partition(Generic[R]):
         return list(islice(later, limit))
 
     def under(self, prefixes: Collection[str]) -> Iterator[Row[R]]:
-        """Yields the rows under these prefixes, and leaps over long runs of other rows."""
-        left = sorted(prefixes, reverse=True)
+        return self.within([(prefix, prefix + LAST) for prefix in prefixes])
+
+    def within(self, ranges: Collection[tuple[str, str]]) -> Iterator[Row[R]]:
+        """Yields the rows from each first key to its last, and leaps over long runs of others."""
+        left = sorted(ranges, reverse=True)
         after, limit = "", 4 * len(left) + 20
         while left:
-            request = self._request(_BETWEEN, a=max(after, left[-1]), b=left[0] + LAST)
-            page, found = self._aws.dynamodb.query(**request, Limit=limit), 0
+            request = self._request(_BETWEEN, a=max(after, left[-1][0]), b=left[0][1])
+            page, found, before = self._aws.dynamodb.query(**request, Limit=limit), 0, len(left)
             for item in (each for each in page["Items"] if each["sk"]["S"] != after):
                 after = item["sk"]["S"]
-                while left and after > left[-1] + LAST:
+                while left and after > left[-1][1]:
                     left.pop()
-                if left and after.startswith(left[-1]) and (row := self.open(item)):
+                if left and after >= left[-1][0] and (row := self.open(item)):
                     found += 1
                     yield row
             if "LastEvaluatedKey" not in page:
                 return
-            limit = 4 * found + 10
+            limit = 4 * max(found, before - len(left)) + 10
 
     def values(self, prefix: str = "") -> list[R]:
         return [row.value for row in self.rows(prefix).values()]
