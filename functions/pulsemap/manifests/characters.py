@@ -49,9 +49,9 @@ def place(text: str, index: int) -> tuple[int, int]:
     return text.count("\n", 0, index) + 1, index - text.rfind("\n", 0, index)
 
 
-def blame(text: str, index: int) -> Unparsable:
-    """Returns the error for the misplaced character at `index`."""
-    line, column = place(text, index)
+def blame(text: str, index: int, line: int = 0) -> Unparsable:
+    """Returns the error for the misplaced character at `index`. `line` saves counting lines."""
+    line, column = (line, index - text.rfind("\n", 0, index)) if line else place(text, index)
     if text.startswith(("```", "~~~"), index):
         cause = f"column {column} holds a Markdown code fence ({text[index] * 3})"
         return Unparsable(line, cause, "Keep only what is between the fences.")
@@ -82,7 +82,7 @@ class Lookout:
         for at, character in _odd(data, line) if self._first else ():
             for key in ((at, character), (at + 1, character)):  # A value may follow its key's line.
                 if key in self._first:
-                    error = blame(self._text, self._first[key])
+                    error = blame(self._text, self._first[key], key[0])
                     error.hint += f" To keep it, write \\u{ord(character):04x} in double quotes."
                     return error
         return None

@@ -1,8 +1,9 @@
 """A parsed document and its origin, so that each problem and notice has a file and a line."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pulsemap.manifests.located import Map, line_of
 from pulsemap.manifests.problems import BadManifests, Problem
@@ -10,6 +11,7 @@ from pulsemap.model.base import Invalid, Path, fold
 from pulsemap.model.explain import dotted
 
 API_VERSION = "pulsemap/v1"
+T = TypeVar("T")
 
 
 @dataclass
@@ -85,6 +87,41 @@ class Document:
         data.put("metadata", metadata, metadata.line)
         data.put("spec", spec, getattr(spec, "line", 0))
         return replace(self, data=data, kind=kind, failed=False)
+
+
+# Returns the values by which a document can be looked up.
+Traits = Callable[[Document], Iterable[Hashable]]
+
+
+def by_name(document: Document) -> Iterable[Hashable]:
+    return document.name, (document.namespace, document.name)
+
+
+class Loaded:
+    """All the documents, as one of them may consult the others: never by a search of its own."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self._documents = documents
+        self._known: dict[Hashable, object] = {}
+
+    def once(self, derive: Callable[..., T], *arguments: Hashable) -> T:
+        """Returns `derive(documents, *arguments)`, which all the documents share."""
+        if (key := (derive, *arguments)) not in self._known:
+            self._known[key] = derive(self._documents, *arguments)
+        return cast("T", self._known[key])
+
+    def having(self, kinds: Iterable[str], traits: Traits, value: Hashable) -> Sequence[Document]:
+        return self.once(_index, tuple(kinds), traits).get(value, ())
+
+
+def _index(
+    documents: Sequence[Document], kinds: Sequence[str], traits: Traits
+) -> dict[Hashable, list[Document]]:
+    found = defaultdict(list)
+    for document in (each for each in documents if each.kind in kinds):
+        for value in traits(document):
+            found[value].append(document)
+    return found
 
 
 # The keys of these mappings are the user's own, so `App` and `app` are different keys.

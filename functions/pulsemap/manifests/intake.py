@@ -1,10 +1,10 @@
 """Sorts parsed documents into pulsemap's own, foreign ones to translate, and ones to skip."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from pulsemap.manifests.document import API_VERSION, Document, Remarks, respelt_twice
+from pulsemap.manifests.document import API_VERSION, Document, Loaded, Remarks, respelt_twice
 from pulsemap.manifests.foreign import consul, paperlb
 from pulsemap.manifests.foreign.formats import kinds_of
 from pulsemap.manifests.located import Map, copied
@@ -44,7 +44,7 @@ def _is_ours(document: Document) -> bool:
     return not version or bool(get_close_matches(version.partition("/")[0], ["pulsemap"], 1, 0.75))
 
 
-def translate(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def translate(document: Document, loaded: Loaded) -> Iterator[Document]:
     """Yields the pulsemap/v1 documents that this document stands for."""
     kind, data = document.kind, document.data
     if not kind and data.spelling(*_CONSUL_V1):
@@ -65,7 +65,7 @@ def translate(document: Document, loaded: Sequence[Document]) -> Iterator[Docume
         document.note(0, f"skipped: pulsemap has no use for this kind of {data.text('apiVersion')}")
 
 
-def _ours(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def _ours(document: Document, loaded: Loaded) -> Iterator[Document]:
     kind, data = document.kind, document.data
     if kind not in KINDS:
         document.reject(Invalid(f"{kind!r} is not a kind", suggest(kind, KINDS), ("kind",)))

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pulsemap.inventory.expand import static_targets, without_route53
 from pulsemap.inventory.validation import Violation, elsewhere, review
 from pulsemap.manifests import intake, kubernetes
-from pulsemap.manifests.document import Document, Remarks
+from pulsemap.manifests.document import Document, Loaded, Remarks
 from pulsemap.manifests.foreign.elb import join_attachments
 from pulsemap.manifests.problems import BadManifests, Problem
 from pulsemap.manifests.sources import read_sources
@@ -62,9 +62,9 @@ class Manifests:
 
     def resolve(self) -> None:
         """Turns the documents into resources. Documents may refer to each other in any order."""
-        translated = []
+        translated, loaded = [], Loaded(self._documents)
         for source in self._documents:
-            for document in list(intake.translate(source, self._documents)):
+            for document in list(intake.translate(source, loaded)):
                 document.failed = source.failed
                 translated.append(document)
         for document in list(join_attachments(translated)):
@@ -105,11 +105,12 @@ class Manifests:
     ) -> None:
         """Validates these resources together with `existing`, which is None if it is unknown."""
         others = [each for each in existing or () if each.ref not in self._loaded]
+        broken_kinds = {each.kind for each in self._broken}
         for each in (*review([*others, *self.resources], region, account), *also):
             not_loaded = each.other is not None and each.other not in self._loaded
             if not_loaded and (existing is None or each.other in self._broken):
                 continue
-            if each.lacks and (existing is None or each.lacks in {e.kind for e in self._broken}):
+            if each.lacks and (existing is None or each.lacks in broken_kinds):
                 continue
             if each.ref in self._loaded:
                 problem = self._loaded[each.ref][1].problem(each.at, each.cause, each.hint)

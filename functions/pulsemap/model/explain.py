@@ -46,15 +46,18 @@ _CHARACTERS = {
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Invalid]:
     """Yields an Invalid for each error, with a path that starts at the document's root."""
     details = error.errors()
+    extra = (each["loc"] for each in details if each["type"] == "extra_forbidden")
+    unknown = {at: _unknown_key(model, _path(at)) for at in extra}
+    suggested = {(each.at[:-1], each.hint) for each in unknown.values()}
     for each in details:
-        path = tuple(step for step in each["loc"] if step != "[key]")
+        path = _path(each["loc"])
         context = each.get("ctx", {})
         if isinstance(ours := context.get("error"), Invalid):
             yield Invalid(ours.cause + _odd_character(each["input"]), ours.hint, (*path, *ours.at))
         elif each["type"] == "extra_forbidden":
-            yield _unknown_key(model, path)
+            yield unknown[each["loc"]]
         elif each["type"] == "missing":
-            if not _was_misspelt(model, path, details):
+            if (path[:-1], f"Did you mean {path[-1]!r}?") not in suggested:
                 yield Invalid("this is required", "Add it.", path)
         elif each["type"] != "default_factory_not_called":  # That follows from another error.
             cause, hint = _wrong_value(each)
@@ -87,13 +90,8 @@ def _unknown_key(model: type[BaseModel], path: Path) -> Invalid:
     return Invalid(f"unknown key{_odd_character(key)}", suggest(key, known), path)
 
 
-def _was_misspelt(model: type[BaseModel], path: Path, details: list[ErrorDetails]) -> bool:
-    """Returns whether the hint for an unknown key already suggests this missing key."""
-    return any(
-        _unknown_key(model, other["loc"]).hint == f"Did you mean {path[-1]!r}?"
-        for other in details
-        if other["type"] == "extra_forbidden" and other["loc"][:-1] == path[:-1]
-    )
+def _path(location: Path) -> Path:
+    return tuple(step for step in location if step != "[key]")
 
 
 def _wrong_value(error: ErrorDetails) -> tuple[str, str]:

@@ -1,8 +1,8 @@
 """Translates Crossplane's Cloud Map services and namespaces, from each provider."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded, by_name
 from pulsemap.manifests.foreign.crossplane import EXTERNAL_NAME, Link, Managed, id_of
 from pulsemap.manifests.located import Map
 from pulsemap.model.base import fold
@@ -13,7 +13,7 @@ NAMESPACES = ("HTTPNamespace", "PrivateDNSNamespace", "PublicDNSNamespace")
 _ANY_NAMESPACE = (*NAMESPACES, "CloudMapNamespace")
 
 
-def namespace(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def namespace(document: Document, loaded: Loaded) -> Iterator[Document]:
     managed = Managed(document, loaded)
     spec = managed.spec
     spec.put("type", document.kind.removesuffix("Namespace"))
@@ -31,7 +31,7 @@ def namespace(document: Document, loaded: Sequence[Document]) -> Iterator[Docume
     yield document.becoming("CloudMapNamespace", document.metadata, spec)
 
 
-def service(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def service(document: Document, loaded: Loaded) -> Iterator[Document]:
     managed = Managed(document, loaded)
     spec = managed.spec
     dns = spec.child("dnsConfig")
@@ -48,7 +48,7 @@ def service(document: Document, loaded: Sequence[Document]) -> Iterator[Document
     if managed.adopt_by_id("srv-", ServiceSpec):
         spec.take("namespaceId")
     elif (given := spec.text("namespaceId")) and not given.startswith(("ns-", "${Token[")):
-        named = [e for e in loaded if e.kind in _ANY_NAMESPACE and e.name == given]
+        named = loaded.having(_ANY_NAMESPACE, by_name, given)
         line = spec.line_of("namespaceId")
         if not named:
             hint = "Write the namespace's id, ns-..., or load the namespace of that name too."

@@ -1,10 +1,10 @@
 """Translates Consul's v2 catalog resources."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 from pulsemap.manifests.consul import values
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded
 from pulsemap.manifests.located import Map, is_true, listed
 from pulsemap.model.base import Invalid, fold
 from pulsemap.model.duration import parse_duration
@@ -64,7 +64,7 @@ def _host(document: Document) -> Map:
     if others := [each.text("host") for each in addresses if each is not chosen]:
         document.note(line, f"{chosen.text('host')} is its address, and not {', '.join(others)}")
     if spec.spelling("ports"):
-        ports, served = spec.child("ports"), listed(chosen.find("ports"))
+        ports, served = spec.child("ports"), {*map(str, listed(chosen.find("ports")))}
         numbers = {name: ports.child(name).find("port") for name in ports}
         ports.clear()
         ports.update({name: port for name, port in numbers.items() if name in (served or [name])})
@@ -75,7 +75,7 @@ def _host(document: Document) -> Map:
     return spec
 
 
-def _workload(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def _workload(document: Document, loaded: Loaded) -> Iterator[Document]:
     spec = _host(document)
     if spec.text("nodeName"):
         spec.move("nodeName", "node")
@@ -84,11 +84,11 @@ def _workload(document: Document, loaded: Sequence[Document]) -> Iterator[Docume
     yield document.becoming("Workload", document.metadata, spec)
 
 
-def _node(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def _node(document: Document, loaded: Loaded) -> Iterator[Document]:
     yield document.becoming("Node", document.metadata, _host(document))
 
 
-def _status(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def _status(document: Document, loaded: Loaded) -> Iterator[Document]:
     spec, owner = _data_of(document), document.data.child("owner")
     owner.move("name", "owner", spec)
     _make_valid(document, spec, "type")
@@ -101,7 +101,7 @@ def _status(document: Document, loaded: Sequence[Document]) -> Iterator[Document
     yield document.becoming(kind, document.metadata, spec)
 
 
-def _checks(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def _checks(document: Document, loaded: Loaded) -> Iterator[Document]:
     spec = _data_of(document)
     for check in (each for each in listed(spec.find("healthChecks")) if isinstance(each, Map)):
         _make_valid(document, check, "name")

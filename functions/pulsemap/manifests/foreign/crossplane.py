@@ -1,11 +1,11 @@
 """Reads what Crossplane's managed resources share: the envelope, policies and references."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic.alias_generators import to_camel
 
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded, by_name
 from pulsemap.manifests.kubernetes import ADOPT
 from pulsemap.manifests.located import Map, is_true, listed
 from pulsemap.model.base import fold
@@ -25,7 +25,7 @@ class Link:
 
 
 class Managed:
-    def __init__(self, document: Document, loaded: Sequence[Document]) -> None:
+    def __init__(self, document: Document, loaded: Loaded) -> None:
         self.document, self._loaded = document, loaded
         outer = document.data.child("spec")
         self.spec = spec = Map(outer.line_of("forProvider"))
@@ -77,10 +77,11 @@ class Managed:
             return [self._follow(ref, kinds) for ref in named]
         if selector is None:
             return []
-        wanted = selector.child("matchLabels")
+        wanted, namespace = selector.child("matchLabels"), self._namespace_of(selector)
+        terms = [namespace, *((namespace, key, str(value)) for key, value in wanted.items())]
         found = [
             Link(each.name, line, each)
-            for each in self._of(kinds, selector)
+            for each in min((self._loaded.having(kinds, _by_label, e) for e in terms), key=len)
             if all(each.metadata.child("labels").get(key) == wanted[key] for key in wanted)
         ]
         labels = ", ".join(f"{key}={value}" for key, value in wanted.items())
@@ -94,12 +95,17 @@ class Managed:
         return found[0] if found else None
 
     def _follow(self, ref: Map, kinds: Sequence[str]) -> Link:
-        named = (each for each in self._of(kinds, ref) if each.name == ref.text("name"))
-        return Link(ref.text("name"), ref.line, next(named, None))
+        named = self._loaded.having(kinds, by_name, (self._namespace_of(ref), ref.text("name")))
+        return Link(ref.text("name"), ref.line, named[0] if named else None)
 
-    def _of(self, kinds: Sequence[str], reference: Map) -> list[Document]:
-        namespace = reference.text("namespace") or self.document.namespace
-        return [each for each in self._loaded if each.kind in kinds and each.namespace == namespace]
+    def _namespace_of(self, reference: Map) -> str:
+        return reference.text("namespace") or self.document.namespace
+
+
+def _by_label(document: Document) -> Iterator[Hashable]:
+    yield document.namespace
+    for key, value in document.metadata.child("labels").items():
+        yield document.namespace, key, str(value)
 
 
 def id_of(document: Document | None, prefix: str) -> str | None:
@@ -114,10 +120,12 @@ def id_of(document: Document | None, prefix: str) -> str | None:
 
 
 def _fill(spec: Map, gaps: Map) -> None:
+    present = {*map(fold, spec)}
     for key, value in gaps.items():
-        if not spec.spelling(key):
+        if fold(key) not in present:
             if value not in ([], ""):
-                spec.put(key, value, gaps.lines.get(key, 0))
+                spec[key], spec.lines[key] = value, gaps.lines.get(key) or spec.line
+                present.add(fold(key))
         elif fold(key) == "tags" and isinstance(value, Map):
             tags = spec.child(key)
             tags.update({name: each for name, each in value.items() if name not in tags})

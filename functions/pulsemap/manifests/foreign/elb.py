@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pulsemap.inventory.expand import valid_name
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded
 from pulsemap.manifests.foreign.crossplane import EXTERNAL_NAME, Link, Managed, id_of
 from pulsemap.manifests.kubernetes import ADDRESS, ADOPT
 from pulsemap.manifests.located import Map, is_true, listed
@@ -23,7 +23,7 @@ _NETWORK = {
 }
 
 
-def balancer(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def balancer(document: Document, loaded: Loaded) -> Iterator[Document]:
     managed = Managed(document, loaded)
     spec = managed.spec
     if name := document.annotation(EXTERNAL_NAME):
@@ -74,7 +74,7 @@ def _resolve_network(managed: Managed) -> None:
         spec.take("availabilityZones")  # Crossplane fills in the subnets' zones.
 
 
-def attachment(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def attachment(document: Document, loaded: Loaded) -> Iterator[Document]:
     managed = Managed(document, loaded)
     spec = managed.spec
     by_ref = managed.link(spec, ["ELB"], "elbName", "elb")
@@ -86,8 +86,8 @@ def attachment(document: Document, loaded: Sequence[Document]) -> Iterator[Docum
         document.refuse(spec.line_of(key), f"{key} is an unknown key", hint)
 
     if aws_name:
-        named = (e.name for e in loaded if e.kind == "ELB" and _aws_name(e) == aws_name)
-        elb = next(named, str(aws_name))
+        named = loaded.having(["ELB"], _by_aws_name, str(aws_name))
+        elb = named[0].name if named else str(aws_name)
     elif by_ref and (by_ref.target or " " not in by_ref.name):
         elb = by_ref.name
     else:
@@ -102,8 +102,8 @@ def attachment(document: Document, loaded: Sequence[Document]) -> Iterator[Docum
     yield _attach(managed, elb, document.name, str(instance), link)
 
 
-def _aws_name(elb: Document) -> str:
-    return elb.annotation(EXTERNAL_NAME) or elb.data.child("spec").text("name") or elb.name
+def _by_aws_name(elb: Document) -> list[str]:
+    return [elb.annotation(EXTERNAL_NAME) or elb.data.child("spec").text("name") or elb.name]
 
 
 def _instance_id(document: Document, link: Link) -> str:

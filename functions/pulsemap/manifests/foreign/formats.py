@@ -1,12 +1,12 @@
 """Maps each foreign API group and kind to the function that translates it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded
 from pulsemap.manifests.foreign import cloudmap, consul, elb, gardener, paperlb
 
 # Takes a document, and all the loaded documents, among which its references are resolved.
-Translate = Callable[[Document, Sequence[Document]], Iterable[Document]]
+Translate = Callable[[Document, Loaded], Iterable[Document]]
 
 _CLOUD_MAP = {"Service": cloudmap.service, **dict.fromkeys(cloudmap.NAMESPACES, cloudmap.namespace)}
 _UPJET_ELB = {"ELB": elb.balancer, "Attachment": elb.attachment}

@@ -1,20 +1,29 @@
 """Translates Gardener's Plant."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded
 
 
-def plant(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def plant(document: Document, loaded: Loaded) -> Iterator[Document]:
     spec = document.data.child("spec")
     secret = spec.child("secretRef")
     secret.take("namespace")
     if name := secret.text("name"):
         cause = f"the kubeconfig is read from the secret {name} in Secrets Manager"
         document.note(secret.line, cause, "Copy it there from Kubernetes.")
-        for other in (each for each in loaded if each.kind == "Plant"):
-            theirs = other.data.child("spec").child("secretRef").text("name")
-            if theirs == name and other.namespace != document.namespace:
-                cause = f"{other.title} names {name} too, and Secrets Manager has no namespaces"
-                document.note(secret.line, cause, "If the clusters differ, rename one secret.")
+        users = loaded.once(_users_of_secrets)[name].values()
+        if other := next((each for each in users if each.namespace != document.namespace), None):
+            cause = f"{other.title} names {name} too, and Secrets Manager has no namespaces"
+            document.note(secret.line, cause, "If the clusters differ, rename one secret.")
     yield document.becoming("Plant", document.metadata, spec)
+
+
+def _users_of_secrets(documents: Sequence[Document]) -> dict[str, dict[str, Document]]:
+    """Returns, for each secret, the first Plant of each namespace that names it."""
+    users: dict[str, dict[str, Document]] = defaultdict(dict)
+    for each in (each for each in documents if each.kind == "Plant"):
+        name = each.data.child("spec").child("secretRef").text("name")
+        users[name].setdefault(each.namespace, each)
+    return users

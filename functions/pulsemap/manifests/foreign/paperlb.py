@@ -1,10 +1,11 @@
 """Translates PaperLB's LoadBalancer, and the LoadBalancerConfig that gives it defaults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 
 from pydantic import Field, ValidationError, field_validator
 
-from pulsemap.manifests.document import Document
+from pulsemap.manifests.document import Document, Loaded, by_name
 from pulsemap.manifests.located import Map, copied, is_true
 from pulsemap.manifests.spelling import respell
 from pulsemap.model.base import Invalid, Model
@@ -30,13 +31,13 @@ class _Config(Model):
         return HttpUpdater(url=url).url
 
 
-def config(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def config(document: Document, loaded: Loaded) -> Iterator[Document]:
     if _settings_of(document):
         document.note(0, "it only gives LoadBalancers the settings that they lack")
     yield from ()
 
 
-def balancer(document: Document, loaded: Sequence[Document]) -> Iterator[Document]:
+def balancer(document: Document, loaded: Loaded) -> Iterator[Document]:
     """Fills in a LoadBalancer, PaperLB's or pulsemap's own, from its LoadBalancerConfig."""
     spec = document.data.child("spec")
     source = _config_of(document, spec, loaded)
@@ -59,13 +60,11 @@ def _settings_of(document: Document) -> _Config | None:
         return None
 
 
-def _config_of(document: Document, spec: Map, loaded: Sequence[Document]) -> Document | None:
+def _config_of(document: Document, spec: Map, loaded: Loaded) -> Document | None:
     needed = not (spec.spelling("httpUpdater") and spec.spelling("port"))
     name = spec.text("configName")
-    configs = [each for each in loaded if each.kind == "LoadBalancerConfig"]
-    defaults = [each for each in configs if is_true(each.data.child("spec").find("default"))]
-    found = [each for each in configs if each.name == name] if name else defaults
-    found = [each for each in found if each.namespace == document.namespace] or found
+    having = partial(loaded.having, ["LoadBalancerConfig"], _by_config_name)
+    found = having((document.namespace, name)) or having(name)
     wanted = f"LoadBalancerConfig {name}" if name else "default LoadBalancerConfig"
     if needed and len(found) > 1:
         document.refuse(spec.line_of("configName"), f"there is more than one {wanted}", "Keep one.")
@@ -75,15 +74,29 @@ def _config_of(document: Document, spec: Map, loaded: Sequence[Document]) -> Doc
     return found[0] if len(found) == 1 and (name or needed) else None
 
 
-def _choose_port(
-    document: Document, spec: Map, ports: _PortRange, loaded: Sequence[Document]
-) -> None:
-    taken = {str(e.data.child("spec").find("port")) for e in loaded if e.kind == "LoadBalancer"}
-    port = next((p for p in range(ports.low, ports.high + 1) if str(p) not in taken), None)
+def _by_config_name(config: Document) -> Iterator[Hashable]:
+    """A default is also found by the empty name."""
+    yield from by_name(config) if config.name else ()
+    if is_true(config.data.child("spec").find("default")):
+        yield from ("", (config.namespace, ""))
+
+
+def _taken_ports(documents: Sequence[Document]) -> set[str]:
+    return {str(e.data.child("spec").find("port")) for e in documents if e.kind == "LoadBalancer"}
+
+
+def _untried_ports(documents: Sequence[Document], low: int, high: int) -> Iterator[int]:
+    return iter(range(low, high + 1))
+
+
+def _choose_port(document: Document, spec: Map, ports: _PortRange, loaded: Loaded) -> None:
+    taken, untried = loaded.once(_taken_ports), loaded.once(_untried_ports, ports.low, ports.high)
+    port = next((each for each in untried if str(each) not in taken), None)
     if port is None:
         cause = f"no port from {ports.low} to {ports.high} is free"
         document.refuse(spec.line, cause, "Give it a port, or widen portRange.")
     else:
         spec.put("port", str(port))
+        taken.add(str(port))
         hint = f"Write port: {port}, or it may move when LoadBalancers come and go."
         document.note(spec.line, f"it gets {port}, the first free port of the range", hint)

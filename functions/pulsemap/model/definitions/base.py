@@ -14,7 +14,7 @@ from pulsemap.model.secret import Secret, SecretRef
 from pulsemap.model.target import Target, stand_in
 
 REDIRECTS = (301, 302, 303, 307, 308)
-_CERTIFICATES = r"(?s).*-----BEGIN CERTIFICATE-----.+-----END CERTIFICATE-----.*"
+_CERTIFICATES = r"(?s)(?>.*?-----BEGIN CERTIFICATE-----).+-----END CERTIFICATE-----.*"
 
 
 class Tls(Model):

@@ -21,16 +21,19 @@ def _statuses(given: object) -> object:
     listed = given if isinstance(given, list | tuple) else [given]
     parts = (p for each in listed for p in (each.split(",") if isinstance(each, str) else [each]))
     found: list[object] = []
+    spelt: set[int] = set()
     for part in parts:
         text = part.strip().lower() if isinstance(part, str) else ""
         bounds = re.fullmatch(r"(\d{3}) *- *(\d{3})", re.sub(r"^(\d)xx$", r"\g<1>00-\g<1>99", text))
         if bounds and 200 <= (first := int(bounds[1])) <= (last := int(bounds[2])) <= 599:
-            found += (each for each in range(first, last + 1) if each not in found)
+            found += (each for each in range(first, last + 1) if each not in spelt)
+            spelt.update(range(first, last + 1))
         elif isinstance(part, str) and not text.isdigit():
             hint = "Write it like 204, 2xx or 200-399, from 200 to 599."
             raise Invalid(f"{part!r} is not a status or a range", hint)
         else:
             found.append(part)
+            spelt.update([part] if isinstance(part, int) else [])
     return found
 
 

@@ -184,13 +184,13 @@ class HealthChecksSpec(Model):
 
     @model_validator(mode="after")
     def _has_distinct_checks(self) -> Self:
-        names = [check.name for check in self.health_checks]
-        if not names:
+        if not self.health_checks:
             raise Invalid("there are no checks", "List at least one.", at=("healthChecks",))
-        for index, name in enumerate(names):
-            if name in names[:index]:
+        first: dict[str, int] = {}
+        for index, check in enumerate(self.health_checks):
+            if first.setdefault(check.name, index) != index:
                 at = ("healthChecks", index, "name")
-                raise Invalid(f"two checks are named {name!r}", "Rename one.", at=at)
+                raise Invalid(f"two checks are named {check.name!r}", "Rename one.", at=at)
         return self
 
 
