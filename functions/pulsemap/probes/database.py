@@ -9,6 +9,7 @@ from pulsemap.model.fields import join_address
 from pulsemap.model.health import Reason, Verdict, critical, prober_error
 from pulsemap.model.target import Target
 from pulsemap.probes.dial import Dial
+from pulsemap.probes.echoes import without
 from pulsemap.probes.engine import ProbeAll, dialling
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.wire import Wire
@@ -28,8 +29,7 @@ def in_sessions(title: str, session: Session, *, tls_comes_first: bool = False) 
             verdict = await session(check, wire, password, dial.time_limit)
         except Failure as failure:
             verdict = failure.verdict
-        if password:  # A server's error may quote it.
-            verdict = replace(verdict, output=verdict.output.replace(password, "(the password)"))
+        verdict = replace(verdict, output=without(password, verdict.output, "(the password)"))
         await wire.part(verdict)
         return verdict
 

@@ -18,6 +18,13 @@ from pulsemap.probes.names import Names
 from pulsemap.probes.tls import SecretValues, context_for, first_expiry
 
 C = TypeVar("C", bound=Connection)
+_WITHOUT_THE_HOST = {
+    Reason.DNS: "does not exist",
+    Reason.REFUSED: "refused the connection",
+    Reason.TLS: "failed at TLS",
+    Reason.TIMEOUT: "did not answer in time",
+    Reason.PROBER_ERROR: "the prober cannot resolve or reach, or allowedCidrs forbids",
+}
 
 
 class Dial:
@@ -39,6 +46,8 @@ class Dial:
         self.limit = format_duration(time_limit)
         self.deadline = self._loop.time() + time_limit
         self.doing = ""  # What the probe is doing. The output starts with this text.
+        # Whether the host's name could hold a secret. Many errors give that name or its address.
+        self.hides_host = False
         # The verdict if time runs out now.
         self.if_late = _not_started(self.limit)
         self._settled = False
@@ -46,6 +55,13 @@ class Dial:
         self.expiry: tuple[datetime, str] | None = None
         # When the target finished answering, if the probe went on waiting after that.
         self.answered_at: float | None = None
+
+    def output_of(self, verdict: Verdict) -> str:
+        output = verdict.output
+        if self.hides_host:
+            what = _WITHOUT_THE_HOST.get(verdict.reason, "gave no usable reply")
+            output = f"redirected to a host that {what} (not shown, as the request held a secret)"
+        return f"{self.doing}: {output}" if self.doing else output
 
     def awaiting(self, what: str) -> None:
         self._unless_settled(_timed_out(what, self.limit))

@@ -152,7 +152,7 @@ class Engine:
             latency = (dial.answered_at or time.perf_counter()) - started
             if verdict.reason is Reason.OK:
                 verdict = self._with_warnings(verdict, check, dial, latency)
-            output = f"{dial.doing}: {verdict.output}" if dial.doing else verdict.output
+            output = dial.output_of(verdict)
             return Verdict(verdict.status, verdict.reason, output, latency, verdict.cluster)
 
         is_light = definition.TYPE in ("http", "tcp") and not definition.uses_tls

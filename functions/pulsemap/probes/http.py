@@ -35,11 +35,14 @@ async def probe(check: HttpCheck, target: Target, dial: Dial) -> Verdict:
         # A server can echo a secret in any form, so with secret headers none of its text is shown.
         dial.doing = str(first if hidden else request)
         tls = check.tls if request.url.scheme == "https" else None
-        if tls and request.url.hostname != first.url.hostname:
+        is_elsewhere = request.url.hostname != first.url.hostname
+        if tls and is_elsewhere:
             tls = tls.revised(client_certificate=None)
         body = Search((expect.body or "").encode(), not hidden, expect.needs_whole_body)
         reply = Reply(body, [each.lower().encode() for each in expect.header])
+        dial.hides_host = is_elsewhere and bool(hidden)
         connection = await send(request, reply, tls, dial)
+        dial.hides_host = False
 
         is_final = check.disable_redirects or reply.status in check.expect.status
         if is_final or reply.status not in check.followed or not reply.location:

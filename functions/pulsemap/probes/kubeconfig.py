@@ -35,6 +35,12 @@ class Access:
     authorization: str | None = field(default=None, repr=False)
     identity: str | None = field(default=None, repr=False)
 
+    @property
+    def credential(self) -> str:
+        """The token or the password that the server gets. A certificate's key is never sent."""
+        scheme, _, text = (self.authorization or "").partition(" ")
+        return base64.b64decode(text).decode().partition(":")[2] if scheme == "Basic" else text
+
 
 def _refuse(why: str) -> Failure:
     return Failure(prober_error(f"the kubeconfig is refused: {why}"))

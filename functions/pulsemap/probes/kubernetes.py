@@ -14,6 +14,7 @@ from pulsemap.model.records.cluster import ClusterInfo, Sighting
 from pulsemap.model.target import Target
 from pulsemap.probes.clusters import prepare
 from pulsemap.probes.dial import Dial
+from pulsemap.probes.echoes import without
 from pulsemap.probes.engine import dialling
 from pulsemap.probes.failure import Failure, verdict_for
 from pulsemap.probes.http_reply import Reply
@@ -49,7 +50,7 @@ async def probe(access: Access, target: Target, dial: Dial) -> Verdict:
     dial.settle(survey.verdict())
     with suppress(Failure, OSError, ValueError, LookupError, TypeError):
         version = json.loads(await _get(access, dial, "/version"))["gitVersion"]
-        survey.info = survey.info.revised(version=_brief(version))
+        survey.info = survey.info.revised(version=_brief(access, version))
     return survey.verdict()
 
 
@@ -68,9 +69,8 @@ async def _get(access: Access, dial: Dial, path: str, query: str = "") -> bytear
         what = "are not accepted" if reply.status == 401 else "may not read it"
         raise Failure(prober_error(f"{path} answered {reply.status}: the credentials {what}"))
     if reply.status != 200:
-        # Only the names of failed checks are quoted: the rest could echo a credential.
         failed = re.findall(rb"^\[-\]([\w/-]{1,40}) failed", body.data, re.MULTILINE)
-        detail = f" ({b', '.join(failed[:5]).decode()} failed)" if failed else ""
+        detail = f" ({_brief(access, b', '.join(failed[:5]).decode())} failed)" if failed else ""
         output = f"{path} answered {reply.status}, expected 200{detail}"
         raise Failure(critical(Reason.STATUS, output))
     return body.data
@@ -91,19 +91,20 @@ class _NodeSurvey:
         while True:
             page = json.loads(await _get(access, dial, "/api/v1/nodes", urlencode(query)))
             for node in page["items"] or ():
-                self._count(node)
+                self._count(access, node)
             query["continue"] = page.get("metadata", {}).get("continue")
             del page
             if not query["continue"]:
                 self.failure = None
                 return
 
-    def _count(self, node: dict[str, Any]) -> None:
+    def _count(self, access: Access, node: dict[str, Any]) -> None:
         if not self._total:
             labels = node["metadata"].get("labels") or {}
             cloud = (node.get("spec", {}).get("providerID") or "").partition("://")[0]
             region = next((labels[key] for key in _REGION_LABELS if labels.get(key)), "<unknown>")
-            self.info = ClusterInfo(cloud=_brief(cloud or "<unknown>"), region=_brief(region))
+            cloud, region = _brief(access, cloud or "<unknown>"), _brief(access, region)
+            self.info = ClusterInfo(cloud=cloud, region=region)
         self._total += 1
         conditions = node.get("status", {}).get("conditions") or ()
         states = {each["type"]: each["status"] for each in conditions}
@@ -112,7 +113,8 @@ class _NodeSurvey:
         if faults:
             self._unhealthy += 1
             if len(self._named) < _MOST_NAMED:
-                self._named.append(f"{_brief(node['metadata']['name'])} ({', '.join(faults)})")
+                name = _brief(access, node["metadata"]["name"])
+                self._named.append(f"{name} ({', '.join(faults)})")
 
     def verdict(self) -> Verdict:
         ready: bool | None
@@ -133,8 +135,9 @@ class _NodeSurvey:
         return replace(verdict, cluster=seen)
 
 
-def _brief(value: object) -> str:
-    return printable(str(value))[:100]
+def _brief(access: Access, value: object) -> str:
+    """All of the server's text that is shown passes through here."""
+    return printable(without(access.credential, str(value), "(the credential)"))[:100]
 
 
 probe_all = dialling(probe, prepare)
