@@ -1,16 +1,16 @@
 """One random history: a fleet is set up, incidents overlap under faults, and all must end well."""
 
-import traceback
-
 from tests.simulation import incidents, sinks
 from tests.simulation.commands import Operator
 from tests.simulation.fleet import Fleet, Setting, checks, workload
-from tests.simulation.referee import Broken, Referee
+from tests.simulation.referee import Referee
+from tests.simulation.requests import STEP, Requests
 from tests.simulation.rig import Rig
 from tests.simulation.truth import Spec, Truth
 from tests.support.documents import document
 
 _STRANGER = "stranger", 249
+_ORDERS = {"pinned", "maintenance", "frozen", "reaped", "removed by others"}
 _PATIENCE = 600  # Seconds for all to be well, once nothing goes wrong any more.
 
 
@@ -24,10 +24,11 @@ class History:
         rig.sweeps, rig.lags, rig.among_many = sweeps, True, seed % 7 == 6
         rig.page_size = {1: 2, 2: 3, 3: 4, 4: 1}.get(seed % 13)
         rig.share = {3: 3, 4: 4, 5: 2, 6: 3}.get(seed % 13)
-        self._repair = lambda: None
+        self._repair, self._ordered_at = lambda: None, 0
         self.setting = self._choose_setting(seed, zones)
         self.truth = Truth(self.sink, self.setting.mode)
         self.referee = rig.observer = Referee(rig, self.truth, self.setting)
+        self.requests = [Requests(self.sink, self.setting.percent)]
 
     def _choose_setting(self, seed, zones):
         choice, sink = self.random.choice, self.sink
@@ -64,6 +65,7 @@ class History:
 
     def _story(self):
         self._begin()
+        self.time.spawn("clients", self._send_requests)
         self.rig.fault_rate = self.random.choice([0, 0.003, 0.01, 0.03])
         self._let_things_happen()
         self.rig.fault_rate = 0
@@ -73,6 +75,21 @@ class History:
             self._stay_quiet()
         if self.random.random() < 0.3:
             self._let_go()
+
+    def _send_requests(self):
+        fleet, truth, (requests,) = self.fleet, self.truth, self.requests
+        while fleet.mode != "gone":
+            specs = (each for each in fleet.specs.values() if each.colour == fleet.colour)
+            selected = {each.host for each in specs}
+            selected -= self.rig.stopped if self.setting.style == "source" else set()
+            marks = truth.stack_marks.union(*truth.marks.values(), *truth.key_marks.values())
+            is_asked_for = marks & _ORDERS or truth.modes != {"manage"} or self.setting.requires
+            self._ordered_at = self.time.now if is_asked_for else self._ordered_at
+            # The horizon does not wait for members to join, or for held ones to leave.
+            settled = self.referee.horizon - 240
+            requests.sample(selected, settled, self._ordered_at > settled)
+            self.referee.require(not requests.complaint, requests.complaint)
+            self.time.sleep(STEP)
 
     def _begin(self):
         fleet, has_bystander = self.fleet, self.random.random() < 0.15
@@ -181,20 +198,3 @@ class History:
         self.time.sleep(25)
         if self.setting.adopted:
             self.referee.require(not (owed := self.referee.not_put_back()), owed)
-
-
-def play(seed, **options):
-    """Returns what went wrong, with the seed and the story; or None."""
-    history = History(seed, **options)
-    try:
-        history.play()
-    except (Broken, Exception) as error:
-        broken = str(error)
-        if not isinstance(error, Broken) or error.__cause__:
-            broken += "\n" + "".join(traceback.format_exception(error.__cause__ or error, limit=-4))
-        sink = history.sink
-        how = {key: getattr(sink, key, None) for key in ("has_verdicts", "warm_up", "notices")}
-        how |= {"page_size": history.rig.page_size, "share": history.rig.share}
-        setting = f"{sink.kind}: {vars(history.setting) | how}"
-        return "\n".join([f"seed {seed}: {broken}", setting, *history.referee.story])
-    return None

@@ -59,7 +59,7 @@ class Prober:
 
     def _role(self, name, host):
         rig = self._rig
-        if host in rig.down or host in rig.unreachable:
+        if host in rig.down | rig.unreachable | rig.mute:
             return critical(Reason.REFUSED, rig.output())
         rig.observer.on_answer(name, host, host not in rig.replicas)
         return critical(Reason.ROLE, "a replica") if host in rig.replicas else passing("a primary")

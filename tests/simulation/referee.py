@@ -10,14 +10,13 @@ from collections import defaultdict
 from contextlib import suppress
 from math import inf
 
-from pulsemap.aws import AWS_ERRORS
 from pulsemap.model.health import Reason
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import Lap
 from pulsemap.store.items import Unreadable, decode
 from tests.simulation.compute import SOURCE_FAULTS
 from tests.simulation.fleet import DAMPED_FOR
-from tests.simulation.rig import Observer
+from tests.simulation.observer import Judge
 from tests.simulation.sinks import IN, OUT, REGISTERED, UNHEALTHY, host_of
 from tests.simulation.truth import Spec
 
@@ -26,17 +25,12 @@ _WILLED = {"deleted", "maintenance", "gone"}
 # These lower the floor at once.
 _SHRINKING = _WILLED | {"moved", "deselected", "removed by others", "replica"}
 _HARMLESS = {"passed", "primary", "selected", "manage", "gate", *SOURCE_FAULTS}
-_EXPECTED_ERRORS = ("Conflict", "Superseded", "Unreadable", "SweepFailed", "DeployFailed")
 
 
-class Broken(BaseException):
-    """A promise was broken. No handler's `except Exception` hides it."""
-
-
-class Referee(Observer):
+class Referee(Judge):
     def __init__(self, rig, truth, setting):
-        self.rig, self.time, self.sink, self.truth = rig, rig.time, rig.sink, truth
-        self.setting, self.story = setting, []
+        super().__init__(rig.time)
+        self.rig, self.sink, self.truth, self.setting = rig, rig.sink, truth, setting
         self.horizon = 0
         self._last = defaultdict(dict)  # For each key, when each condition last held.
         self._sweeps, self._rounds = [], []  # When the clean ones began and ended.
@@ -58,13 +52,6 @@ class Referee(Observer):
         self._passing = set()  # The names whose last probe passed.
         self._added_again = set()  # The keys that pulsemap has registered while they were in.
 
-    def require(self, holds, text):
-        if not holds:
-            raise Broken(text)
-
-    def note(self, text):
-        self.story.append(f"{self.time.now % 100_000:8.2f}  {text}")
-
     def look(self):
         """Call it before the truth changes."""
         for key in list(self.truth.names_at):
@@ -84,11 +71,6 @@ class Referee(Observer):
         self._sweeps = []
 
     # What the rig reports
-
-    def on_error(self, error):
-        expected = isinstance(error, AWS_ERRORS) or type(error).__name__ in _EXPECTED_ERRORS
-        if not expected:
-            raise Broken(f"{self.time.current.name} raised {error!r}") from error
 
     def on_probe(self, name, host, passed):
         key = self.sink.key_of(name, host)
@@ -136,7 +118,8 @@ class Referee(Observer):
             self._on_lap(item)
         if part == "spec" and name.startswith("i-") and self.setting.style == "source":
             self._on_found(name, item)
-        if part == "spec" and not item and self.time.current.name == "sweep":
+        is_swept = part == "spec" and self.time.current.name == "sweep"
+        if is_swept and self.setting.style == "api":
             self._on_expiry(name)
         if part == "reaped" and not name.startswith("other"):
             self.look()

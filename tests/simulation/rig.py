@@ -7,8 +7,10 @@ import logging
 import sys
 import zlib
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
+from pkgutil import resolve_name
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -25,6 +27,7 @@ from pulsemap.rounds.run import run_round
 from pulsemap.store import items
 from tests.simulation import aws, sinks
 from tests.simulation.compute import Compute
+from tests.simulation.observer import Observer
 from tests.simulation.prober import Prober
 from tests.simulation.scheduler import Died, Scheduler
 
@@ -43,25 +46,7 @@ _HANDLERS = {
     "discover": discover,
 }
 _TABLE_CALLS = ("_item", "query", "_items")
-
-
-class Observer:
-    """What the rig tells of. A named test needs none of it."""
-
-    def require(self, holds, text):
-        assert holds, text
-
-    def note(self, text): ...
-    def on_call(self, key, adds): ...
-    def on_failed_removal(self, key): ...
-    def on_probe(self, name, host, passed): ...
-    def on_wrong_probe(self, name, host, verdict, zone): ...
-    def on_answer(self, name, host, passed): ...
-    def on_wrong_answer(self, name, host, zone): ...
-    def on_prober_error(self): ...
-    def on_item(self, part, key, item): ...
-    def on_error(self, error): ...
-    def on_finish(self, process): ...
+_resolve_name = cache(resolve_name)
 
 
 @dataclass(frozen=True)
@@ -69,7 +54,9 @@ class _Context(Context):
     rig: object = None
 
     def request(self, check):
-        return passing("200") if "other" in check.http.url else self.rig.sink.request(check)
+        if "other" in check.http.url:
+            return passing("200")
+        return next(e for e in self.rig.sinks if e.kind == "LoadBalancer").request(check)
 
 
 class _Runtime(Runtime):
@@ -91,25 +78,28 @@ class _Log:
 class Rig:
     """With no faults and no lag until a test asks for them."""
 
-    def __init__(self, kind=sinks.TargetGroup, seed=0, zones=()):
+    def __init__(self, kind=sinks.TargetGroup, seed=0, zones=(), second_kind=None):
         self.random, self.time, self.observer = Random(seed), Scheduler(), Observer()
         self.fault_rate, self.lags, self.clock_error = 0.0, False, 0.0
         self.sweeps = self.streams = True
+        self.halted = set()  # The functions that Lambda does not start.
         self.among_many = False  # Whether its syncs come in waves, as those of many sinks do.
         self.page_size = self.share = None  # Set before it is entered, to make pages and laps.
-        self.before_call = lambda operation, part, key: None
+        self.before_call = None  # It is given the operation, the partition and the key.
         self.errors, self.metrics, self.logged, self.notified = [], [], [], []
 
         # Hosts, by their numbers.
         self.down, self.unreachable = set(), set()  # The second only from the prober.
         self.stopped, self.terminated = set(), set()
         self.replicas = set()  # They answer that they are not the primary.
+        self.mute = set()  # They do not answer whether they are.
         self.leaving = {}  # Since when Auto Scaling has been removing each.
         self.cut_off = None  # The verdict of every probe, while the prober is cut off.
         self.bad_zones = {}  # How each is bad: one of prober.ZONE_FAULTS.
         self.output = lambda: "connection refused"
 
-        self.sink, self.table = kind(self), aws.Table(self._on_change)
+        self.sinks = [each(self) for each in (kind, second_kind) if each]
+        self.sink, self.table = self.sinks[0], aws.Table(self._on_change)
         self.schedules, self.compute = aws.Scheduler(), Compute(self)
         services = {
             "dynamodb": self.table,
@@ -119,12 +109,14 @@ class Rig:
             "sns": SimpleNamespace(publish=lambda **message: self.notified.append(message)),
             "ec2": self.compute,
             "autoscaling": self.compute,
-            self.sink.service: self.sink,
+            "ecs": self.compute,
+            **{each.service: each for each in self.sinks},
         }
         clients = {name: aws.Client(each, self.call) for name, each in services.items()}
         queues = ",".join(f"rounds {zone}" for zone in zones or [""])
         settings = replace(SETTINGS, zones=",".join(zones), rounds_queue=queues)
         self.context = _Context(aws.SimulatedAws(clients), settings, self.clock, self)
+        self.context.descriptions._lock = nullcontext()  # All processes share one thread.
         self.runtime = _Runtime(self.context, _Log(self), self.metrics.append)
         self._waiting = defaultdict(list)  # For each stream shard and each FIFO group.
         self._undo = ExitStack()
@@ -159,6 +151,8 @@ class Rig:
         return sizes | {
             "pulsemap.rounds.run.asyncio": SimpleNamespace(to_thread=to_thread),
             "pulsemap.handlers.sync.ThreadPoolExecutor": lambda _: _InTurn(),
+            "pulsemap.sources.dns.Resolver": lambda configure: self.compute,
+            "pulsemap.store.table.resolve_name": _resolve_name,
             "logging.lastResort": logging.NullHandler(),
             "pulsemap.aws._FEW": 10**6,
             "pulsemap.messaging.pacing.AT_ONCE": 0 if self.among_many else 20,
@@ -185,7 +179,8 @@ class Rig:
             return make()
         stall = self.random.uniform(0.3, 4) if self.strikes() else 0
         self.time.sleep(process.latency + stall)
-        self.before_call(operation, *_item_of(params))
+        if self.before_call:
+            self.before_call(operation, *_item_of(params))
         process.calls_to_live -= 1
         weight = 0.2 if operation.endswith(_TABLE_CALLS) else 1.5
         if process.calls_to_live < 0 or self.time.now > process.deadline:
@@ -230,6 +225,8 @@ class Rig:
 
     def invoke(self, function, event, name=None):
         def body():
+            if function in self.halted:
+                raise Died
             return _HANDLERS[function].handle(event, self.runtime, self.time_left)
 
         return self.start(name or function, body, wiring.TIMEOUTS[function])

@@ -4,6 +4,7 @@ A member's key is its host's number in a load balancer, and its instance id in C
 """
 
 import json
+from math import inf
 from types import SimpleNamespace
 
 from botocore.exceptions import ClientError, ReadTimeoutError
@@ -37,6 +38,7 @@ class Sink:
     lag = 0
     balancer = True
     has_verdicts = False
+    quota = inf  # How many members AWS lets it have.
 
     def __init__(self, rig):
         self.rig, self.time = rig, rig.time
@@ -44,8 +46,8 @@ class Sink:
         self.calls = []  # What pulsemap asked for: when, the key, and whether to add it.
         self._shown_until = 0
 
-    def manifest(self, adopted=True, **spec):
-        return document(self.kind, "web", **spec, **(self.adopted if adopted else self.created))
+    def manifest(self, adopted=True, name="web", /, **spec):
+        return document(self.kind, name, **spec, **(self.adopted if adopted else self.created))
 
     def key_of(self, name, host):
         return host
@@ -80,6 +82,7 @@ class Sink:
     def set(self, key, state):
         if state != self.state(key):
             self.history.setdefault(key, []).append((self.time.now, state))
+            self.rig.observer.on_change(self, key)
 
     def told(self, key, adds):
         self.calls.append((self.time.now, key, adds))
@@ -124,8 +127,8 @@ class CloudMap(Sink):
         return host_of(self.attributes[key]["AWS_INSTANCE_IPV4"])
 
     def register_by_others(self, name, host):
-        super().register_by_others(name, host)
         self.attributes[name] = {"AWS_INSTANCE_IPV4": address_of(host), "AWS_INSTANCE_PORT": "80"}
+        super().register_by_others(name, host)
 
     def get_service(self, Id):
         return {"Service": {"Id": Id, "Arn": Id, "Name": "web", "HealthCheckCustomConfig": {}}}
@@ -154,6 +157,8 @@ class CloudMap(Sink):
         return {}
 
     def register_instance(self, InstanceId, Attributes, **_):
+        if len(self.keys(IN, OUT) | self.busy | {InstanceId}) > self.quota:
+            raise error("ResourceLimitExceeded")
         return self._start(InstanceId, Attributes)
 
     def deregister_instance(self, InstanceId, **_):
@@ -229,6 +234,8 @@ class Balancer(Sink):
         hosts = [host_of(each) for each in ids]
         if adds and self.rig.stopped & set(hosts):
             raise error(invalid)
+        if adds and len(self.registered | set(hosts)) > self.quota:
+            raise error("TooManyTargets")
         for host in hosts:
             self.told(host, adds)
             self._register(host) if adds else self.remove_by_others(host)

@@ -1,12 +1,12 @@
 """Turns one read of the statuses into the check results of each workload and node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from pulsemap.health.assessment import Assessment, CheckResult
 from pulsemap.health.overrides import Overrides
-from pulsemap.model.clock import latest
+from pulsemap.model.clock import is_stale, latest
 from pulsemap.model.health import Health, Reason
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.records.declared import Declared
@@ -27,14 +27,15 @@ class HealthSnapshot:
         heartbeats: Iterable[Heartbeat],
         pushed: Iterable[Declared],
         overrides: Overrides,
-        rechecks: Iterable[Recheck],
+        rechecks: Sequence[Recheck],
         unreadable: Mapping[str, str],
         now: float,
     ) -> None:
         """`unreadable` has the error for each unreadable item, by its owner or status key."""
         self._now, self._overrides = now, overrides
         self._unreadable = {**unreadable, **overrides.unreadable}
-        self._ended = {each.subject: each.at for each in rechecks} | overrides.expired
+        self._restarted = {each.subject: each.at for each in rechecks} | overrides.expired
+        self._ended = {e.subject: e.at for e in rechecks if not e.revived} | overrides.expired
         self._statuses = {status.key: status for status in statuses}
         self._heartbeats: dict[str, list[Heartbeat]] = defaultdict(list)
         self._proven = set()
@@ -51,7 +52,7 @@ class HealthSnapshot:
                 )
 
     def assess(self, indexed: IndexedWorkload) -> Assessment:
-        restarted_at = max(rechecks_owed(indexed, False, self._ended), default=0)
+        restarted_at = max(rechecks_owed(indexed, False, self._restarted), default=0)
         if mark := indexed.reaped:
             output = f"{mark.why}. `pulsemap revive` brings it back"
             result = CheckResult("reaped", Health.CRITICAL, output, since=mark.at)
@@ -161,10 +162,6 @@ def _after_maintenance(result: CheckResult, rechecks: Set[float]) -> CheckResult
         return replace(result, awaited=True)
     output = "no probe has passed since its maintenance ended"
     return replace(result, awaited=True, status=Health.PENDING, output=output, since=max(rechecks))
-
-
-def is_stale(last_slot: float, period: float, now: float) -> bool:
-    return now - last_slot > 3 * period + 120
 
 
 def has_expired(pushed_at: float, ttl: float, now: float) -> bool:

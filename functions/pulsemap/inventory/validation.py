@@ -1,5 +1,6 @@
 """Finds what is wrong between resources, each of which is valid by itself."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -41,10 +42,12 @@ def review(
     fleet, refs = Fleet(resources), {resource.ref for resource in resources}
     namespaces = {each.ref: each for each in of_kind(CloudMapNamespace, resources)}
     owners: dict[tuple[str, ...], Ref] = {}
-    for error, ref, other in excesses(resources, fleet):
-        yield Violation(ref, error.at, error.cause, error.hint, other=other)
+    if past_limits := [*excesses(resources, fleet)]:
+        yield from (Violation(r, e.at, e.cause, e.hint, other=other) for e, r, other in past_limits)
+        return  # What follows takes too long past the limits.
     yield from _plants(fleet)
     yield from elsewhere(resources, region, account)
+    check_names = _CheckNames(fleet.checks)
     refs |= {plant.ref.health_owner for plant in fleet.plants}
     for resource in resources:
         if isinstance(resource, HealthChecks):
@@ -56,7 +59,7 @@ def review(
             yield Violation(resource.ref, ("spec", "owner"), cause, notice=True)
         if isinstance(resource, Sink):
             yield from _members(resource, fleet)
-            yield from _requirements(resource, fleet)
+            yield from _requirements(resource, check_names)
         if isinstance(resource, Service):
             yield from _namespace(resource, namespaces)
             yield from _route53_checks(resource, fleet)
@@ -170,13 +173,20 @@ def _members(sink: Sink, fleet: Fleet) -> Iterator[Violation]:
             yield Violation(sink.ref, at, error.cause, error.hint, other=ref)
 
 
-def _check_names(sink: Sink, checks: Iterable[HealthChecks]) -> set[str]:
-    near = (e for e in checks if e.metadata.namespace == sink.metadata.namespace or e.spec.nodes)
-    return {check.name for each in near for check in each.spec.health_checks}
+class _CheckNames:
+    def __init__(self, checks: Iterable[HealthChecks]) -> None:
+        self._names: dict[str | None, set[str]] = defaultdict(set)
+        for each in checks:
+            namespace = None if each.spec.nodes else each.metadata.namespace
+            self._names[namespace].update(check.name for check in each.spec.health_checks)
+
+    def near(self, sink: Sink) -> set[str]:
+        """Returns the names of the checks that the sink could require."""
+        return self._names[sink.metadata.namespace] | self._names[None]
 
 
-def _requirements(sink: Sink, fleet: Fleet) -> Iterator[Violation]:
-    names = _check_names(sink, fleet.checks) if sink.spec.requires else set()
+def _requirements(sink: Sink, check_names: _CheckNames) -> Iterator[Violation]:
+    names = check_names.near(sink) if sink.spec.requires else set()
     for index, name in enumerate(sink.spec.requires):
         if name not in names:
             cause, hint = f"there is no check named {name}", suggest(name, sorted(names))
@@ -189,11 +199,14 @@ def still_required(
     before: Mapping[Ref, Resource], after: Mapping[Ref, Resource]
 ) -> Iterator[Violation]:
     """Yields the changes to HealthChecks that take away a check which a sink requires."""
-    old, new = (of_kind(HealthChecks, each.values()) for each in (before, after))
+    old, new = (
+        of_kind(HealthChecks, before.values()),
+        _CheckNames(of_kind(HealthChecks, after.values())),
+    )
     for sink in (each for each in after.values() if isinstance(each, Sink) and each.spec.requires):
-        lacking = set(sink.spec.requires) - _check_names(sink, new)
+        lacking = set(sink.spec.requires) - new.near(sink)
         for checks in old if lacking else ():
-            for name in sorted(lacking & _check_names(sink, [checks])):
+            for name in sorted(lacking & _CheckNames([checks]).near(sink)):
                 cause, hint = f"{sink.ref.title} requires the check {name}", "Change that sink too."
                 yield Violation(checks.ref, ("spec", "healthChecks"), cause, hint)
 

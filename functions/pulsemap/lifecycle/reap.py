@@ -43,7 +43,7 @@ def revive(context: Context, workload: Ref, by: str) -> bool:
     row = context.table.reaped.row(str(workload))
     if row:
         # Its node may have been critical all along, and that time must not count again.
-        context.table.rechecks.set(Recheck(subject=str(workload), at=context.clock()))
+        context.table.rechecks.set(Recheck(subject=str(workload), at=context.clock(), revived=True))
         context.table.reaped.delete(row)
         record_done(context, [events.action(workload, "revived", context.clock(), by)])
     return row is not None

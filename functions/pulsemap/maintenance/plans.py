@@ -15,6 +15,7 @@ from pulsemap.maintenance.floor import BreaksTheFloor, Leaving
 from pulsemap.model.records.outbox import KEPT, News
 from pulsemap.model.records.override import EVERY_SINK, Choice, Override, OverrideType, Plan
 from pulsemap.model.resource import Ref
+from pulsemap.reports.headroom import Headroom
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import Conflict, Row
 
@@ -73,7 +74,7 @@ class _Starter:
         self._context, self.deadline = context, math.inf
         self._subjects = {each.key: chooser.chosen(each.choice) for each in plans}
         judged = {ref for each in plans if not each.force for ref in self._subjects[each.key]}
-        self._overview = cache(lambda: Overview.about(context, judged, peers=True))
+        self._headroom = cache(lambda: Headroom(Overview.about(context, judged, peers=True)))
         self._in_force = cache(lambda: overrides_of(context).in_force)
 
     def attempt(self, row: Row[Plan]) -> None:
@@ -85,7 +86,7 @@ class _Starter:
         try:
             if starting := [each for each in subjects if each not in kept]:
                 if not plan.force:
-                    Leaving.of(self._overview(), starting).judge(force=False)
+                    Leaving.of(self._headroom(), starting).judge(force=False)
                 self._start(row, starting, old)
         except BreaksTheFloor as error:
             _wait(context, row, plan.choice, str(error))
@@ -118,7 +119,7 @@ class _Starter:
         try:
             overrides.start_all(context, new, admit)
         except BreaksTheFloor:
-            self._overview.cache_clear()  # It shows room that earlier starts have taken.
+            self._headroom.cache_clear()  # It shows room that earlier starts have taken.
             raise
 
 

@@ -13,6 +13,11 @@ def is_future(moment: float, now: float, skew: float = SKEW) -> bool:
     return moment > now + skew
 
 
+def is_stale(last_slot: float, period: float, now: float) -> bool:
+    """Returns whether a check has missed so many rounds that its verdicts remove nothing."""
+    return now - last_slot > 3 * period + 120
+
+
 def latest(moments: Iterable[float], now: float) -> float:
     """Returns the latest of the times that are not in the future, or 0."""
     return max((each for each in moments if not is_future(each, now, USER_SKEW)), default=0)

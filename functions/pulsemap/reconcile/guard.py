@@ -66,8 +66,9 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     reasons = _because(for_floor, f"the floor is {floor} of {max(size, floor)} members")
     failed_open = False
     if policy.min_healthy_percent and usable[1:] and not any(map(_is_trusted, usable)):
+        wanted = [each for each in spare if not (each.is_leaving and selected)]
         # A server whose required check is silent may have another role by now.
-        for_floor += [each for each in spare if each.registered or not each.role_in_doubt]
+        for_floor += [each for each in wanted if each.registered or not each.role_in_doubt]
         failed_open = any(each.verdict is Desired.FAILING for each in usable)
         why = f"none of the {len(usable)} members passes, so all of them get traffic"
         reasons = _because(for_floor, why)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from pulsemap.context import Context
-from pulsemap.health.snapshot import is_stale
 from pulsemap.index import inputs
 from pulsemap.index.build import Index
+from pulsemap.model.clock import is_stale
 from pulsemap.model.health import Health
 from pulsemap.model.records.history import Event
 from pulsemap.model.records.rounds import owner_ref

@@ -11,10 +11,10 @@ from pulsemap import wiring
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.health.assessment import CheckResult
-from pulsemap.health.snapshot import is_stale
 from pulsemap.history.condense import WINDOW
 from pulsemap.index.groups import rounds_at_once
 from pulsemap.messaging.pacing import AT_ONCE
+from pulsemap.model.clock import is_stale
 from pulsemap.model.duration import age
 from pulsemap.model.fields import ip_version
 from pulsemap.model.health import Health, Reason

@@ -10,8 +10,9 @@ from pulsemap.context import Context
 from pulsemap.health.assessment import Assessment, CheckResult
 from pulsemap.health.read import overrides_of, unreadable_statuses
 from pulsemap.health.requirements import Standing, qualification
-from pulsemap.health.snapshot import HealthSnapshot, is_stale
+from pulsemap.health.snapshot import HealthSnapshot
 from pulsemap.inventory.applies import unfinished_applies
+from pulsemap.model.clock import is_stale
 from pulsemap.model.duration import timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.checks import HealthChecks

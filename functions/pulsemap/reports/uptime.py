@@ -24,11 +24,9 @@ class Uptimes:
         self._overview, self.table = overview, context.table.tolerant()
         # None until the first sweep of a release that keeps spans.
         self.epoch = next((each.at for each in self.table.epochs.values()), None)
-        self._stops = defaultdict(list)
         pauses = pauses_of(self.table.pulses.values(), overview.now)
         running = *stops_of(overview.runs, overview.now), *pauses
-        for stop in (*self.table.spans.values(f"{STOPS}/"), *running):
-            self._stops[stop.source].append(stop)
+        self._stops = [*self.table.spans.values(f"{STOPS}/"), *running]
         self._running = defaultdict(set)
         for span in (span for record in self._holders() for span in held_by(record)):
             self._running[span.subject].add(span)
@@ -46,14 +44,16 @@ class Uptimes:
         known_from = min(max(start, end if self.epoch is None else self.epoch), end)
         owners = {ref: self._owners(ref) for ref in subjects}
         stored = self._stored({each for keys in owners.values() for each in keys}, known_from)
-        stops = [each for each in self._stops if each.end > known_from and each.start < end]
+        lately = defaultdict(list)
+        for stop in (each for each in self._stops if each.end > known_from and each.start < end):
+            lately[stop.source].append(stop)
         found = {}
         for ref, keys in owners.items():
             health = self._overview.health.get(ref)
             advisory = {f"push {each.name}" for each in health.advice} if health else ()
             spans = (each for key in keys for each in (*stored[key], *self._running[key]))
             counted = (each for each in spans if each.source not in advisory)
-            stops = ChainMap({TRAFFIC: self._stops[syncing_function(str(ref))]}, self._stops)
+            stops = ChainMap({TRAFFIC: lately[syncing_function(str(ref))]}, lately)
             found[ref] = tally(counted, stops, known_from, end)
             found[ref].no_data += max(known_from - start, 0)
         return found

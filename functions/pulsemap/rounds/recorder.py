@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pulsemap.aws import side_by_side
 from pulsemap.context import Context
-from pulsemap.health.snapshot import is_stale
-from pulsemap.model.clock import is_future
+from pulsemap.model.clock import is_future, is_stale
 from pulsemap.model.health import Health, Observation, Reason, Verdict
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.rounds import CheckShard, Heartbeat, ProbedStatus, Round, is_group

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeVar
 
 from pulsemap.context import Context
-from pulsemap.health.snapshot import is_stale
 from pulsemap.history.news import Message
 from pulsemap.index.build import Index
 from pulsemap.index.cleanup import forget_orphans, forget_ownerless, forget_stray_pages
@@ -19,6 +18,7 @@ from pulsemap.lifecycle.expire import delete_leavers, expire
 from pulsemap.lifecycle.marks import release_marks
 from pulsemap.lifecycle.reap import reap
 from pulsemap.maintenance.plans import start_due
+from pulsemap.model.clock import is_stale
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.declared import Reaped

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf
 
 from pulsemap.health.assessment import Assessment
-from pulsemap.health.snapshot import is_stale
+from pulsemap.model.clock import is_stale
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.records.declared import Declared, Reaped

@@ -1,0 +1,358 @@
+"""What can happen to a fleet. Each incident is a thread, several overlap, and many never end."""
+
+from contextlib import contextmanager
+
+from tests.simulation.compute import SOURCE_FAULTS
+from tests.simulation.outcomes.owners import OUTLIVE_THEIR_NAMES
+from tests.simulation.outcomes.world import NODES, SOURCES
+
+ALL = {}  # For each incident, whether it can happen in a setting.
+NAMED = ("apply", "deploy", "api")
+_NEWCOMERS = ((), (), ("unreachable",), ("unreachable",), ("broken",))
+
+
+def anywhere(setting):
+    return True
+
+
+def incident(fits=anywhere):
+    return lambda method: ALL.setdefault(method.__name__, fits) and method
+
+
+class Incidents:
+    def __init__(self, owners, note):
+        self.owners, self.world, self.setting, self.note = (
+            owners,
+            owners.world,
+            owners.setting,
+            note,
+        )
+        self.rig, self.time, self.random = owners.rig, owners.time, owners.random
+        self.watch_until = 0  # For an incident whose outcome takes long to show.
+
+    def _pause(self, *choices):
+        self.time.sleep(self.random.choice(choices) * self.random.uniform(0.8, 1.2))
+
+    def _watch(self, seconds):
+        self.watch_until = max(self.watch_until, self.time.now + seconds)
+
+    def _running(self):
+        servers = self.world.servers.values()
+        return [e for e in servers if "selected?" in e.facts.now and "stopped" not in e.facts.now]
+
+    def _some(self, *shares):
+        running = self._running()
+        number = max(round(len(running) * self.random.choice(shares or (0, 0.3, 0.6, 0.8, 1))), 1)
+        return self.random.sample(running, min(number, len(running)))
+
+    def _suffer(self, word, servers=None, lasting=(100, 200, 400), for_good=0.4):
+        """Returns whether it has ended. With no servers it is the stack that suffers."""
+        if servers == []:
+            return True
+        whom = f"the hosts {sorted(each.host for each in servers)}" if servers else "the stack"
+        self.note(f"{whom}: {word}")
+        self.world.begin(word, *servers or ())
+        if self.random.random() < for_good:
+            return False
+        self._pause(*lasting)
+        self.note(f"{whom}: no longer {word}")
+        self.world.end(word, *servers or ())
+        return True
+
+    # Servers and the network
+
+    @incident()
+    def servers_break(self):
+        self._suffer("broken", self._some())
+
+    @incident(lambda setting: setting.dials)
+    def servers_work_and_fail_their_checks(self):
+        self._suffer("unreachable", self._some())
+
+    @incident(lambda setting: setting.repeats)
+    def servers_lose_the_api(self):
+        self._suffer("no API", self._some(0.3, 0.8, 1, 1), (200, 400))
+
+    @incident(lambda setting: setting.dials)
+    def a_server_fails_one_probe(self):
+        self._suffer("unreachable", self._some(0), [self.setting.interval * 0.8], for_good=0)
+
+    @incident(lambda setting: setting.dials and setting.successes > 1)
+    def a_dead_server_passes_one_probe(self):
+        self._pause(60)
+        self._suffer("broken", servers := self._some(0), [150], for_good=0)
+        self._pause(self.setting.interval * 0.8)
+        self._suffer("broken", servers)
+
+    @incident(lambda setting: setting.damps)
+    def a_server_flaps(self):
+        servers, interval = self._some(0), self.setting.interval
+        for _ in range(3):
+            self._suffer("broken", servers, [interval * (self.setting.failures + 1)], for_good=0)
+            self._pause(interval * (self.setting.successes + 1))
+
+    @incident(lambda setting: setting.nodes)
+    def a_node_fails(self):
+        self._suffer(f"node {self.random.choice(NODES)} is down")
+
+    @incident(lambda setting: setting.requires)
+    def a_server_returns_and_does_not_say_its_role(self):
+        for server in self._some(0):
+            self.world.begin("mute", server)
+            self._suffer("broken", [server], [150, 300], for_good=0)
+            self._suffer("mute", [server], for_good=0)
+            self.world.end("mute", server)
+
+    @incident(lambda setting: setting.dials and setting.size >= 6 and setting.percent == 50)
+    def a_short_fault_overloads_the_rest(self):
+        """Those in traffic fail for as long as they are too few."""
+        self.world.need = self.setting.size * 7 // 10
+        self.note(f"the load takes {self.world.need} servers")
+        self._suffer("broken", self._some(0.45), [120], for_good=0)
+        self._watch(1000)
+
+    # Turnover
+
+    def _launch(self, number, causes, colour=None):
+        self.world.has_grown = True
+        servers = [self.owners.start(colour, *causes) for _ in range(number)]
+        self.note(f"the hosts {[each.host for each in servers]} start {' '.join(causes)}")
+        return servers
+
+    def _replace(self, old, number, causes, deregisters):
+        owners, style = self.owners, self.setting.style
+        with owners.holding("manifests"):
+            new = self._launch(number, causes)
+            if style == "deploy" and deregisters:
+                owners.declared -= {each.host for each in old}
+            if style in ("apply", "deploy"):
+                owners.roll_out()
+        for server in new:
+            owners.announce(server)
+        self._pause(*(200, 300) if style == "deploy" and deregisters else (2, 30, 100))
+        self.note(f"the hosts {[each.host for each in old]} stop")
+        for server in old:
+            owners.stop(server, deregisters)
+
+    @incident()
+    def a_rollout(self):
+        causes, deregisters = self.random.choice(_NEWCOMERS), self.random.random() < 0.7
+        with self.owners.holding("fleet"):
+            old = self._running()
+            step = self.random.choice([len(old), -(-len(old) // 2)]) or 1
+            for first in range(0, len(old), step):
+                batch = old[first : first + step]
+                self._replace(batch, len(batch), causes, deregisters)
+
+    @incident()
+    def the_fleet_changes_its_size(self):
+        with self.owners.holding("fleet"):
+            if self.random.random() < 0.5:
+                self._replace(self._some(0.3, 0.6, 1), 0, (), deregisters=True)
+            else:
+                self._replace([], self.setting.size, self.random.choice(_NEWCOMERS), False)
+
+    @incident(lambda setting: setting.style in NAMED)
+    def blue_turns_green(self):
+        owners, size = self.owners, self.setting.size
+        with owners.holding("fleet", "manifests"):
+            blue, colour = self._running(), owners.colour + "ish"
+            green = self._launch(self.random.choice([size, size, -(-size // 3)]), (), colour)
+            slow = green[self.random.choice([0, 1, 1, size]) :]
+            if slow:
+                self.world.begin("unreachable", *slow)
+            if self.setting.style == "api":
+                for server in green:
+                    owners.announce(server)
+            owners.colour = colour
+            self.note(f"the sinks are to select them, and {len(slow)} do not pass yet")
+            owners.roll_out()
+        for server in green if self.setting.style != "api" else ():
+            owners.announce(server)
+        if blue and self.random.random() < 0.4:
+            self._pause(100)
+            self._suffer("broken", blue[: len(blue) // 2 + 1], for_good=1)
+        if slow:
+            self._suffer("unreachable", slow)
+            self.world.end("unreachable", *slow)
+
+    @incident(lambda setting: setting.style == "api" and not setting.repeats)
+    def a_server_drains_and_another_gets_its_address(self):
+        with self.owners.holding("fleet", "maintenance", "pin"):
+            for server in self._some(0):
+                self.world.begin("draining", server)
+                self.owners.request("PUT", f"{server.name}/statuses/x", {"status": "maintenance"})
+                self._suffer("broken", [server], [30, 150], for_good=0)
+                server.name, self.world.leftovers = f"{server.name}b", self.world.leftovers + 1
+                with self._marking("renamed", server):
+                    self.owners.register(server)
+                self.world.end("draining", server)
+
+    # Sources
+
+    @incident(lambda setting: setting.style in SOURCES)
+    def listings_go_wrong(self):
+        with self.owners.holding("source"):
+            self.rig.compute.fault = self.random.choice([*SOURCE_FAULTS, "finds nothing"])
+            self.note(f"each listing {self.rig.compute.fault}")
+            if self._suffer("bad listings"):
+                self.rig.compute.fault = None
+
+    @incident(lambda setting: setting.style in SOURCES)
+    def listings_leave_servers_out(self):
+        self._suffer("hidden", self._some(), (35, 35, 200, 400), for_good=0.3)
+
+    @incident(lambda setting: setting.style in SOURCES)
+    def one_fault_hides_servers_from_listings_and_probes(self):
+        servers = self._some(0.8, 1, 1)
+        self.time.spawn("incident", lambda: self._suffer("hidden", servers))
+        self._suffer("unreachable", servers)
+
+    # Manifests
+
+    @contextmanager
+    def _marking(self, word, *servers):
+        self.world.begin(word, *servers)
+        yield
+        self.world.end(word, *servers)
+
+    def _rename(self, what, word):
+        with self.owners.holding("manifests"), self._marking(word):
+            self.owners.names[what] = self.random.choice("az") + self.owners.names[what]
+            self.note(f"the {what} is now called {self.owners.names[what]}")
+            self.owners.roll_out(deploy=True)
+
+    @incident()
+    def the_sinks_are_renamed(self):
+        adopts = self.owners.adopts
+        if all(adopts[each] or each.kind in OUTLIVE_THEIR_NAMES for each in adopts):
+            adopts |= {
+                e: True for e in adopts if e.kind == "RecordSet" and e.serving and len(e.calls) % 2
+            }
+            self._rename("sink", "sink renamed")
+
+    @incident()
+    def the_checks_are_renamed(self):
+        self._rename("checks", "checks edited")
+
+    @incident(lambda setting: setting.style in SOURCES)
+    def the_discovery_is_renamed(self):
+        self._rename("source", "source renamed")
+
+    @incident(lambda setting: setting.style == "deploy" and setting.nodes)
+    def the_nodes_are_renamed(self):
+        with self.owners.holding("manifests"), self._marking("checks edited"):
+            self.owners.names["node"] += "x"
+            self.owners.roll_out()
+
+    @incident(lambda setting: setting.style == "deploy" and not setting.pushes)
+    def the_workloads_are_renamed(self):
+        owners = self.owners
+        with owners.holding("manifests", "maintenance", "pin"):
+            servers = [self.world.servers[host] for host in sorted(owners.declared)]
+            for server in servers:
+                server.name += "r"
+            with self._marking("renamed", *servers), self._marking("checks edited"):
+                owners.roll_out()
+
+    def _mistype(self, word, field, value, reported_after=0):
+        owners = self.owners
+        with owners.holding("manifests"):
+            was = getattr(owners, field)
+            if self.world.stack.now & {"typo", "selector typo", "sink typo"}:
+                return
+            self.world.begin(word)
+            setattr(owners, field, value)
+            owners.roll_out()
+        if self._suffer("mistyped"):
+            with owners.holding("manifests"):
+                setattr(owners, field, was)
+                owners.roll_out()
+                self.world.end(word)
+        elif self.random.random() < 0.3:
+            self._watch(reported_after)
+
+    @incident(lambda setting: setting.dials)
+    def a_check_gets_a_wrong_url(self):
+        self._mistype("typo", "url", "/typo", reported_after=1200)
+
+    @incident()
+    def a_checks_selector_gets_a_typo(self):
+        with self.owners.holding("fleet"):
+            self._mistype("selector typo", "typo_in", "checks", reported_after=700)
+
+    @incident()
+    def a_sinks_selector_gets_a_typo(self):
+        with self.owners.holding("fleet"):
+            self._mistype("sink typo", "typo_in", "sink")
+
+    # Operators
+
+    @incident()
+    def a_failing_server_is_pinned(self):
+        with self.owners.holding("pin", "maintenance"):
+            for server in self._some(0):
+                self.time.spawn("incident", lambda s=server: self._suffer("unreachable", [s]))
+                self._pause(1, 150)
+                with self._marking("pinned?", server):
+                    if self.owners.command("pin", server.name).code == 0:
+                        self._suffer("pinned", [server], [300], for_good=0)
+                    self.owners.command("pin", server.name, end=True)
+
+    @incident()
+    def the_sinks_are_frozen_while_servers_fail(self):
+        with self.owners.holding("freeze"), self._marking("frozen?"):
+            if self.owners.command("freeze").code == 0:
+                self.time.spawn("incident", self.servers_break)
+                self._suffer("frozen", lasting=[200, 300], for_good=0)
+            self.owners.command("freeze", end=True)
+
+    @incident()
+    def maintenance_is_asked_for_twice(self):
+        """Each request leaves the floor, and both together may not."""
+        owners, at = self.owners, self.random.choice([None, "70s", "70s"])
+        with owners.holding("maintenance", "pin"):
+            if not (servers := self._some(0.6, 0.8, 1)):
+                return
+            halves = [
+                [each.name for each in half] for half in (servers[::2], servers[1::2]) if half
+            ]
+            with self._marking("maintenance?", *servers):
+                self.note(f"maintenance of {halves} is asked for, at {at}")
+                for names in halves:
+                    owners.command("maintenance", *names, at=at)
+                self._pause(180)
+                for names in halves:
+                    owners.command("maintenance", *names, cancel=True)
+                for server in servers:
+                    owners.command("maintenance", server.name, end=True)
+                    server.flags.add("rested")
+
+    # The platform
+
+    @incident()
+    def the_probes_stop(self):
+        with self.owners.holding("probes"):
+            self.time.spawn("incident", self.servers_work_and_fail_their_checks)
+            self._pause(1, 150)
+            self.rig.bad_zones[""] = "silent"
+            if self._suffer("blind", lasting=[300, 500]):
+                self.rig.bad_zones.clear()
+            elif self.random.random() < 0.4:
+                self._watch(1400)
+
+    @incident()
+    def the_functions_stop(self):
+        halted = self.random.choice([{"sync"}, {"sync", "sweep", "dispatch", "stream", "discover"}])
+        with self.owners.holding("manifests", "maintenance", "pin", "freeze"):
+            self.rig.halted = halted
+            with self._marking("all halted" if "sweep" in halted else "syncs halted"):
+                self._suffer("halted", lasting=[200, 700], for_good=0)
+            self.rig.halted = set()
+
+    @incident()
+    def aws_is_unreliable(self):
+        with self.owners.holding("faults"):
+            self.rig.fault_rate = self.random.choice([0.003, 0.01, 0.03])
+            self._suffer("faults", lasting=[100, 300], for_good=0)
+            self.rig.fault_rate = 0

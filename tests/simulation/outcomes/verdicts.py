@@ -1,0 +1,24 @@
+"""The earliest that a check's thresholds and damping let a server pass, by its probes."""
+
+from tests.simulation.outcomes.world import DAMPING
+
+
+class Verdict:
+    def __init__(self, setting):
+        self._setting, self._run, self._run_began = setting, [], 0
+        self._is_critical, self._returned_at, self._wait = False, 0, 0
+        self.passed_at = 0  # The last moment at which the verdict may have been a pass.
+
+    def fold(self, passed, now):
+        setting = self._setting
+        if self._run[-1:] != [passed]:
+            self._run, self._run_began = [], now
+        self._run.append(passed)
+        if not passed and len(self._run) == setting.failures and not self._is_critical:
+            has_flapped = setting.damps and now - self._returned_at < DAMPING["max"] - 10
+            self._is_critical, self._wait = True, 2 * DAMPING["base"] * has_flapped
+        has_waited = now - self._run_began >= self._wait - 10
+        if passed and self._is_critical and len(self._run) >= setting.successes and has_waited:
+            self._is_critical, self._returned_at = False, now
+        if not self._is_critical and (passed or self.passed_at):
+            self.passed_at = now

@@ -1,0 +1,36 @@
+"""Plays the history of a seed. Even seeds race each other's calls, and odd ones judge outcomes."""
+
+import traceback
+from typing import NamedTuple
+
+from tests.simulation.history import History
+from tests.simulation.observer import Broken
+from tests.simulation.outcomes.history import OutcomeHistory
+from tests.simulation.requests import Losses
+
+
+class Played(NamedTuple):
+    failure: str | None  # What went wrong, with the seed and the story.
+    losses: Losses
+
+
+def history_of(seed):
+    return (OutcomeHistory if seed % 2 else History)(seed // 2)
+
+
+def play(seed, history=None):
+    history, failure = history or history_of(seed), None
+    try:
+        history.play()
+    except (Broken, Exception) as error:
+        broken = str(error)
+        if not isinstance(error, Broken) or error.__cause__:
+            broken += "\n" + "".join(traceback.format_exception(error.__cause__ or error, limit=-4))
+        rig, traits = history.rig, ("has_verdicts", "warm_up", "notices", "quota")
+        sinks = {e.kind: {key: getattr(e, key, None) for key in traits} for e in rig.sinks}
+        setting = vars(history.setting) | {"page_size": rig.page_size, "share": rig.share}
+        history.referee.note("the end")
+        failure = "\n".join(
+            [f"seed {seed}: {broken}", f"{sinks} {setting}", *history.referee.story]
+        )
+    return Played(failure, sum((each.losses for each in history.requests), Losses()))
