@@ -12,7 +12,7 @@ export CDK_DISABLE_VERSION_CHECK := true
 # Or each of the many processes that tests start would compile moto and CDK again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo test unit integration e2e quick simulate peers bench lint format schema picture synth cdk-app pins browser
+.PHONY: help install demo test unit integration e2e quick simulate mutate peers bench lint format schema picture synth cdk-app pins browser
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## /{printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -37,6 +37,9 @@ quick: unit integration ## Run the tests that need no CDK
 
 simulate: .venv/.dev ## Play 20,000 random histories of faults; SEEDS=7 replays one
 	$(BIN)/python -m tests.simulation $(or $(SEEDS),0 19999)
+
+mutate: .venv/.dev ## Break the product in many ways, and see that the simulation catches each
+	$(BIN)/python -m tests.simulation.mutate $(ONLY)
 
 peers: .venv/.dev .venv/peers/.conda ## Test against a real Consul, nginx and Kubernetes; needs micromamba
 	PEERS=$(abspath .venv/peers) $(BIN)/pytest tests/peers/*.py

@@ -245,7 +245,8 @@ class Balancer(Sink):
 class Classic(Balancer):
     kind, service = "ELB", "elb"
     listener = {"protocol": "HTTP", "loadBalancerPort": 80, "instancePort": 80}
-    created, adopted = {"availabilityZones": ["a"], "listeners": [listener]}, {"adopt": True}
+    created = {"availabilityZones": ["a"], "listeners": [listener]}
+    adopted = {"adopt": True, "name": "web"}
     words = {
         IN: ("InService", "N/A"),
         JOINING: ("OutOfService", "Instance registration is still in progress."),

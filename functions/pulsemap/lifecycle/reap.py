@@ -43,7 +43,11 @@ def revive(context: Context, workload: Ref, by: str) -> bool:
     row = context.table.reaped.row(str(workload))
     if row:
         # Its node may have been critical all along, and that time must not count again.
-        context.table.rechecks.set(Recheck(subject=str(workload), at=context.clock(), revived=True))
+        owed = context.table.tolerant().rechecks.get(str(workload))
+        restart = Recheck(
+            subject=str(workload), at=context.clock(), revived=not owed or owed.revived
+        )
+        context.table.rechecks.set(restart)
         context.table.reaped.delete(row)
         record_done(context, [events.action(workload, "revived", context.clock(), by)])
     return row is not None

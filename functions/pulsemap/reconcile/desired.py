@@ -21,6 +21,7 @@ from pulsemap.reconcile.sharing import Claim, without_a_say
 
 # Seconds for which a workload's former address, which nothing probes, is taken to work.
 _FORMER_ADDRESS = 600
+_MAY_JOIN = Desired.IN, Desired.AS_IS
 
 
 def selected(
@@ -151,11 +152,16 @@ class Whereabouts:
 
 
 def departing(
-    sink: Sink, last_applied: Iterable[LastApplied], chosen: Iterable[Candidate], known: Whereabouts
+    sink: Sink, last_applied: Sequence[LastApplied], chosen: Sequence[Candidate], known: Whereabouts
 ) -> list[Candidate]:
     """Returns a candidate for each endpoint that no selected workload has any longer."""
-    servers = {each.endpoint.server for each in chosen if not each.desired.departs}
-    return [_departing(sink, each, each.endpoint.server in servers, known) for each in last_applied]
+    taken = {each.endpoint.key for each in chosen}
+    served = {each.endpoint.key for each in last_applied if each.served}
+    # In Cloud Map a renamed workload is a new member, on the server of the old one.
+    joining = (e for e in chosen if e.desired in _MAY_JOIN and e.endpoint.key not in served)
+    servers = {each.endpoint.server for each in joining}
+    behind = (each for each in last_applied if each.endpoint.key not in taken)
+    return [_departing(sink, each, each.endpoint.server in servers, known) for each in behind]
 
 
 def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabouts) -> Candidate:

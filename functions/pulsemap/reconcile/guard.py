@@ -44,7 +44,11 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     """Returns the members to hold in the sink. One that it has `refused` to add gets no traffic."""
     selected = [each for each in members if each.desired in SELECTED]
 
+    succeeded = {each.endpoint.server for each in selected if each.serving}
+
     def is_usable(member: Member) -> bool:
+        if member.is_leaving and member.endpoint.server in succeeded:
+            return False  # In Cloud Map, a renamed workload must not count twice.
         if member.registered:
             return not (member.barred and member.desired.departs)
         if member.key in refused or not policy.may_add(member):

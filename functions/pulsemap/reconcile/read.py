@@ -63,7 +63,7 @@ def read_desired(
     taken = {each.endpoint.key for each in chosen}
     behind = [each for each in last_applied if each.endpoint.key not in taken]
     known = _whereabouts(context, sink, behind, assessed, overrides, dry_run)
-    candidates = chosen + desired.departing(sink, behind, chosen, known)
+    candidates = chosen + desired.departing(sink, last_applied, chosen, known)
     messages = [*(each.unreadable for each in assessed.values()), *known.unreadable.values()]
     everyone = {**known.assessed, **assessed}
     return desired.DesiredMembers(candidates, everyone, left_alone, messages, overrides)

@@ -4,6 +4,7 @@ Addresses are used again, and servers end without deregistering. So what is know
 may be about a server that is long gone, or about one that never was at that address.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ def _holds_since(claim: Claim) -> float:
     """Returns since when the workload has been at the address, and has passed all its checks."""
     checks = [each.since or 0 for each in claim.assessment.results if each.check]
     if claim.assessment.desired is not Desired.IN or not checks:
-        return float("inf")
+        return math.inf
     return max(claim.indexed.since, *checks)
 
 
@@ -42,15 +43,19 @@ def _has_made_way(claim: Claim, newcomer_since: float) -> bool:
     if not against or claim.indexed.since >= newcomer_since:
         return False
 
+    dialled = [each for each in results if each.check and not each.pushed_at]
+
     def is_old(result: CheckResult) -> bool:
         heard_at = result.pushed_at or result.since or 0
         if result.status is Health.MAINTENANCE and not claim.indexed.by_api:
             # Someone maintains a declared workload, so only a failure shows that it has ended.
-            changed = (each.since or 0 for each in results if each.probed)
+            changed = (each.since or math.inf for each in dialled)
             return heard_at < min(newcomer_since, max(changed, default=0))
         return heard_at < newcomer_since
 
-    return all(map(is_old, against))
+    # Once it has drained and gone, its probes reach the newcomer.
+    has_drained = any(each.status is Health.MAINTENANCE for each in against)
+    return all(is_old(each) for each in against if not (has_drained and each in dialled))
 
 
 def _is_spoken_for(claim: Claim) -> bool:

@@ -151,7 +151,7 @@ class Recorder:
             own = self._beats.get(shard.key, was)
             # A check that has just changed groups ran elsewhere, for as long as its lease lasted.
             elsewhere = own.lease if own.group and own.group != was.check else 0
-            last = max(was.slot, own.slot, elsewhere, shard.since)
+            last = max(was.slot, own.slot, elsewhere)
             if is_stale(last, shard.spec.period, slot):
                 stops.append((Stop(source=shard.check, start=last, end=slot), slot + REACH))
         if stops:

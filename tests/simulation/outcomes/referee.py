@@ -84,7 +84,7 @@ class Referee(Judge):
         setting, ever = self.setting, view.ever[server]
         if server.facts.spread("hidden", view.probed) >= 45:  # One listing alone may be wrong.
             return True
-        if "selected" not in view.always[server] and "may expire" not in ever:
+        if "in the manifests" not in view.always[server]:
             return True
         if "node down" in ever or ("renamed" in ever and not view.sink.balancer):
             return True

@@ -175,12 +175,18 @@ class World:
         is_new = "present" not in flags or server.born > self.time.now - 2 * _INDEXING
         if "selector typo" not in stack:
             flags.discard("unchecked")
-        elif is_new or "may expire" in flags:
+        elif is_new or "may expire" in flags or self._has_new_checks():
             flags.add("unchecked")
+
+    def _has_new_checks(self):
+        """A renamed HealthChecks has no last targets to keep."""
+        return not self.stack.ever(self.time.now - _INDEXING).isdisjoint(
+            {"checks edited", "faults"}
+        )
 
     def _selection(self, server, words):
         selecting = [self._selects(each, server) for each in self.versions]
-        found = set()
+        found = {"in the manifests"} if all(selecting) else set()
         if any(selecting) and "present?" in server.flags and "ended" not in words:
             found.add("selected?")
         if all(selecting) and self._is_there(server, words) and "may expire" not in server.flags:
@@ -210,5 +216,5 @@ class World:
             for host, each in self.servers.items()
             if self._selects(self.versions[0], each) and "present?" in each.flags
             if "ended" not in each.facts.now
-            if not (self.setting.is_listed and "stopped" in each.facts.now)
+            if not self.setting.is_listed or each.facts.now & {"present", "stopped"} == {"present"}
         }
