@@ -25,7 +25,8 @@ def test_three_formats_together_steer_traffic(world, tmp_path):
     assert [each["InstanceId"] for each in states] == ["i-0a1b2c3d4e5f60718"]
     world.servers["orders-1"].stop()
     world.run(16)
-    assert health() == {"orders-1": "UNHEALTHY"}
+    assert health() == {"orders-1": "HEALTHY"}  # The only member is held.
+    assert world.status("Workload", "orders-1")["sinks"][0]["traffic"] == "held"
 
 
 @pytest.mark.parametrize(

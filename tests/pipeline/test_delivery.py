@@ -103,7 +103,7 @@ def test_steady_sweeps_write_nothing_to_a_sink_or_a_status(shop):
     shop.calls.clear()
     shop.run(120)
     assert shop.sink_writes() == []
-    assert {call.partition for call in writes(shop)} == {"heartbeat", "horizon", None}
+    assert {call.partition for call in writes(shop)} == {"heartbeat", "horizon", "pulse", None}
 
 
 def test_a_backlog_of_rounds_is_not_a_streak_of_failures(world):

@@ -84,7 +84,10 @@ def test_one_that_no_longer_matches_leaves_once_two_listings_agree(world, cloud,
     world.skip(minutes=1)
     assert in_traffic(world, cloud) == cloud.at(*fleet[1:])
     world.skip(minutes=1)
-    assert names(world) == sorted(fleet[1:])
+    assert names(world) == sorted(fleet)  # It passes, so it still counts for the floor.
+    cloud.launch()
+    world.skip(minutes=3)
+    assert fleet[0] not in names(world)
 
 
 def test_those_that_no_longer_match_leave_only_as_far_as_the_floor_allows(world, cloud, fleet):
@@ -98,6 +101,8 @@ def test_those_that_no_longer_match_leave_only_as_far_as_the_floor_allows(world,
     (new,) = cloud.launch()
     world.skip(minutes=3)
     assert in_traffic(world, cloud) == cloud.at(fleet[0], new)
+    cloud.ec2.terminate_instances(InstanceIds=fleet[1:])
+    world.skip(minutes=1)
     assert names(world) == sorted([fleet[0], new])
 
 
@@ -125,7 +130,7 @@ def test_a_gated_sink_keeps_what_no_longer_matches(world, cloud):
     assert cloud.targets(arn) == cloud.at(*ids)
 
 
-def test_an_empty_listing_removes_nothing_while_any_workload_passes(world, cloud, fleet):
+def test_an_empty_listing_removes_nothing_even_if_all_fail(world, cloud, fleet):
     cloud.retag(*fleet)
     for each in fleet[1:]:
         cloud.servers[each].stop()
@@ -135,7 +140,7 @@ def test_an_empty_listing_removes_nothing_while_any_workload_passes(world, cloud
     assert max(world.metric("OutOfSync")) == 1
     cloud.servers[fleet[0]].stop()
     world.skip(minutes=3)
-    assert (names(world), trouble(world)) == ([], None)
+    assert (names(world), in_traffic(world, cloud)) == (sorted(fleet), cloud.at(*fleet))
 
 
 @pytest.mark.parametrize(
@@ -193,6 +198,7 @@ def test_it_takes_no_name_of_anothers_workload(world, cloud):
     assert [each[: len(found)] for each in names(world)] == [found, found]
     assert world.api("DELETE", f"default/workloads/{names(world)[1]}")[0] == 409
     world.delete("Discovery", "web")
+    world.skip(minutes=2)
     assert names(world) == [found]
     assert stored(world, found).spec.ports == {"http": 80}
     world.skip(minutes=3)

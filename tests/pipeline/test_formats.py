@@ -121,9 +121,7 @@ def test_the_first_release_opens_all_that_is_stored_without_a_new_setting(tmp_pa
     monkeypatch.setattr("pulsemap.store.items._COMPRESS_ABOVE", 10**6)
     unpack_first_release(tmp_path, "functions")
     items = json.dumps(written_by_this_release())
-    assert [
-        w for w in ("joiningSince", "retired", "before", "passedRechecks") if w not in items
-    ] == []
+    assert [w for w in ("joiningSince", "held", "before", "passedRechecks") if w not in items] == []
     command = [sys.executable, "-c", OPEN_WITH_THE_FIRST_RELEASE, str(tmp_path)]
     assert int(subprocess.check_output(command, input=items.encode(), cwd=tmp_path)) > 500
 

@@ -72,6 +72,7 @@ def test_static_and_selected_targets_are_checked(world, receiver):
     assert (receiver.ports, phase(world)) == ([selected], ("READY", 1))
 
     world.apply(receiver.manifest(workloads={"names": ["web-1"]}))
+    world.skip(minutes=2)
     assert [each.resource.name for each in world.table.specs.values("Workload/")] == ["web-1"]
 
 

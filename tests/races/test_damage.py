@@ -4,8 +4,10 @@ from random import Random
 
 import pytest
 
+from pulsemap.wiring import Part
 from tests.simulation.aws import error
 from tests.simulation.fleet import checks, workload
+from tests.simulation.scheduler import Died
 from tests.simulation.sinks import CloudMap, TargetGroup
 from tests.support.documents import document
 
@@ -165,13 +167,30 @@ def test_a_deploy_replaces_a_damaged_status_of_its_own(shop):
     assert shop.command("status").code == 0
 
 
-def test_a_damaged_list_of_applies_is_alarmed_and_the_next_apply_replaces_it(shop):
+def test_a_damaged_list_of_applies_is_alarmed_and_restored(shop):
     shop.open(2)
     spoil(shop, "apply", "all", DAMAGED)
+    assert shop.command("status").code == 1
     shop.run(60)
-    assert (shop.metric("Failures"), shop.command("status").code) == ([1], 1)
-    shop.apply(checks(timeout="2s"))
-    assert shop.command("status").code == 0
+    assert (shop.metric("Failures"), shop.command("status").code) == ([1], 0)
+
+
+@pytest.mark.parametrize("parts", [["apply"], ["apply", Part.APPLY_COPY]])
+def test_a_damaged_list_of_applies_puts_no_half_of_an_apply_in_force(shop, parts):
+    shop.open(0)
+    shop.apply(*(workload(f"web-{host}", host, app="web") for host in range(1, 5)))
+    shop.run(60)
+
+    def die():
+        raise Died
+
+    shop.once_before("put_item", "spec", die, key="web-4")
+    moved = (workload(f"web-{host}", host, app="shop") for host in range(1, 5))
+    assert shop.apply(*moved) is None
+    for part in parts:
+        spoil(shop, part, "all", DAMAGED)
+    shop.run(300)
+    assert shop.serving() == {1, 2, 3, 4}
 
 
 def test_a_step_of_the_sweep_that_fails_stops_no_other(shop):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.fleet import registration
+from tests.simulation.fleet import checks, registration
 
 
 def lease(shop, host, **body):
@@ -23,7 +23,7 @@ def test_a_registration_expires_only_if_it_is_neither_repeated_nor_passing(shop)
     shop.command("maintenance", "web-5", force=True)
     shop.rig.down = {2, 3, 4, 5}
     for _ in range(5):
-        assert lease(shop, 3) == 200
+        assert [lease(shop, 3), lease(shop, 6)] == [200, 200]
         shop.run(60)
     assert names(shop) == {1, 3, 4, 5, 6}
     assert "not repeated within expiresAfter" in str(shop.history("web-2"))
@@ -60,8 +60,39 @@ def leased(shop, size):
 def test_the_floor_does_not_keep_servers_that_stop_repeating_and_passing_together(shop):
     leased(shop, 6)
     shop.rig.down = {1, 2, 3, 4, 5}
-    shop.run(300)
+    for _ in range(5):
+        lease(shop, 6)  # It shows that the API and the check both work.
+        shop.run(60)
     assert names(shop) == shop.serving() == {6}
+
+
+def test_two_signals_confirm_nothing_unless_a_peer_has_both(shop):
+    leased(shop, 6)
+    shop.rig.unreachable = {1, 2, 3, 4, 5}
+    shop.run(900)
+    assert len(shop.serving()) == 3
+
+
+def test_a_ttl_check_does_not_confirm_an_expiry(shop):
+    ttl = checks(http=None, ttl="1m")
+    del ttl["spec"]["healthChecks"][0]["http"]
+    shop.deploy(ttl, shop.manifest())
+    for hosts in [range(1, 7)] * 3 + [[6]] * 12:  # Then five lose their way to the API.
+        for host in hosts:
+            lease(shop, host)
+            shop.request("PUT", f"web-{host}/statuses/ready", {"status": "passing"})
+        shop.run(45)
+    assert len(shop.serving()) == 3
+
+
+def test_a_server_that_drained_and_ended_expires_after_an_hour(shop):
+    leased(shop, 2)
+    shop.request("PUT", "web-1/statuses/drain", {"status": "maintenance"})
+    shop.rig.down = {1}
+    shop.run(3500)
+    assert names(shop) == {1, 2}
+    shop.run(300)
+    assert names(shop) == {2}
 
 
 def test_a_blind_prober_deletes_none_that_had_stopped_repeating_long_before(shop):

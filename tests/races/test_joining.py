@@ -67,7 +67,7 @@ def test_a_joining_member_frees_no_held_one_and_is_shown(shop):
     assert "1 held; 1 joining" in shop.command("status").text
     assert "Joining: it is registered" in shop.command("why", "web-1").text
     assert '"traffic": "joining"' in shop.command("status", json=True).text
-    shop.run(130)
+    shop.run(200)
     assert shop.serving() == {1}
 
 

@@ -192,7 +192,7 @@ def test_status_opens_the_unwell_first_and_says_what_it_left(shop):
     shop.run(35)
     assert "5 critical, and 4 more that need attention" in shop.command("status").text
     assert (
-        "77 workloads: 8 critical, 1 warning, 68 passing"
+        "77 workloads: 8 critical, 1 warning, 10 passing, 58 unchecked"
         in shop.command("status", everything=True).text
     )
 

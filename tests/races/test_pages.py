@@ -134,7 +134,10 @@ def test_the_sweep_deletes_the_pages_of_a_writer_that_was_cut_off(shop):
 def test_one_invocation_passes_on_the_large_sinks_that_it_has_no_room_for(shop, monkeypatch):
     monkeypatch.setattr("pulsemap.handlers.sync.MOST_MEMBERS", 10)
     twin = shop.manifest() | {"metadata": {"name": "twin"}}
-    twin["spec"] = twin["spec"] | {"arn": twin["spec"]["arn"] + "2", "mode": "observe"}
+    twin["spec"] = twin["spec"] | {
+        "arn": twin["spec"]["arn"].replace("web", "twin"),
+        "mode": "observe",
+    }
     shop.open(8)
     shop.deploy(*shop.rules(), twin)
     shop.run(5)

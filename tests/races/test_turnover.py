@@ -32,23 +32,25 @@ def test_dead_predecessors_are_not_put_back_and_are_reaped(shop):
     assert (shop.serving(), len(shop.items("reaped"))) == (living, 18)
 
 
-def test_dead_predecessors_neither_return_for_a_deletion_nor_forbid_maintenance(shop):
+def test_dead_predecessors_do_not_raise_the_floor_or_forbid_maintenance(shop):
     shop.open(6)
     roll_out(shop, 2)
     assert shop.command("maintenance", "web-13").code == 0
-    for host in (14, 15, 16):
+    for host in (14, 15):
         shop.request("DELETE", f"web-{host}")
     shop.run(70)
-    assert shop.serving() == {17, 18}
+    assert shop.serving() == {16, 17, 18}
 
 
-def test_failing_open_puts_back_only_as_many_as_have_served_at_once(shop):
+def test_failing_open_ends_as_soon_as_the_living_pass(shop):
     shop.open(6)
     living = roll_out(shop, 2)
     shop.rig.unreachable = living
     shop.run(130)
-    assert living <= shop.serving()
-    assert len(shop.serving()) <= 7
+    assert shop.serving() == set(range(1, 19))
+    shop.rig.unreachable = set()
+    shop.run(130)
+    assert shop.serving() == living
 
 
 def test_reaping_does_not_ratchet_the_floor_down(shop):

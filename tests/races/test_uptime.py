@@ -31,7 +31,8 @@ def repeat_every_stream_batch(rig):
 
 
 @pytest.mark.integration
-def test_a_month_of_flapping_repeated_batches_and_maintenance(shop):
+def test_a_month_of_flapping_repeated_batches_and_maintenance(shop, monkeypatch):
+    monkeypatch.setattr("pulsemap.uptime.spans._LONGEST_PAUSE", DAY)  # Sweeps are rare here.
     rig, random, truth = shop.rig, Random(1), Counter()
     shop.open(2, {"interval": STEP, **AT_ONCE})
     repeat_every_stream_batch(rig)
@@ -180,3 +181,40 @@ def test_a_check_that_has_stopped_has_no_data_even_with_no_sweep(shop):
     shop.rig.sweeps, shop.rig.schedules.disabled = False, {*shop.rig.schedules.inputs}
     shop.run(1200)
     assert uptime(shop, "web-1", since="10m")["Workload-1"]["uptimePercent"] is None
+
+
+def test_members_that_are_held_for_a_failing_green_count_as_up(shop):
+    shop.deploy(checks(), shop.manifest({"colour": "blue"}))
+    shop.register("web-1", 1, colour="blue")
+    shop.run(200)
+    shop.rig.down = {2}
+    shop.register("web-2", 2, colour="green")
+    shop.apply(shop.manifest({"colour": "green"}))
+    shop.run(600)
+    assert shop.serving() == {1}
+    assert uptime(shop)["TargetGroup"]["uptimePercent"] == 100
+
+
+@pytest.mark.parametrize("down", [set(), {1}])
+def test_time_in_which_everything_had_stopped_is_no_data(shop, down):
+    shop.open(1)
+    shop.rig.down = down
+    shop.run(300)
+    shop.rig.sweeps, shop.rig.bad_zones[""] = False, "silent"
+    shop.run(3600)
+    shop.rig.bad_zones.clear()  # The probes resume before the sweep can see that they had stopped.
+    shop.run(35)
+    shop.rig.sweeps = True
+    shop.run(100)
+    for row in uptime(shop).values():
+        assert 200 < row["upSeconds"] + row["downSeconds"] < 600
+
+
+def test_time_without_syncs_is_no_data_for_the_sink_alone(shop):
+    shop.open(1)
+    shop.rig.halted = {"sync"}
+    shop.run(1800)
+    shop.rig.halted = set()
+    shop.run(100)
+    found = uptime(shop)
+    assert found["TargetGroup"]["upSeconds"] < 300 < 1800 < found["Workload-1"]["upSeconds"]

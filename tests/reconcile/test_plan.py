@@ -16,7 +16,8 @@ from pulsemap.model.endpoint import OWNER_ATTRIBUTE, Endpoint, Listed, Listing, 
 from pulsemap.model.records.sink_state import Action, Change, LastApplied
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.observed import Candidate, locate
-from pulsemap.reconcile.plan import Policy, finalizing, noted, plan
+from pulsemap.reconcile.plan import finalizing, noted, plan
+from pulsemap.reconcile.policy import Policy
 
 DESIRED = {
     "P": Desired.IN,
@@ -37,12 +38,15 @@ NOW = 1000
 
 class Sink:
     def __init__(self, letters, balancer=True, percent=50, registers=True):
-        self.policy = Policy(registers, percent, not balancer, not balancer)
+        peak = sum(letter not in "+-J" for letter in letters) or None
+        self.policy = Policy(registers, percent, not balancer, not balancer, peak, NOW)
         self.candidates, self.last_applied, listed = [], {}, {}
         for number, letter in enumerate(letters):
             name = f"{number:03}"
             endpoint = Endpoint(id=name)
-            self.candidates.append(Candidate(name, endpoint, DESIRED[letter.upper()], ""))
+            desired = DESIRED[letter.upper()]
+            verdict = Desired.IN if desired is Desired.UNSELECTED else desired
+            self.candidates.append(Candidate(name, endpoint, desired, "", verdict))
             if letter.isupper():
                 listed[name] = Listed(endpoint, UNUSED.get(letter, Observed.SERVING))
                 self.last_applied[name] = LastApplied(
@@ -76,7 +80,8 @@ class Sink:
         for step in ("additions", "removals"):
             for change in getattr(self.plan(), step):
                 key = change.endpoint.key
-                self.last_applied[key] = noted(self.last_applied.get(key), change, NOW)
+                applied = noted(self.last_applied.get(key), change, NOW)
+                self.last_applied[key] = applied.revised(held=change.action.adds)
         return "".join("#" if member.serving else "." for member in self.members())
 
 
@@ -85,27 +90,27 @@ class Sink:
     [
         ("+", "#", "#"),
         ("-", ".", "."),
-        ("C", "#", "."),
+        ("C", "#", "#"),
         ("M", ".", "."),
         ("D", ".", "."),
         ("S", "#", "#"),
         ("PC", "#.", "#."),
         ("CC", "##", "##"),
         ("cC", "##", "##"),
-        ("Mc", ".#", ".."),
+        ("Mc", ".#", ".#"),
         ("S+", ".#", ".#"),
         ("S-", "#.", "#."),
         ("Uu", "#.", "#."),
-        ("Duu", ".#.", ".#."),
+        ("Duu", ".##", ".##"),
         ("C+", ".#", ".#"),
         ("PCC", "#..", "#.."),
         ("CCC", "###", "###"),
         ("UCC", "#..", "#.."),
-        ("uCC", ".#.", ".#."),
-        ("CC-", "##.", "##."),
+        ("uCC", "###", "###"),
+        ("CC-", "###", "###"),
         ("PcCC", "#.#.", "#.#."),
         ("PCpc", "#.#.", "#.#."),
-        ("PMCC", "#...", "#..."),
+        ("PMCC", "#.#.", "#.#."),
         ("PDDccc", "#..#..", "#..#.."),
         ("P" * 196 + "C" * 4, "#" * 196 + "." * 4, "#" * 196 + "." * 4),
         ("P" * 50 + "C" * 150, "#" * 100 + "." * 100, "#" * 100 + "." * 100),
@@ -197,11 +202,11 @@ def test_failing_checks_never_break_the_floor(letters, balancer, percent):
 def test_no_member_that_serves_leaves_for_one_that_does_not_serve_yet(kinds, percent):
     sink = Sink([each[-1] for each in kinds], percent=percent)
     sink.candidates = [
-        replace(each, works=kind.startswith("damped"))
+        replace(each, damped=kind.startswith("damped"))
         for each, kind in zip(sink.candidates, kinds, strict=True)
     ]
     serving = {each.key for each in sink.members() if each.serving}
-    floor = max(sum(each.counts for each in sink.members()) * percent // 100, 1)
+    floor = max((sink.policy.peak or 0) * percent // 100, 1)
     staying = serving - {each.endpoint.key for each in sink.plan().removals}
     assert len(staying) >= min(floor, len(serving))
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -81,8 +80,7 @@ class Balancer(Adapter):
     def _fallback(self, changes: Sequence[Change], error: SinkError) -> Sequence[Call]:
         """Returns a call for each half of the changes, since one bad target fails a whole call."""
         if error.code == _FULL and len(changes) == 1:
-            advice = "Raise the account's quota of targets, or select fewer."
-            self.is_full, self._no_room = True, replace(error, advice=advice)
+            self.is_full, self._no_room = True, error
         if error.code not in _BAD_TARGET or len(changes) == 1 or error is self._no_room:
             return ()
         middle = len(changes) // 2

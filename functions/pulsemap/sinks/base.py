@@ -21,6 +21,7 @@ _GONE |= {"NoSuchHostedZone", "NoSuchRecordSet"}
 _THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
 _THROTTLED |= {"PriorRequestNotComplete", "Contended"}  # These too pass within seconds.
 _UNREGISTRABLE = {"InvalidTarget", "InvalidInstance"}
+_FULL = {"TooManyTargets", "ResourceLimitExceeded"}
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 
 
@@ -70,6 +71,8 @@ class SinkError(Exception):
     def hint(self) -> str:
         if self.advice:
             return self.advice
+        if self.code in _FULL:
+            return "The sink is full. Raise the account's quota, or select fewer workloads."
         if self.gone:
             return "Check the manifest's id or name, or deploy again."
         if self.denied:

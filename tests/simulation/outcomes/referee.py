@@ -115,7 +115,7 @@ class Referee(Judge):
             self.world.stack.ever(0) or server.facts.ever(0) & {"may expire", "renamed"}
         )
         passed_at = self._verdicts[server.host].passed_at if is_known else server.passed_at
-        since = self.time.now - _IN_FLIGHT - setting.interval if is_known else view.probed
+        since = self.time.now - view.sink.lag - 10 if is_known else view.probed
         passes = "passes" in ever and (passed_at >= since or not setting.dials)
         who = f"host {server.host} was added although {view.steady} serve"
         self.require(passes, f"{who}, and before it had passed for long enough")

@@ -41,7 +41,7 @@ PROBES = {
     "kubernetes": (0.02, 0.3),
 }
 _PER_SIGHTING = 0.002  # Assumed: the CPU that parsing one described instance or task takes.
-_SWEEP_QUERIES = 50
+_SWEEP_QUERIES = 55
 # For each type of source: the calls that any listing makes, and the servers that add one more.
 _LISTINGS = {"ec2": (0, 1000), "autoScaling": (1, 190), "ecs": (2, 50), "dns": (0, math.inf)}
 TICKS_PER_INSTANCE = 250  # Assumed: how many of a minute's ticks one instance of `dispatch` gets.
@@ -209,10 +209,10 @@ def _sync(membership: SinkMembership, groups: Mapping[str, str]) -> Usage:
     members, kind = len(membership.workloads), Ref.parse(membership.sink).kind
     expected = [each for indexed in membership.workloads for each in indexed.expected]
     scopes = {owner[:2] for indexed in membership.workloads for owner in indexed.owners}
-    # A sync reads the sink's spec, state and membership, the open applies, the overrides and the
-    # rechecks. It also reads each check's statuses and heartbeats, its group's, and the pushes.
+    # A sync reads the sink's spec, state and membership, the open applies, the overrides, the
+    # rechecks and the pulse. So too each check's statuses and heartbeats, its group's, and pushes.
     checks = {each.check for each in expected}
-    reads = 6 + 2 * len(checks) + len({groups[c] for c in checks if c in groups}) + len(scopes)
+    reads = 7 + 2 * len(checks) + len({groups[c] for c in checks if c in groups}) + len(scopes)
     sizes = (_size([membership]), members * _MEMBER, len(expected) * _STATUS)
     listings, writes = ADAPTERS[kind].steady_calls(members)
     calls = reads + listings + writes

@@ -1,0 +1,96 @@
+"""A manifest's name is not an identity."""
+
+import json
+
+import pytest
+
+from pulsemap.manifests.problems import BadManifests
+from tests.races.test_floor import discovered, discovery, fleet, sink_of
+from tests.simulation.fleet import checks
+from tests.simulation.sinks import ARN, CloudMap, RecordSet, TargetGroup, Updater
+from tests.support.documents import document, parsed
+
+
+@pytest.mark.parametrize("name", ["aweb", "zweb"])
+@pytest.mark.parametrize("kind", [RecordSet, TargetGroup, Updater])
+def test_renaming_a_sink_moves_no_traffic(shop, name):
+    shop.deploy(checks(), sink := sink_of(shop), *fleet(range(1, 5)))
+    shop.rig.down = {1}
+    shop.run(130)
+    began = shop.rig.time.now
+    assert shop.deploy(checks(), sink | {"metadata": {"name": name}}, *fleet(range(1, 5)))
+    shop.run(130)
+    assert (shop.calls_since(began), shop.serving()) == ([], {2, 3, 4})
+    assert [*shop.items("sink")] == [f"{shop.sink.kind}/default/{name}"]
+
+
+@pytest.mark.parametrize("kind", [CloudMap])
+def test_a_renamed_workload_does_not_count_twice_for_the_floor(shop):
+    shop.deploy(*shop.rules(), *(old := fleet(range(1, 5))))
+    shop.run(130)
+    shop.rig.unreachable = {2, 3, 4}
+    renamed = [e | {"metadata": e["metadata"] | {"name": "a" + e["metadata"]["name"]}} for e in old]
+    shop.deploy(*shop.rules(), *renamed)
+    shop.run(300)
+    assert len(shop.serving()) == 2
+
+
+@pytest.mark.parametrize(("hidden", "serving"), [({1, 2, 3, 4, 5, 6}, 6), ({2, 3, 4, 5, 6}, 3)])
+def test_a_renamed_discovery_trusts_no_bad_listing(shop, hidden, serving):
+    discovered(shop, 6)
+    shop.rig.compute.hidden = hidden
+    shop.deploy(discovery("pool"), checks(), sink_of(shop))
+    shop.run(600)
+    assert len(shop.serving()) == serving
+
+
+def test_a_server_that_any_discovery_finds_is_found(shop):
+    discovered(shop, 6)
+    describe = shop.rig.compute.describe_instances
+
+    def by_role(**request):
+        is_first = ["web"] in [each["Values"] for each in request["Filters"]]
+        shop.rig.compute.hidden = {1, 2, 3, 4} if is_first else set()
+        return describe(**request)
+
+    shop.deploy(discovery(), discovery("other", "all"), checks(), sink_of(shop))
+    shop.run(130)
+    shop.rig.compute.describe_instances = by_role
+    shop.run(600)
+    assert len(shop.serving()) == 6
+
+
+def test_a_deleted_discovery_does_not_wait_for_one_that_cannot_be_listed(shop):
+    discovered(shop, 4)
+    shop.rig.compute.fault = "fails"
+    shop.deploy(discovery("other", "db", app="db"), checks(), sink_of(shop))
+    shop.run(300)
+    assert shop.serving() == set()
+    assert not any(key.startswith("Workload/") for key in shop.items("spec"))
+
+
+def test_applying_what_get_prints_leaves_workloads_to_their_discovery(shop):
+    discovered(shop, 3)
+    printed = json.loads(shop.command("get", "workloads", json=True).lines[0])
+    assert shop.apply(*printed).text.count("unchanged") == 3
+    shop.rig.stopped.add(1)
+    shop.run(130)
+    assert shop.serving() == {2, 3}
+    shop.rig.observer.on_error = lambda _: None
+    assert shop.apply(*printed) is None
+    assert "Discovery web keeps this workload" in str(shop.rig.errors.pop())
+
+
+def test_a_created_and_an_adopted_target_group_cannot_be_one():
+    created = document("TargetGroup", "web", workloads={"prefixes": ["web"]})
+    adopted = document("TargetGroup", "other", arn=ARN.format("web"), discover=True)
+    with pytest.raises(BadManifests, match="names the same AWS resource"):
+        parsed(created, adopted)
+
+
+@pytest.mark.parametrize("kind", [RecordSet])
+def test_the_ttl_of_a_created_record_set_is_restored(shop):
+    discovered(shop, 2)
+    shop.sink.ttl = 3600
+    shop.run(70)
+    assert shop.sink.ttl == 10
