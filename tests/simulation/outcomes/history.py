@@ -1,11 +1,12 @@
 """One random history of a fleet in a world that does not forgive, judged by its outcomes."""
 
+from functools import cache
 from random import Random
 
 from tests.simulation import sinks
 from tests.simulation.commands import Operator
 from tests.simulation.outcomes.hindsight import Hindsight
-from tests.simulation.outcomes.incidents import ALL, Incidents, anywhere
+from tests.simulation.outcomes.incidents import ALL, Incidents
 from tests.simulation.outcomes.owners import Owners
 from tests.simulation.outcomes.referee import Referee
 from tests.simulation.outcomes.reports import Reports
@@ -24,6 +25,7 @@ class OutcomeHistory:
         first, second = random.sample(kinds, 2)
         self.rig = rig = Rig(first, seed, second_kind=second if random.random() < 0.15 else None)
         self.time, self.random, rig.lags = rig.time, rig.random, True
+        self.plan = _plan(setting, random)
         self.world = World(rig, setting)
         self.referee = rig.observer = Referee(self.world)
         self.reports = Reports(self.referee)
@@ -41,12 +43,9 @@ class OutcomeHistory:
     def _story(self):
         self._begin()
         self.time.spawn("referee", self._watch)
-        self.time.sleep(150 + 30 * self.setting.is_listed)
-        fitting = [name for name, fits in ALL.items() if fits(self.setting)]
-        # What only this setting allows would otherwise be rare.
-        weights = [1 if ALL[name] is anywhere else 2 for name in fitting]
+        self._settle()
         threads = []
-        for name in self.random.choices(fitting, weights, k=self.random.choice([1, 2, 2, 3, 4])):
+        for name in self.plan:
             self.referee.note(name.replace("_", " ").upper())
             threads.append(self.time.spawn("incident", getattr(self.incidents, name)))
             self.time.sleep(self.random.choice([0, 10, 60, 150]) * self.random.random())
@@ -66,8 +65,18 @@ class OutcomeHistory:
         for sink in self.rig.sinks:
             if isinstance(sink, sinks.Balancer):
                 sink.warm_up, sink.notices = choice([0, 8, 30, 90]), choice([True, False])
-            if sink.kind in ("TargetGroup", "Service") and self.random.random() < 0.15:
+            if sink.kind in ("TargetGroup", "Service") and self.random.random() < 0.1:
                 sink.quota = self.setting.size + choice([0, 1])
+
+    def _settle(self):
+        """Once all serve, the fleet stands for one that has been steady for ever."""
+        servers, began = self.world.servers.values(), self.time.now
+        while not all("served" in each.flags for each in servers):
+            self.referee.require(self.time.now < began + 600, "a healthy fleet never gets traffic")
+            self.time.sleep(10)
+        places = (e for each in self.referee.traffic.values() for e in each.places.values())
+        for timeline in (self.world.sizes, *places, *(each.facts for each in servers)):
+            timeline.backdate()
 
     def _see_it_out(self):
         """Waits until the last change has settled, and until any alarm is due."""
@@ -105,6 +114,17 @@ class OutcomeHistory:
         for server in world.servers.values():
             server.causes["overloaded"] = int(server.host in working and len(working) < world.need)
         world.refresh()
+
+
+def _plan(setting, random):
+    """An incident that few settings allow is the likelier in those, so that none is rare."""
+    fitting = [name for name, fits in ALL.items() if fits(setting)]
+    return random.choices(fitting, [*map(_rarity, fitting)], k=random.choice([1, 2, 2, 2, 3, 4]))
+
+
+@cache
+def _rarity(incident):
+    return 300 / sum(bool(ALL[incident](_setting(Random(seed)))) for seed in range(300))
 
 
 def _setting(random):

@@ -11,11 +11,7 @@ NAMED = ("apply", "deploy", "api")
 _NEWCOMERS = ((), (), ("unreachable",), ("unreachable",), ("broken",))
 
 
-def anywhere(setting):
-    return True
-
-
-def incident(fits=anywhere):
+def incident(fits=lambda setting: True):
     return lambda method: ALL.setdefault(method.__name__, fits) and method
 
 
@@ -107,8 +103,10 @@ class Incidents:
     def a_short_fault_overloads_the_rest(self):
         """Those in traffic fail for as long as they are too few."""
         self.world.need = self.setting.size * 7 // 10
+        if self.rig.sink.has_verdicts:
+            self.rig.sink.warm_up = 90
         self.note(f"the load takes {self.world.need} servers")
-        self._suffer("broken", self._some(0.45), [120], for_good=0)
+        self._suffer("broken", self._some(0.42), [120], for_good=0)
         self._watch(1000)
 
     # Turnover
@@ -152,15 +150,23 @@ class Incidents:
             else:
                 self._replace([], self.setting.size, self.random.choice(_NEWCOMERS), False)
 
+    @incident(lambda setting: setting.size > 1)
+    def the_fleet_outgrows_its_quota_and_servers_restart(self):
+        with self.owners.holding("fleet"):
+            for sink in (e for e in self.rig.sinks if e.kind in ("TargetGroup", "Service")):
+                sink.quota = len(self._running())
+            self._replace([], 2, (), deregisters=False)
+        self._suffer("broken", self._some(0.5), [130], for_good=0)
+
     @incident(lambda setting: setting.style in NAMED)
     def blue_turns_green(self):
         owners, size = self.owners, self.setting.size
         with owners.holding("fleet", "manifests"):
             blue, colour = self._running(), owners.colour + "ish"
-            green = self._launch(self.random.choice([size, size, -(-size // 3)]), (), colour)
-            slow = green[self.random.choice([0, 1, 1, size]) :]
-            if slow:
-                self.world.begin("unreachable", *slow)
+            number = self.random.choice([size, size, -(-size // 3)])
+            green = self._launch(self.random.choice([0, 1, 1, number]), (), colour)
+            slow = self._launch(number - len(green), ["unreachable"], colour)
+            green += slow
             if self.setting.style == "api":
                 for server in green:
                     owners.announce(server)
@@ -327,6 +333,18 @@ class Incidents:
                 for server in servers:
                     owners.command("maintenance", server.name, end=True)
                     server.flags.add("rested")
+
+    @incident(lambda setting: setting.size > 2)
+    def maintenance_is_forced_and_forgotten(self):
+        with self.owners.holding("maintenance", "pin"):
+            if servers := self._some(0.8, 1):
+                self.note(
+                    f"the hosts {sorted(e.host for e in servers)} are forced into maintenance"
+                )
+                self.world.begin("draining", *servers)
+                self.owners.command(
+                    "maintenance", *(e.name for e in servers), force=True, lasting="1d"
+                )
 
     # The platform
 

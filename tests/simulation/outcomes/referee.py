@@ -10,6 +10,7 @@ from tests.simulation.outcomes.hindsight import STALLED, UNLISTED, Hindsight, Tr
 from tests.simulation.outcomes.verdicts import Verdict
 
 _NAMED = {"ended", "ended?", "maintenance?", "draining"}  # These leave whatever the floor.
+_MAY_PASS = {"passes", "unchecked", "pinned?"}
 _IN_FLIGHT = 45  # Seconds from a sync's reading of a sink until its calls have had their effect.
 
 
@@ -73,7 +74,7 @@ class Referee(Judge):
             place = view.traffic.places[other.host]
             is_there = "registered" in place.now or view.ever[other] & _NAMED
             # A server that passes must not make way for one that fails.
-            is_worse = "passes" in view.always[server] and self._is_dead(view, other)
+            is_worse = "passes" in view.always[server] and not view.ever[other] & _MAY_PASS
             return is_there and "serving" in place.ever(lately) and not is_worse
 
         left = [each.host for each in view.servers if each is not server and may_be_serving(each)]

@@ -16,6 +16,10 @@ class Timeline:
             self._moments.append(self._time.now)
             self._sets.append(frozenset(words))
 
+    def backdate(self):
+        """Has what is true now be true from the beginning."""
+        self._moments, self._sets = [0], [self.now]
+
     def _since(self, start):
         return self._sets[max(bisect_right(self._moments, start) - 1, 0) :]
 

@@ -10,6 +10,7 @@ while a command runs.
 | overloaded | It fails some requests, and its probes |
 | no API | It works, and can neither push nor register |
 | mute | It does not answer the check that the sink requires |
+| draining | It, or an operator with --force, has asked for no traffic |
 | hidden | Listings leave it out |
 | stopped | Its instance does not run, so no balancer takes it |
 | ended | AWS has said so, or someone has deleted it by its name |
@@ -215,6 +216,6 @@ class World:
             host
             for host, each in self.servers.items()
             if self._selects(self.versions[0], each) and "present?" in each.flags
-            if "ended" not in each.facts.now
+            if each.facts.now.isdisjoint({"ended", "draining"})
             if not self.setting.is_listed or each.facts.now & {"present", "stopped"} == {"present"}
         }
