@@ -330,7 +330,8 @@ def test_every_right_to_groups_and_heartbeats_is_used(policies, story, partition
     used = {(call.function, call.operation) for call in calls if call.partition == partition}
     used.add(("page", "Query"))  # It may read the whole table.
     if partition == Part.HEARTBEAT:
-        used |= {("stream", "Query"), ("stream", "DeleteItem")}  # By the previous release.
+        # By the previous release.
+        used |= {("stream", "Query"), ("stream", "DeleteItem"), ("discover", "Query")}
     granted = {
         (function, statement["Action"].removeprefix("dynamodb:"))
         for function in policies.roles

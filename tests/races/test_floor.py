@@ -145,3 +145,42 @@ def test_a_registration_cannot_take_out_the_endpoint_of_another_that_passes(shop
     shop.request("PUT", "intruder/statuses/drain", {"status": "maintenance"})
     shop.run(130)
     assert shop.serving() == {1, 2, 3}
+
+
+def test_a_server_that_drains_after_its_successor_came_leaves_it_the_address(shop):
+    shop.open(2)
+    shop.register("new-1", 1)
+    shop.run(30)
+    shop.request("PUT", "web-1/statuses/drain", {"status": "maintenance"})
+    shop.run(70)
+    assert shop.serving() == {1, 2}
+
+
+def test_a_rolling_restart_while_the_probes_fail_empties_nothing(shop):
+    shop.open(4)
+    shop.rig.unreachable, began = {1, 2, 3, 4}, shop.rig.time.now
+    for host in range(1, 5):
+        for status in ("maintenance", "passing"):
+            shop.request("PUT", f"web-{host}/statuses/drain", {"status": status})
+            shop.run(20)
+    assert (shop.fewest_serving_since(began), shop.serving()) == (3, {1, 2, 3, 4})
+
+
+@pytest.mark.parametrize("kind", [TargetGroup, CloudMap])
+def test_former_addresses_do_not_keep_a_sink_from_failing_open(shop):
+    shop.open(2)
+    shop.rig.unreachable = {11, 12}
+    for host in (1, 2):
+        shop.register(f"web-{host}", host + 10)
+    shop.run(130)
+    assert shop.serving() >= {11, 12}
+
+
+def test_a_mistyped_check_keeps_no_newcomer_out_and_puts_nobody_back(shop):
+    shop.open(3)
+    shop.rig.down = {1}
+    shop.run(70)
+    shop.apply(checks(url="/typo"))
+    shop.register("web-4", 4)
+    shop.run(130)
+    assert shop.serving() == {2, 3, 4}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pulsemap.manifests.problems import BadManifests
-from tests.races.test_floor import discovered, discovery, fleet, sink_of
+from tests.races.test_floor import discovered, discovery, fleet, launch, sink_of
 from tests.simulation.fleet import checks
 from tests.simulation.sinks import ARN, CloudMap, RecordSet, TargetGroup, Updater
 from tests.support.documents import document, parsed
@@ -94,3 +94,28 @@ def test_the_ttl_of_a_created_record_set_is_restored(shop):
     shop.sink.ttl = 3600
     shop.run(70)
     assert shop.sink.ttl == 10
+
+
+@pytest.mark.parametrize("moved", [["sink"], ["sink", "checks", "source"]])
+@pytest.mark.parametrize("kind", [TargetGroup, CloudMap])
+def test_moving_a_sink_to_another_namespace_moves_no_traffic(shop, moved):
+    discovered(shop, 4)
+    documents, began = (
+        {"sink": sink_of(shop), "checks": checks(), "source": discovery()},
+        shop.rig.time.now,
+    )
+    for each in moved:
+        documents[each]["metadata"]["namespace"] = "prod"
+    assert shop.deploy(*documents.values())
+    shop.run(300)
+    assert shop.fewest_serving_since(began) == len(shop.serving()) == 4
+
+
+def test_a_discovery_takes_over_from_declared_workloads_without_a_call(shop):
+    launch(shop, range(1, 11))
+    shop.deploy(*shop.rules(), *fleet(range(1, 11)))
+    shop.run(130)
+    shop.rig.lags, began = True, shop.rig.time.now
+    shop.deploy(*shop.rules(), discovery())
+    shop.run(300)
+    assert (shop.calls_since(began), len(shop.serving())) == ([], 10)

@@ -313,11 +313,18 @@ class Referee(Judge):
             return
         (name, *sharing) = self.truth.names_at[key]
         resting = self.resting.get(name, (inf,))[0] < self.time.current.started
-        self.require(sharing or not resting, f"{key} returned with no pass since its maintenance")
+        steady = sum(map(self._is_steady, self.truth.names_at))
+        is_short = steady < self.most_floor() or not steady
+        if resting and not sharing:
+            # The floor may take it once a probe has failed, or has failed to come.
+            ended = self.resting[name][1]
+            was_heard = self._probed_at.get(name, 0) >= ended or self.time.now > ended + 80
+            was_heard |= bool(ended < inf and possible & {"clock"})
+            may_return = was_heard and (is_short or "frozen" in possible)
+            self.require(may_return, f"{key} returned with no pass since its maintenance")
         if "passed" not in possible:
             self._put_back_dead.add(key)
-            steady = sum(map(self._is_steady, self.truth.names_at))
-            needed = steady < self.most_floor() or not steady or "frozen" in possible
+            needed = is_short or "frozen" in possible
             self.require(needed, f"{key} is critical, and was added although {steady} serve")
         else:
             self._put_back_dead.discard(key)

@@ -115,7 +115,11 @@ def requests_of(call):
     """What IAM is asked for one API call."""
     params, action = call.params, f"{call.service}:{call.operation}"
     if call.service == "dynamodb":
-        yield on_the_table(call.operation, call.partition)
+        # Each part of a transaction needs the right to its own action.
+        puts = [each["Put"]["Item"]["pk"]["S"] for each in params.get("TransactItems", ())]
+        yield from [on_the_table("PutItem", e) for e in puts] or [
+            on_the_table(call.operation, call.partition)
+        ]
     elif call.service == "sqs":
         yield Request(action.removesuffix("Batch"), ARN("sqs", params["QueueUrl"].split("/")[-1]))
     elif call.service == "scheduler":

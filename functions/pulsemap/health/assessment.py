@@ -63,6 +63,7 @@ class CheckResult:
     check: str | None = None  # The check's key. None for a result that belongs to no check.
     last_round: float | None = None
     awaited: bool = False  # Maintenance has ended, and no probe of this check has passed since.
+    unheard: bool = False  # It is awaited, and its first probe may be about to come.
     advisory: bool = False
     period: float = 0
     pushed_at: float | None = None  # The time of the last push, if the result rests on pushes.
@@ -150,9 +151,14 @@ class Assessment:
         return [f"{each.name} {words}" for each in self.results for words in each.dissent]
 
     @property
+    def awaited(self) -> bool:
+        """Whether the workload's own health must not yet return it to a sink."""
+        return bool(self.unreadable) or any(each.awaited for each in self._counted)
+
+    @property
     def barred(self) -> bool:
         """Whether the workload must not be added to a sink, not even to make up the floor."""
-        return bool(self.unreadable) or any(each.awaited for each in self._counted)
+        return bool(self.unreadable) or any(each.unheard for each in self._counted)
 
     @property
     def damped(self) -> bool:

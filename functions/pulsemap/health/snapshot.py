@@ -16,6 +16,7 @@ from pulsemap.model.records.rounds import Heartbeat, ProbedStatus, status_key
 from pulsemap.model.resource import Ref
 
 BLIND_AFTER = 900  # Seconds for which a check has been stale, or has had only prober errors.
+_RECHECK = 90  # Seconds for which a floor waits for the first probe after maintenance.
 
 
 class HealthSnapshot:
@@ -87,7 +88,7 @@ class HealthSnapshot:
                 timed.add(result.name)
                 result = self._as_pushed(result, pushes, expected.ttl)
             elif rechecks and not expected.advisory:
-                result = _after_maintenance(result, rechecks)
+                result = _after_maintenance(result, rechecks, self._now)
             yield result
         yield from (push for push in pushes if push.name not in timed)
         if override := self._overrides.on(owner, OverrideType.MAINTENANCE):
@@ -155,13 +156,17 @@ def rechecks_owed(
     return {ended[key] for key in map(str, owners) if key in ended}
 
 
-def _after_maintenance(result: CheckResult, rechecks: Set[float]) -> CheckResult:
+def _after_maintenance(result: CheckResult, rechecks: Set[float], now: float) -> CheckResult:
     if result.probed and rechecks <= set(result.probed.passed_rechecks):
         return result
+    was_probed = result.probed and rechecks <= set(result.probed.rechecks)
+    result = replace(
+        result, awaited=True, unheard=not was_probed and now - max(rechecks) < _RECHECK
+    )
     if not result.status.serves:
-        return replace(result, awaited=True)
+        return result
     output = "no probe has passed since its maintenance ended"
-    return replace(result, awaited=True, status=Health.PENDING, output=output, since=max(rechecks))
+    return replace(result, status=Health.PENDING, output=output, since=max(rechecks))
 
 
 def has_expired(pushed_at: float, ttl: float, now: float) -> bool:

@@ -10,6 +10,7 @@ from pulsemap.health.overrides import Overrides
 from pulsemap.health.requirements import Qualification, Standing, qualification
 from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint, Listing
+from pulsemap.model.health import Health
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.declared import Kept
@@ -73,6 +74,7 @@ def _judged(
         barred=assessment.barred,
         damped=desired is Desired.FAILING and assessment.damped,
         recovering=bool(decisive and decisive.probed and decisive.probed.successes),
+        unproven=bool(decisive and decisive.status is Health.CRITICAL and not decisive.proven),
         blind=desired is Desired.AS_IS and assessment.blind,
         discovered=bool(indexed.member),
     )
@@ -148,6 +150,7 @@ class Whereabouts:
     marks: Mapping[str, Kept]
     unreadable: Mapping[str, str]  # The error for each spec that could not be read.
     awaits_members: bool  # Whether the sink selects any workload, or a Discovery may find it one.
+    awaits_a_listing: bool  # Whether such a Discovery is so new that it may have found only some.
     now: float
 
 
@@ -161,7 +164,8 @@ def departing(
     joining = (e for e in chosen if e.desired in _MAY_JOIN and e.endpoint.key not in served)
     servers = {each.endpoint.server for each in joining}
     behind = (each for each in last_applied if each.endpoint.key not in taken)
-    return [_departing(sink, each, each.endpoint.server in servers, known) for each in behind]
+    found = (_departing(sink, each, each.endpoint.server in servers, known) for each in behind)
+    return [replace(each, may_be_found=known.awaits_a_listing) for each in found]
 
 
 def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabouts) -> Candidate:
@@ -180,6 +184,8 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
         return unprobed(Desired.AS_IS, known.unreadable[name])
     if applied.foreign and not sink.spec.discovers:
         return unprobed(Desired.UNSELECTED, "the sink no longer discovers its members")
+    if indexed is None and applied.inherited:
+        return unprobed(Desired.WITHDRAWN, "the sink has moved to another namespace")
     if indexed is None and is_taken:
         return unprobed(Desired.MOVED, "another workload stands for its server now")
     if indexed is None:
@@ -220,5 +226,6 @@ def remembered(applied: LastApplied, desired: Desired, why: str = "") -> Candida
         why,
         instance=applied.instance,
         foreign=applied.foreign,
+        inherited=applied.inherited,
         barred=desired is Desired.AS_IS,
     )

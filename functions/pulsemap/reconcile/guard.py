@@ -69,11 +69,10 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     for_floor = _up_to(floor, well, spare)
     reasons = _because(for_floor, f"the floor is {floor} of {max(size, floor)} members")
     failed_open = False
-    if policy.min_healthy_percent and usable[1:] and not any(map(_is_trusted, usable)):
-        wanted = [each for each in spare if not (each.is_leaving and selected)]
-        # A server whose required check is silent may have another role by now.
-        for_floor += [each for each in wanted if each.registered or not each.role_in_doubt]
-        failed_open = any(each.verdict is Desired.FAILING for each in usable)
+    none_passes = policy.min_healthy_percent and usable[1:] and not any(e.works for e in usable)
+    if none_passes and (last_resort := _when_none_passes(usable, spare, bool(selected))):
+        for_floor += last_resort
+        failed_open = any(each.verdict is Desired.FAILING for each in last_resort)
         why = f"none of the {len(usable)} members passes, so all of them get traffic"
         reasons = _because(for_floor, why)
     # A full sink has to let some members go before their successors can join.
@@ -82,6 +81,19 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
         reasons |= _because(filter(_stays_until_replaced, members), why)
     needed = _still_needed(members, policy, is_short=bool(reasons))
     return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)
+
+
+def _when_none_passes(
+    usable: Sequence[Member], spare: Sequence[Member], selects_any: bool
+) -> list[Member]:
+    """Returns the spare members that get traffic beyond the floor."""
+    # A server whose required check is silent may have another role by now.
+    spare = [each for each in spare if each.registered or not each.role_in_doubt]
+    # Nothing probes a workload's former address, so it vouches for nothing.
+    if any(_is_trusted(each) and each.desired is not Desired.MOVED for each in usable):
+        # A mistyped check puts nobody back, and keeps no newcomer out.
+        return [each for each in spare if each.unproven and not each.taken_out]
+    return [each for each in spare if not (each.is_leaving and selects_any) or _is_trusted(each)]
 
 
 def _because(members: Iterable[Member], why: str) -> dict[str, str]:

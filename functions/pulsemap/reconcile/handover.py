@@ -32,6 +32,9 @@ def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str)
             record.delete()
         return state.sink == parked
     if state.sink != parked:
+        if Ref.parse(heir).namespace != Ref.parse(state.sink).namespace:
+            inherited = (each.revised(inherited=True) for each in state.last_applied)
+            state = state.revised(last_applied=tuple(inherited))
         SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
         record.delete()
     with suppress(NotSent, *AWS_ERRORS):  # The sweep will request the sync anyway.

@@ -37,6 +37,9 @@ class Candidate:
     role_in_doubt: bool = False  # A required check passed last, and has no answer now.
     unlisted: bool = False  # It left the selection through a tag or a listing.
     expired: bool = False  # Its registration expired, and nothing confirmed that it had ended.
+    inherited: bool = False  # See `LastApplied`.
+    unproven: bool = False  # It fails a check that has never passed anywhere.
+    may_be_found: bool = False  # It is leaving, and a new Discovery has yet to list its servers.
     has_a_say: bool = True  # See `reconcile.sharing`.
 
     @property
@@ -166,7 +169,10 @@ def locate(
         if applied:
             placement = listing.listed.get(key, applied).placement
             applied = applied.revised(
-                instance=each.instance, foreign=each.foreign, placement=placement
+                instance=each.instance,
+                foreign=each.foreign,
+                placement=placement,
+                inherited=each.inherited,
             )
         members.append(Member(**vars(each), observed=observed, last_applied=applied))
     return members

@@ -15,6 +15,7 @@ from pulsemap.reconcile.policy import Policy
 OBSERVED = "the sink is only observed"
 
 _GONE = Desired.DELETED, Desired.WITHDRAWN, Desired.MOVED
+_JUDGED = Desired.IN, Desired.FAILING
 _BLIND = "its checks have stopped, so the balancer's own check decides"
 
 
@@ -61,6 +62,14 @@ def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
     """Returns why a member that the floor does not need gets traffic all the same, or None."""
     if grace.has_grace(member, policy.now):
         return grace.WHY
+    is_well = member.verdict is not Desired.FAILING and not member.barred
+    if (
+        member.may_be_found
+        and member.desired is Desired.WITHDRAWN
+        and member.registered
+        and is_well
+    ):
+        return "a new Discovery may be about to find its server"
     is_ours_to_return = member.held or not (member.registered or member.role_in_doubt)
     return _BLIND if member.blind and policy.runs_checks and is_ours_to_return else None
 
@@ -131,7 +140,7 @@ def _change(action: Action, member: Member, why: str) -> Change:
 def _to_serve(member: Member, policy: Policy) -> Action | None:
     if member.observed is Observed.ABSENT:
         return Action.REGISTER
-    if policy.manages(member) and member.outdated and member.desired is Desired.IN:
+    if policy.manages(member) and member.outdated and member.desired in _JUDGED:
         return Action.REGISTER
     return None if member.registered else Action.PUT_BACK
 

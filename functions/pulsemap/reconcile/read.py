@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pulsemap.context import Context
 from pulsemap.health.overrides import Overrides
 from pulsemap.health.read import overrides_of, read_health
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.model.endpoint import Listing
+from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.records.declared import Declared
@@ -25,6 +25,8 @@ from pulsemap.store.table import Table
 
 if TYPE_CHECKING:
     from pulsemap.index.build import Index
+
+_FIRST_LISTING = 90  # Seconds for a new Discovery's workloads to reach their sinks.
 
 
 def read_membership(context: Context, sink: Declared) -> SinkMembership | None:
@@ -91,23 +93,30 @@ def _whereabouts(
     health = read_health(context, existing, overrides) if existing else None
     unreadable = {Ref.parse(k).name: str(e) for k, e in table.specs.unreadable.items() if k in keys}
 
-    awaits_members = bool(selected)
-    if not selected and any(each.withdrawn for each in existing):
-        sources = (each.resource for each in _discoveries(table, namespace))
-        awaits_members = Fleet([*sources]).may_supply(namespace, sink.spec.workloads)
+    has_leavers = existing or any(each.inherited for each in behind)
+    sources = [*_suppliers(table, sink)] if has_leavers else []
+    now = context.clock()
     return desired.Whereabouts(
         existing={each.workload.name: each for each in existing},
         assessed={each.workload.name: health.assess(each) for each in existing} if health else {},
         selected=selected,
         marks={Ref.parse(key).name: each for key, each in marks.items() if key in keys},
         unreadable=unreadable,
-        awaits_members=awaits_members,
-        now=context.clock(),
+        awaits_members=bool(selected or sources),
+        awaits_a_listing=any(0 <= now - each.updated_at < _FIRST_LISTING for each in sources),
+        now=now,
     )
 
 
-def _discoveries(table: Table, namespace: str) -> Iterable[Declared]:
-    return table.in_force(table.specs.list_keys(f"Discovery/{namespace}/")).values()
+def _suppliers(table: Table, sink: Sink) -> Iterator[Declared]:
+    """Yields the Discoveries that may find members for the sink."""
+    keys, selector = (
+        table.specs.list_keys(f"Discovery/{sink.metadata.namespace}/"),
+        sink.spec.workloads,
+    )
+    for each in table.in_force(keys).values():
+        if selector and isinstance(each.resource, Discovery) and each.resource.may_match(selector):
+            yield each
 
 
 def deleted_meanwhile(

@@ -22,7 +22,7 @@ def without_a_say(claims: Sequence[Claim]) -> set[str]:
     """Returns the names of those that the endpoint's traffic does not follow."""
     living = [each for each in claims if not (each.assessment.reaped or each.indexed.unmatched)]
     passing_since = min(map(_holds_since, living), default=0)
-    intruders = [e for e in living if e.indexed.by_api and passing_since < e.indexed.since]
+    intruders = [e for e in living if e.indexed.by_api and passing_since < _objects_since(e)]
     newest = max((each.indexed.since for each in living if each not in intruders), default=0)
     former = [each for each in living if _has_made_way(each, newest)]
     return {e.indexed.workload.name for e in (*intruders, *former) if not _is_spoken_for(e)}
@@ -34,6 +34,12 @@ def _holds_since(claim: Claim) -> float:
     if claim.assessment.desired is not Desired.IN or not checks:
         return math.inf
     return max(claim.indexed.since, *checks)
+
+
+def _objects_since(claim: Claim) -> float:
+    """Returns since when the workload has been at the address, and has wanted no traffic there."""
+    against = (each.since or 0 for each in claim.assessment.results if not each.status.serves)
+    return max(claim.indexed.since, min(against, default=0))
 
 
 def _has_made_way(claim: Claim, newcomer_since: float) -> bool:

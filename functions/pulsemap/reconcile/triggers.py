@@ -9,7 +9,7 @@ from pulsemap.model.records.override import EVERY_SINK
 from pulsemap.model.records.rounds import ProbedStatus
 from pulsemap.model.resource import Ref
 
-_DECISIVE = ("status", "fingerprint", "passed_rechecks", "returns_at", "last_answer")
+_DECISIVE = ("status", "fingerprint", "rechecks", "passed_rechecks", "returns_at", "last_answer")
 
 
 def probed_owners(before: ProbedStatus | None, after: ProbedStatus | None) -> set[str]:

@@ -24,7 +24,7 @@ class _Room:
     present: set[Ref]  # The workloads that are not out already.
     # Someone else may have registered a workload that no sync has looked for yet.
     unknown: set[Ref]
-    resting: set[Ref]  # Those of the unknown that are barred.
+    resting: set[Ref]  # Those of the unknown that await a pass after maintenance.
 
 
 class Headroom:
@@ -65,7 +65,7 @@ def _room_in(overview: Overview, sink: Sink, state: SinkState) -> _Room:
     listed = (each.endpoint for each in state.members if each.traffic is not Traffic.OUT)
     present = {ref for key in listed for ref in sharing[key]}
     unknown = unplaced if sink.spec.adopted else set()
-    resting = {ref for ref in unknown if overview.health[ref].barred}
+    resting = {ref for ref in unknown if overview.health[ref].awaited}
     return _Room(max(state.size, len(serving)), len(staying), stays_at, present, unknown, resting)
 
 
@@ -79,7 +79,7 @@ def _stays(overview: Overview, sink: Sink, key: str, sharing: set[Ref]) -> bool:
 
     living = [overview.health[ref] for ref in sharing if has_a_say(ref)]
     return bool(living) and all(
-        not each.barred and each.health.severity <= Health.PENDING.severity for each in living
+        not each.awaited and each.health.severity <= Health.PENDING.severity for each in living
     )
 
 

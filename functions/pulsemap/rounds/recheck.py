@@ -38,7 +38,7 @@ def review_rechecks(context: Context, look_up: Lookup) -> None:
     workloads = [each for each in fleet if any(str(owner) in rows for owner in each.owners)]
     health = read_health(context, workloads, overrides_of(context))
     assessed = [(each, health.assess(each)) for each in workloads]
-    waiting = [each for each, assessment in assessed if assessment.barred]
+    waiting = [each for each, assessment in assessed if assessment.awaited]
     _send_rechecks(context, waiting, {key: row.value.at for key, row in rows.items()})
     # Reaping and expiry count from a recheck, so it stays for as long as an older failure does.
     unwell = [each for each, assessment in assessed if _has_an_older_failure(assessment)]

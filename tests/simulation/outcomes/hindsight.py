@@ -111,7 +111,7 @@ class Hindsight:
 
         def is_usable(server):
             always, ever = server.facts.always(since), server.facts.ever(since)
-            is_admitted = self.is_well(server) if setting.requires or "rested" in ever else True
+            is_admitted = self.is_well(server) if setting.requires else True
             return is_admitted and "selected" in always and ever.isdisjoint(barriers)
 
         if "sink typo" in self.world.stack.ever(since) or self.traffic.is_full:

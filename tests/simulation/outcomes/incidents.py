@@ -346,6 +346,18 @@ class Incidents:
                     "maintenance", *(e.name for e in servers), force=True, lasting="1d"
                 )
 
+    @incident(lambda setting: setting.style == "api" and setting.dials)
+    def servers_restart_in_turn_and_fail_their_checks(self):
+        with self.owners.holding("maintenance", "pin", "fleet"):
+            servers = self._running()
+            self._suffer("unreachable", servers, for_good=1)
+            for server in servers[:6]:
+                with self._marking("draining", server):
+                    for status in ("maintenance", "passing"):
+                        self.owners.request("PUT", f"{server.name}/statuses/x", {"status": status})
+                        self._pause(10)
+                    server.flags.add("rested")
+
     # The platform
 
     @incident()

@@ -50,6 +50,7 @@ class LastApplied(Record):
     held: bool = added(False)  # It was kept in or added without a pass, and has had none since.
     # Until when a held member may stay although the floor no longer needs it. 0 is not at all.
     grace_until: float | None = added(None)
+    inherited: bool = added(False)  # Its workload is in the namespace that the sink had before.
     departed: bool = added(False)  # Its workload was deleted, or has moved.
     lingers: bool = added(False)  # The sink still had it when a removal should have taken effect.
     # The target's zone and QUIC server id, which a target group needs to register it again.
