@@ -81,7 +81,8 @@ class History:
         while fleet.mode != "gone":
             specs = (each for each in fleet.specs.values() if each.colour == fleet.colour)
             selected = {each.host for each in specs}
-            selected -= self.rig.stopped if self.setting.style == "source" else set()
+            if self.setting.style == "source":  # Nobody knows of a server that is never listed.
+                selected &= {*map(sinks.host_of, self.referee.found)} - self.rig.stopped
             marks = truth.stack_marks.union(*truth.marks.values(), *truth.key_marks.values())
             is_asked_for = marks & _ORDERS or truth.modes != {"manage"} or self.setting.requires
             self._ordered_at = self.time.now if is_asked_for else self._ordered_at

@@ -90,9 +90,10 @@ def _when_none_passes(
     # A server whose required check is silent may have another role by now.
     spare = [each for each in spare if each.registered or not each.role_in_doubt]
     # Nothing probes a workload's former address, so it vouches for nothing.
-    if any(_is_trusted(each) and each.desired is not Desired.MOVED for each in usable):
-        # A mistyped check puts nobody back, and keeps no newcomer out.
-        return [each for each in spare if each.unproven and not each.taken_out]
+    if trusted := [e for e in usable if _is_trusted(e) and e.desired is not Desired.MOVED]:
+        # A mistyped check puts nobody back, and keeps out no newcomer that replaces nobody.
+        newcomers = [each for each in spare if each.unproven and not each.taken_out]
+        return [] if any(each.is_leaving for each in trusted) else newcomers
     return [each for each in spare if not (each.is_leaving and selects_any) or _is_trusted(each)]
 
 

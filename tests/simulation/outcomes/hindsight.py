@@ -9,7 +9,7 @@ from functools import cached_property
 
 from tests.simulation.outcomes.timeline import Timeline
 from tests.simulation.outcomes.world import DAMPING, REPEAT, TTL
-from tests.simulation.sinks import IN, REGISTERED
+from tests.simulation.sinks import IN, OUT, REGISTERED
 
 # What keeps pulsemap from acting, from knowing who is selected, and from knowing who passes.
 STALLED = frozenset({"faults", "halted"})
@@ -23,6 +23,7 @@ class Traffic:
     def __init__(self, sink):
         self.sink, self.places = sink, defaultdict(lambda: Timeline(sink.time))
         self.alarm = Timeline(sink.time)  # It says "under" while too few members serve.
+        self.room = Timeline(sink.time)  # It says "full" while the sink is at its quota.
         # Bounds on the most members that have served at once.
         self.least_peak = self.most_peak = 0
         self._keys = defaultdict(set)
@@ -33,14 +34,15 @@ class Traffic:
         states, was = {self.sink.state(each) for each in self._keys[host]}, self.places[host].now
         words = {"serving": IN in states, "registered": not states.isdisjoint(REGISTERED)}
         self.places[host].set({word for word, holds in words.items() if holds})
+        self.note_the_quota()
         return host, was
 
     def hosts(self, word):
         return {host for host, place in self.places.items() if word in place.now}
 
-    @property
-    def is_full(self):
-        return sum(bool(self.sink.state(key)) for key in self.sink.history) >= self.sink.quota
+    def note_the_quota(self):
+        is_full = len(self.sink.keys(*REGISTERED, OUT)) >= self.sink.quota
+        self.room.set({"full"} if is_full else set())
 
 
 class Hindsight:
@@ -72,6 +74,10 @@ class Hindsight:
     @cached_property
     def stack(self):
         return self.world.stack.ever(self.probed)
+
+    @property
+    def is_full(self):
+        return "full" in self.traffic.room.ever(self.acted)
 
     def is_well(self, server):
         """Whether it has been selected and passing for long enough to have to get traffic."""
@@ -114,7 +120,7 @@ class Hindsight:
             is_admitted = self.is_well(server) if setting.requires else True
             return is_admitted and "selected" in always and ever.isdisjoint(barriers)
 
-        if "sink typo" in self.world.stack.ever(since) or self.traffic.is_full:
+        if "sink typo" in self.world.stack.ever(since) or self.is_full:
             return []
         return [*filter(is_usable, self.servers)]
 

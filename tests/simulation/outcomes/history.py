@@ -5,8 +5,9 @@ from random import Random
 
 from tests.simulation import sinks
 from tests.simulation.commands import Operator
+from tests.simulation.outcomes.changes import Changes
 from tests.simulation.outcomes.hindsight import Hindsight
-from tests.simulation.outcomes.incidents import ALL, Incidents
+from tests.simulation.outcomes.incidents import ALL
 from tests.simulation.outcomes.owners import Owners
 from tests.simulation.outcomes.referee import Referee
 from tests.simulation.outcomes.reports import Reports
@@ -34,7 +35,7 @@ class OutcomeHistory:
     def play(self):
         with self.rig, Operator(self.rig) as operator:
             self.owners = Owners(operator, self.world)
-            self.incidents = Incidents(self.owners, self.referee.note)
+            self.incidents = Changes(self.owners, self.referee.note)
             story, deadline = self.time.spawn("story", self._story), self.time.now + 4 * 3600
             while not story.done:
                 self.referee.require(self.time.now < deadline, "the story never ends")
@@ -105,7 +106,7 @@ class OutcomeHistory:
         orders = (words & _ORDERS for words in (view.stack, *view.ever.values()))
         if self.setting.requires and not all(each.answered_at for each in view.servers):
             return True
-        return any(orders) or self.world.need > view.least_floor or view.traffic.is_full
+        return any(orders) or self.world.need > view.least_floor or view.is_full
 
     def _apply_the_load(self):
         if not (world := self.world).need:

@@ -115,9 +115,11 @@ class Referee(Judge):
         is_known = not (
             self.world.stack.ever(0) or server.facts.ever(0) & {"may expire", "renamed"}
         )
-        passed_at = self._verdicts[server.host].passed_at if is_known else server.passed_at
+        passed_at = (
+            self._verdicts[server.host].passed_at(self.time.now) if is_known else server.passed_at
+        )
         since = self.time.now - view.sink.lag - 10 if is_known else view.probed
-        passes = "passes" in ever and (passed_at >= since or not setting.dials)
+        passes = ever & {"passes", "node down"} and (passed_at >= since or not setting.dials)
         who = f"host {server.host} was added although {view.steady} serve"
         self.require(passes, f"{who}, and before it had passed for long enough")
         has_answered = server.answered_at >= view.probed or not setting.requires
@@ -131,6 +133,7 @@ class Referee(Judge):
 
     def look(self):
         for traffic in self.traffic.values():
+            traffic.note_the_quota()
             view = Hindsight(self.world, traffic)
             self._note_the_peak(view)
             self._judge_the_living(view)
@@ -161,7 +164,7 @@ class Referee(Judge):
     def _judge_the_living(self, view):
         registered = view.traffic.hosts("registered")
         for server in (each for each in view.servers if each.host not in registered):
-            if view.traffic.is_full:
+            if view.is_full:
                 return
             self.require(not view.is_well(server), f"host {server.host} passes, and is out")
             is_pinned = "pinned" in server.facts.always(view.acted) and server in view.usable()

@@ -7,7 +7,11 @@ class Verdict:
     def __init__(self, setting):
         self._setting, self._run, self._run_began = setting, [], 0
         self._is_critical, self._returned_at, self._wait = False, 0, 0
-        self.passed_at = 0  # The last moment at which the verdict may have been a pass.
+        self._has_passed, self._failed_at = False, 0
+
+    def passed_at(self, now):
+        """The last moment at which the verdict may have been a pass."""
+        return (self._failed_at if self._is_critical else now) * self._has_passed
 
     def fold(self, passed, now):
         setting = self._setting
@@ -17,8 +21,8 @@ class Verdict:
         if not passed and len(self._run) == setting.failures and not self._is_critical:
             has_flapped = setting.damps and now - self._returned_at < DAMPING["max"] - 10
             self._is_critical, self._wait = True, 2 * DAMPING["base"] * has_flapped
+            self._failed_at = now
         has_waited = now - self._run_began >= self._wait - 10
         if passed and self._is_critical and len(self._run) >= setting.successes and has_waited:
             self._is_critical, self._returned_at = False, now
-        if not self._is_critical and (passed or self.passed_at):
-            self.passed_at = now
+        self._has_passed |= passed and not self._is_critical

@@ -86,7 +86,7 @@ class World:
         self.stack, self._causes = Timeline(self.time), Counter()
         self.sizes = Timeline(self.time)  # Each set has one number: the least that the size is.
         self.need = 0  # How many servers the load takes, if it is more than one can bear.
-        self.has_grown = False
+        self.has_grown, self.listing_fault = False, None
         self.leftovers = 0  # Workloads whose address another server has taken.
         self.waves = 0  # How often servers have begun to fail.
         self._wave_at = 0
@@ -145,6 +145,8 @@ class World:
         rig.down, rig.stopped = having("broken"), having("stopped")
         rig.unreachable = having("unreachable", "overloaded") | nodes
         rig.mute, rig.compute.hidden = having("mute"), having("hidden")
+        rig.bad_zones = {"": "silent"} if "blind" in stack else {}
+        rig.compute.fault = self.listing_fault if "bad listings" in stack else None
         for sink in rig.sinks:
             for host in sorted(was_down ^ rig.down):
                 self.time.after(rig.random.uniform(5, 40), lambda s=sink, h=host: s.reconsider(h))
