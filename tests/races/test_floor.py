@@ -184,3 +184,16 @@ def test_a_mistyped_check_keeps_no_newcomer_out_and_puts_nobody_back(shop):
     shop.register("web-4", 4)
     shop.run(130)
     assert shop.serving() == {2, 3, 4}
+
+
+def test_deleting_a_held_workload_acts_at_once(shop):
+    shop.deploy(checks(), shop.manifest({"colour": "blue"}))
+    shop.apply(*fleet([1]))
+    shop.run(70)
+    shop.rig.unreachable, shop.rig.sweeps = {2}, False
+    shop.apply(*fleet([2], "green"), shop.manifest({"colour": "green"}))
+    shop.run(70)
+    assert shop.serving() == {1}
+    shop.command("delete", "workload", "web-1")
+    shop.run(3)
+    assert shop.serving() == {2}

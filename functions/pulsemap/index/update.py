@@ -87,7 +87,10 @@ def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declare
     if inputs.outdated(table, keys, ()):
         raise Conflict("a workload changed while it was being indexed")
     hurry = cache(partial(laps.hurry, table, None))
-    _store(context, Job(table, inputs, lap, hurry), stored)
+    holding = {
+        sink for mark in kept for sink in mark.sinks
+    }  # No membership tells them of a change.
+    _store(context, Job(table, inputs, lap, hurry, sinks=holding), stored)
 
 
 def _keep_selectors(table: Table, share: Inputs, stored: Mapping[str, Row[Selectors]]) -> None:

@@ -23,7 +23,7 @@ from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.declared import Reaped
 from pulsemap.model.records.index import IndexedWorkload
-from pulsemap.model.records.rounds import CheckShard, status_key
+from pulsemap.model.records.rounds import CheckShard, Heartbeat, status_key
 from pulsemap.model.resource import Ref
 from pulsemap.reconcile.triggers import recorded_sinks
 from pulsemap.rounds.recheck import review_rechecks
@@ -31,7 +31,7 @@ from pulsemap.rounds.slots import last_runs
 from pulsemap.sources.triggers import enqueue_every_listing
 from pulsemap.sweep.checks import announce_troubles
 from pulsemap.sweep.outbox import send_events_again, send_news
-from pulsemap.uptime.recorder import begin, keep_stops
+from pulsemap.uptime.recorder import begin, keep_last_stops, keep_stops
 
 T = TypeVar("T")
 
@@ -74,6 +74,9 @@ def sweep(context: Context) -> SweepReport:
     step("request syncs", lambda: _enqueue_every_sync(context, share.index if share else None))
     step("request listings", lambda: enqueue_every_listing(context, share.index if share else None))
     step("end overrides", lambda: forget_expired(context))
+    heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
+    if share and heartbeats:
+        step("keep stops", lambda: keep_last_stops(context, heartbeats, share.index.checks))
     checks = step("delete orphans", lambda: forget_orphans(table))
     step("delete pushes", lambda: forget_ownerless(table))
     step("delete pages", lambda: forget_stray_pages(table))
@@ -84,7 +87,9 @@ def sweep(context: Context) -> SweepReport:
     step("keep the schedules", lambda: context.schedules.keep(sorted(share.index.checks)))
     step("recheck", lambda: review_rechecks(context, partial(_look_up, context, share)))
     reaped = step("reap", lambda: reap(context, share.index))
-    survey = step("survey", lambda: _survey(context, share, checks or []))
+    survey = None
+    if heartbeats is not None:
+        survey = step("survey", lambda: _survey(context, share, checks or [], heartbeats))
     step("expire", lambda: expire(context, share.index))
     step("delete leavers", lambda: delete_leavers(context, share.index))
     step("release marks", lambda: release_marks(context, share))
@@ -109,14 +114,16 @@ def _look_up(
     return share.index.workloads, share.index.unreadable
 
 
-def _survey(context: Context, share: Inputs, stored: list[CheckShard]) -> Survey:
+def _survey(
+    context: Context, share: Inputs, stored: list[CheckShard], heartbeats: list[Heartbeat]
+) -> Survey:
     table, now, index = context.table.tolerant(), context.clock(), share.index
     plant_shards = (each for each in index.shards if isinstance(each.spec, PlantCheck))
     plants = [status_key(each.check, each.targets[0].name) for each in plant_shards]
     table.read_applies()  # Only to find out whether the item is readable.
     # A check that could not be stored counts too, as it is the most likely not to run.
     checks = {each.check: each for each in (*index.shards, *stored) if each.has_targets}
-    runs = last_runs(checks.values(), heartbeats := table.heartbeats.of_all(), now)
+    runs = last_runs(checks.values(), heartbeats, now)
     keep_stops(context, runs)
     announce_troubles(context, checks.values(), heartbeats)
     return Survey(

@@ -1,14 +1,16 @@
 """Stores spans."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from pulsemap.context import Context
-from pulsemap.model.records.rounds import CheckShard
-from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span
+from pulsemap.model.clock import is_stale
+from pulsemap.model.records.rounds import CheckShard, Heartbeat
+from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span, Stop
 from pulsemap.store.partition import Conflict
 from pulsemap.uptime.spans import pauses_of, stops_of
 
+_USUAL_PERIOD = 60  # Seconds. A deleted check's own is not known.
 _PULSE = 100  # Seconds between two writes.
 
 
@@ -32,6 +34,15 @@ def note_pulse(context: Context, function: str) -> None:
         keep(context, pauses_of([row.value] if row else [], now))
         with suppress(Conflict):
             pulses.put(Pulse(function=function, at=now), row or pulses.unreadable.get(function))
+
+
+def keep_last_stops(
+    context: Context, heartbeats: Iterable[Heartbeat], checks: Container[str]
+) -> None:
+    """Stores the time since each deleted check last ran, if that is long. No round will do so."""
+    now, deleted = context.clock(), (e for e in heartbeats if e.slot and e.check not in checks)
+    stale = (each for each in deleted if is_stale(each.slot, _USUAL_PERIOD, now))
+    keep(context, (Stop(source=each.check, start=each.slot, end=now) for each in stale))
 
 
 def keep_stops(context: Context, runs: Iterable[tuple[CheckShard, float]]) -> None:
