@@ -18,7 +18,7 @@ from pulsemap.store.items import Unreadable, decode, encode
 from pulsemap.store.partition import Partition
 from tests.simulation.history import History
 from tests.support.documents import NEEDY, checks, document, edge, parsed, sinks, workload
-from tests.support.releases import unpack_first_release
+from tests.support.releases import FIRST_RELEASE, unpack_release
 
 OPEN_WITH_THE_FIRST_RELEASE = """
 import json, sys
@@ -119,7 +119,7 @@ def written_by_this_release():
 
 def test_the_first_release_opens_all_that_is_stored_without_a_new_setting(tmp_path, monkeypatch):
     monkeypatch.setattr("pulsemap.store.items._COMPRESS_ABOVE", 10**6)
-    unpack_first_release(tmp_path, "functions")
+    unpack_release(FIRST_RELEASE, tmp_path, "functions")
     items = json.dumps(written_by_this_release())
     assert [w for w in ("joiningSince", "held", "before", "passedRechecks") if w not in items] == []
     command = [sys.executable, "-c", OPEN_WITH_THE_FIRST_RELEASE, str(tmp_path)]

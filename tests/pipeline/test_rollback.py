@@ -8,7 +8,7 @@ import pytest
 
 from pulsemap import wiring
 from pulsemap.model.kinds.registry import SINKS
-from tests.support.releases import unpack_first_release
+from tests.support.releases import FIRST_RELEASE, unpack_release
 
 FUNCTIONS = """
 import json, sys, time, types
@@ -26,7 +26,7 @@ for function in (sync, sweep, sync):
 @pytest.fixture
 def first_release(world, tmp_path):
     """Returns how to run Python with that release's code, against the embedded AWS."""
-    unpack_first_release(tmp_path, "functions")
+    unpack_release(FIRST_RELEASE, tmp_path, "functions")
     settings = {wiring.variable(k): v for k, v in vars(world.context.settings).items()}
     place = {"AWS_ENDPOINT_URL": world.local.endpoint, "PYTHONPATH": str(tmp_path / "functions")}
 

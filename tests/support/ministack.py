@@ -13,7 +13,7 @@ from pathlib import Path
 import boto3
 import trustme
 
-from tests.support.releases import unpack_first_release
+from tests.support.releases import FIRST_RELEASE, unpack_release
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +26,7 @@ def is_listening(port):
 
 def first_releases_app(folder):
     """Unpacks that release, and returns the command that runs its CDK app on its own code."""
-    unpack_first_release(folder, "functions", "infra")
+    unpack_release(FIRST_RELEASE, folder, "functions", "infra")
     path = f"PYTHONPATH={folder}/functions:{folder}/infra"
     return shlex.join(["env", path, sys.executable, f"{folder}/infra/app.py"])
 

@@ -1,16 +1,17 @@
-"""The code of the first release, from the project's own history."""
+"""The code of earlier releases, from the project's own history."""
 
 import subprocess
 from pathlib import Path
 
 FIRST_RELEASE = "a770e025e671fd7f5ff33b8f2d7499526c19e448"
+SECOND_RELEASE = "b6d4806d2ff5ce74e9e03c6c3af41e3942d19d25"
 
 
-def unpack_first_release(folder, *paths):
-    git = ["git", "archive", FIRST_RELEASE, *paths]
+def unpack_release(commit, folder, *paths):
+    git = ["git", "archive", commit, *paths]
     archive = subprocess.run(git, cwd=Path(__file__).parents[2], capture_output=True)
     assert archive.returncode == 0, (
-        f"this test needs the commit {FIRST_RELEASE}. "
+        f"this test needs the commit {commit}. "
         f"In a shallow clone, run `git fetch --unshallow`.\n{archive.stderr.decode()}"
     )
     folder.mkdir(exist_ok=True)

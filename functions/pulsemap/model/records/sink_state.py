@@ -4,7 +4,7 @@ from enum import StrEnum
 from operator import attrgetter
 from typing import Annotated, ClassVar, Self
 
-from pydantic import Field, JsonValue
+from pydantic import AliasChoices, Field, JsonValue
 
 from pulsemap.model.base import Paged, Record
 from pulsemap.model.endpoint import Endpoint
@@ -109,7 +109,7 @@ class Condition(Record):
 class Capacity(Record):
     """How many members of a sink have served at once lately. `reconcile.capacity` keeps it."""
 
-    serving: int = Field(alias="counted")
+    serving: int = Field(validation_alias=AliasChoices("serving", "counted"))
     # Larger numbers that have served, each with the time when that ended. The largest is first.
     peaks: tuple[tuple[int, float], ...] = ()
 
@@ -143,7 +143,8 @@ class SinkState(Paged):
     would: tuple[Change, ...] = ()  # The changes that observe mode would have made.
     conditions: tuple[Condition, ...] = ()
     at_provider: dict[str, JsonValue] = Field(default_factory=dict)
-    capacity: Capacity | None = Field(default=None, alias="turnover")  # None until one has served.
+    # None until one has served. Format 2 has the number under other names.
+    capacity: Capacity | None = Field(None, validation_alias=AliasChoices("capacity", "turnover"))
     relapses: Relapses | None = added(None)
     size: int = added(0)
     floor: int = added(0)
