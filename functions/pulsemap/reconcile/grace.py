@@ -22,6 +22,8 @@ def has_grace(member: Member, now: float) -> bool:
     applied = member.last_applied
     if not (applied and applied.held and member.registered and member.desired is Desired.FAILING):
         return False
+    if member.role_in_doubt:  # A dead primary must not stay beside its successor.
+        return False
     until = applied.grace_until
     return until is None or 0 < until - now <= _LONGEST or bool(until and member.recovering)
 

@@ -75,6 +75,7 @@ class Referee(Judge):
             is_there = "registered" in place.now or view.ever[other] & _NAMED
             # A server that passes must not make way for one that fails.
             is_worse = "passes" in view.always[server] and not view.ever[other] & _MAY_PASS
+            is_worse = is_worse and "typo" not in view.stack  # Then a failure means nothing.
             return is_there and "serving" in place.ever(lately) and not is_worse
 
         left = [each.host for each in view.servers if each is not server and may_be_serving(each)]
