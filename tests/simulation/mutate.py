@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from tests.simulation.mutations import MUTATIONS
 
-SEEDS = 2000  # Each mutation must be caught within this many.
+SEEDS = 2000  # Each mutation must be caught by one of the first so many.
 
 _ROOT = Path(__file__).parents[2]
 _SOURCE = _ROOT / "functions/pulsemap"
@@ -19,31 +19,31 @@ _SOURCE = _ROOT / "functions/pulsemap"
 
 def mutated(name):
     """Returns the file, within the package, and its text with the mutation."""
-    module, old, new = MUTATIONS[name]
+    module, old, new, _ = MUTATIONS[name]
     text = (_SOURCE / f"{module}.py").read_text()
     assert old in text, f"{module}.py no longer has {old!r}"
     return f"{module}.py", text.replace(old, new)
 
 
-def first_failure(name, seeds=SEEDS):
-    """Returns the first line of the first history that fails with this mutation, or ""."""
+def first_failure(name):
+    """Returns the first line of a history that fails with this mutation, or ""."""
     file, text = mutated(name)
     with TemporaryDirectory() as folder:
         copy = shutil.copytree(_SOURCE, Path(folder, "pulsemap"))
         (copy / file).write_text(text)
-        script = f"from tests.simulation.mutate import search; search({seeds}, {folder!r})"
+        script = f"from tests.simulation.mutate import search; search({name!r}, {folder!r})"
         env = os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(_ROOT)])}
         return subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip()
 
 
-def search(seeds, folder):
+def search(name, folder):
     import pulsemap
-    from tests.simulation.play import play
+    from tests.simulation.play import likeliest_first, play
 
     assert pulsemap.__file__.startswith(folder)
     gc.freeze()
     gc.set_threshold(100_000)
-    failures = (play(seed).failure for seed in range(seeds))
+    failures = (play(seed).failure for seed in likeliest_first(SEEDS, MUTATIONS[name].hint))
     print(next(filter(None, failures), "").partition("\n")[0])
 
 

@@ -1,176 +1,190 @@
-"""Small ways to break the product, each of which the simulation must catch.
+"""Small ways to break the product, each of which the simulation must catch."""
 
-Each is a module of `pulsemap`, a piece of its source, and what takes that piece's place.
-"""
+from typing import NamedTuple
+
+
+class Mutation(NamedTuple):
+    module: str
+    old: str
+    new: str
+    # To save time, the histories with this word in their plan come first, or else the races do.
+    hint: str = ""
+
 
 MUTATIONS = {
-    "there is no guard": (
+    "there is no guard": Mutation(
         "reconcile/plan",
         "holds = guard(members, policy, refused)",
         "holds = Holds()",
+        "servers_break",
     ),
-    "fail-open is off": ("reconcile/guard", "percent and usable[1:] and", "percent and False and"),
-    "pins are ignored": ("reconcile/plan", "if member.pinned and member", "if False and member"),
-    "freezes are ignored": ("reconcile/policy", "overrides.freeze_of(sink.ref)", "None"),
-    "from blue to green the floor is one": (
+    "fail-open is off": Mutation(
+        "reconcile/guard", "percent and usable[1:] and", "percent and False and", "work_and_fail"
+    ),
+    "pins are ignored": Mutation(
+        "reconcile/plan", "if member.pinned and member", "if False and member", "pinned"
+    ),
+    "freezes are ignored": Mutation(
+        "reconcile/policy", "overrides.freeze_of(sink.ref)", "None", "frozen"
+    ),
+    "from blue to green the floor is one": Mutation(
         "reconcile/guard",
         "return size, floor_of(",
         "return size, 1 if any(each.is_leaving for each in members) else floor_of(",
+        "blue",
     ),
-    "failuresBeforeCritical is ignored": (
+    "failuresBeforeCritical is ignored": Mutation(
         "rounds/thresholds",
         "if failures == check.failures_before_critical:",
         "if failures:",
+        "one_probe",
     ),
-    "successBeforePassing is ignored": (
+    "successBeforePassing is ignored": Mutation(
         "rounds/thresholds",
         "successes = needed if pending else",
         "successes = needed if True else",
+        "passes_one",
     ),
-    "damping is off": ("rounds/damping", "if damping is None:", "if True:"),
-    "a silent primary passes": (
+    "damping is off": Mutation("rounds/damping", "if damping is None:", "if True:", "flaps"),
+    "a silent primary passes": Mutation(
         "reconcile/desired",
         "found.standing is not Standing.PASSES and",
         "found.standing is Standing.UNKNOWN and",
+        "role",
     ),
-    "one listing confirms an absence": ("sources/listing", "CONFIRMATION = 50", "CONFIRMATION = 0"),
-    "an empty listing is believed": ("sources/listing", "if not found:", "if False:"),
-    "what is not listed is deleted": (
-        "sources/listing",
-        "rows[name].value.unmatch(now)",
-        "None",
+    "one listing confirms an absence": Mutation(
+        "sources/listing", "CONFIRMATION = 50", "CONFIRMATION = 0", "leave_servers"
     ),
-    "plans skip the floor": ("maintenance/plans", "if not plan.force:", "if False:"),
-    "maintenance skips the floor": ("maintenance/floor", "breaches and not force", "False"),
-    "the floor is rounded down once more": (
+    "an empty listing is believed": Mutation(
+        "sources/listing", "if not found:", "if False:", "listings_go"
+    ),
+    "what is not listed is deleted": Mutation(
+        "sources/listing", "rows[name].value.unmatch(now)", "None", "leave_servers"
+    ),
+    "plans skip the floor": Mutation(
+        "maintenance/plans", "if not plan.force:", "if False:", "twice"
+    ),
+    "maintenance skips the floor": Mutation(
+        "maintenance/floor", "breaches and not force", "False", "twice"
+    ),
+    "the floor is rounded down once more": Mutation(
         "reconcile/guard",
         "members * percent // 100,",
         "members * percent // 100 - 1,",
+        "servers_break",
     ),
-    "the floor uses only members that have served": (
+    "the floor uses only members that have served": Mutation(
         "reconcile/guard",
         "member.works or policy.peak is not None or",
         "member.works or member.has_served or",
+        "rollout",
     ),
-    "the size grows with the dead": (
-        "reconcile/guard",
-        "min(counted, policy.peak or 0)",
-        "counted",
+    "the size grows with the dead": Mutation(
+        "reconcile/guard", "min(counted, policy.peak or 0)", "counted", "rollout"
     ),
-    "what is no longer listed stops counting": (
-        "reconcile/observed",
-        "(self.unlisted and is_alive)",
-        "False",
+    "what is no longer listed stops counting": Mutation(
+        "reconcile/observed", "(self.unlisted and is_alive)", "False", "leave_servers"
     ),
-    "the floor prefers the dead": (
-        "reconcile/guard",
-        "rank = not _is_trusted(member),",
-        "rank = _is_trusted(member),",
+    "the floor prefers the dead": Mutation(
+        "reconcile/guard", "rank = not _is_trusted(member),", "rank = _is_trusted(member),", "blue"
     ),
-    "registered counts as serving": (
-        "reconcile/observed",
-        "return self.observed is Observed.SERVING",
-        "return self.registered",
+    "registered counts as serving": Mutation(
+        "reconcile/observed", "return self.observed is Observed.SERVING", "return self.registered"
     ),
-    "a deploy deletes at once": ("inventory/catalog", "ref.namespace in routed", "False"),
-    "expiry skips the guard": (
+    "a deploy deletes at once": Mutation(
+        "inventory/catalog", "ref.namespace in routed", "False", "rollout"
+    ),
+    "expiry skips the guard": Mutation(
         "lifecycle/policies",
         "Expiry.UNCONFIRMED if all(e.is_done or e.observes for e in places) else None",
         "Expiry.ENDED",
+        "lose_the_api",
     ),
-    "a renamed sink is deleted": ("reconcile/sync", "handover.heir_of(context, stored)", "None"),
-    "a mistyped selector drops its targets": (
-        "index/kept",
-        ".sinks or selects_nothing:",
-        ".sinks:",
+    "a renamed sink is deleted": Mutation(
+        "reconcile/sync", "handover.heir_of(context, stored)", "None", "sinks_are_renamed"
     ),
-    "a held member has no time to pass": (
-        "reconcile/plan",
-        "grace.has_grace(member, policy.now)",
-        "False",
+    "a mistyped selector drops its targets": Mutation(
+        "index/kept", ".sinks or selects_nothing:", ".sinks:", "checks_selector"
     ),
-    "a held member stays for good": (
-        "reconcile/grace",
-        "return until is None or",
-        "return True or",
+    "a held member has no time to pass": Mutation(
+        "reconcile/plan", "grace.has_grace(member, policy.now)", "False", "overloads"
     ),
-    "blind, it keeps members out": ("health/snapshot", "BLIND_AFTER = 900", "BLIND_AFTER = 10**6"),
-    "a server that has ended keeps its address": (
-        "reconcile/sharing",
-        "if _has_made_way(each, newest)",
-        "if False",
+    "a held member stays for good": Mutation(
+        "reconcile/grace", "return until is None or", "return True or"
     ),
-    "a full target group refuses whole calls": (
+    "blind, it keeps members out": Mutation(
+        "health/snapshot", "BLIND_AFTER = 900", "BLIND_AFTER = 10**6", "probes_stop"
+    ),
+    "a server that has ended keeps its address": Mutation(
+        "reconcile/sharing", "if _has_made_way(each, newest)", "if False", "drains"
+    ),
+    "a full target group refuses whole calls": Mutation(
         "sinks/balancer",
         "if error.code not in _BAD_TARGET or",
         "if error.code == _FULL or error.code not in _BAD_TARGET or",
+        "quota",
     ),
-    "a node's health is ignored": (
+    "a node's health is ignored": Mutation(
         "health/snapshot",
         "for owner in indexed.owners:",
         "for owner in indexed.owners[:1]:",
+        "node_fails",
     ),
-    "a push never expires": ("health/snapshot", "latest([pushed_at], now) > ttl", "now > ttl"),
-    "no alarm fires under the floor": (
-        "handlers/sync",
-        "state.alert.reason == UNDER_FLOOR",
-        "False",
+    "a push never expires": Mutation(
+        "health/snapshot", "latest([pushed_at], now) > ttl", "now > ttl", "lose_the_api"
     ),
-    "nobody is told of a sink under its floor": (
-        "reconcile/run",
-        "announce(context, state.sink, state.announced, alert)",
-        '""',
+    "no alarm fires under the floor": Mutation(
+        "handlers/sync", "state.alert.reason == UNDER_FLOOR", "False", "forgotten"
     ),
-    "status is content under the floor": ("reports/overview", "(state.alert or holds)", "holds"),
-    "nobody is told of a mistyped check": (
+    "nobody is told of a sink under its floor": Mutation(
+        "reconcile/run", "announce(context, state.sink, state.announced, alert)", '""', "forgotten"
+    ),
+    "status is content under the floor": Mutation(
+        "reports/overview", "(state.alert or holds)", "holds", "forgotten"
+    ),
+    "nobody is told of a mistyped check": Mutation(
         "sweep/run",
         "announce_troubles(context, checks.values(), heartbeats)",
         "",
+        "checks_selector",
     ),
-    "uptime claims the time without probes": ("uptime/tally", "*stops.get(source, ()), ", ""),
-    "uptime counts any member in traffic": (
+    "uptime claims the time without probes": Mutation(
+        "uptime/tally", "*stops.get(source, ()), ", "", "probes_stop"
+    ),
+    "uptime counts any member in traffic": Mutation(
         "uptime/spans",
         "each.health.serves and not _is_doubtful(each) for each in used",
         "True for each in used",
+        "servers_break",
     ),
-    "half of an apply is in force": (
-        "model/records/declared",
-        "if self.apply in open_applies:",
-        "if False:",
+    "half of an apply is in force": Mutation(
+        "model/records/declared", "if self.apply in open_applies:", "if False:"
     ),
-    "a replica only fails": (
+    "a replica only fails": Mutation(
         "reconcile/desired",
         "replace(left_out, desired=Desired.UNQUALIFIED,",
         "replace(candidate, desired=Desired.FAILING,",
     ),
-    "maintenance ends without a pass": (
-        "health/snapshot",
-        "elif rechecks and not expected.advisory:",
-        "elif False:",
+    "maintenance ends without a pass": Mutation(
+        "health/snapshot", "elif rechecks and not expected.advisory:", "elif False:"
     ),
-    "a deleted workload is put back": (
+    "a deleted workload is put back": Mutation(
         "reconcile/run",
         "refused |= deleted_meanwhile(context, membership.workloads, newcomers)",
         "",
     ),
-    "a call is made before it is recorded": (
-        "reconcile/apply",
-        "self._record_intent({**before, **intents}.values())",
-        "",
+    "a call is made before it is recorded": Mutation(
+        "reconcile/apply", "self._record_intent({**before, **intents}.values())", ""
     ),
-    "one zone decides": (
-        "rounds/decide",
-        "vote(before, seen, check, probers)",
-        "fold(before, seen, check)",
+    "one zone decides": Mutation(
+        "rounds/decide", "vote(before, seen, check, probers)", "fold(before, seen, check)"
     ),
-    "a record set is written whatever it holds": (
+    "a record set is written whatever it holds": Mutation(
         "sinks/record_set",
         '(("DELETE", old), ("CREATE", new))',
         '(("UPSERT", new),) if new else (("DELETE", old),)',
     ),
-    "the sweep asks for no syncs": (
-        "sweep/run",
-        "declared | recorded_sinks(context)",
-        "set()",
+    "the sweep asks for no syncs": Mutation(
+        "sweep/run", "declared | recorded_sinks(context)", "set()"
     ),
 }

@@ -18,6 +18,17 @@ def history_of(seed):
     return (OutcomeHistory if seed % 2 else History)(seed // 2)
 
 
+def likeliest_first(seeds, word):
+    """Yields each seed once: first those with this word in their plan, or with none, the races."""
+    later = []
+    for seed in range(seeds):
+        if (seed % 2 and word in " ".join(history_of(seed).plan)) if word else not seed % 2:
+            yield seed
+        else:
+            later.append(seed)
+    yield from later
+
+
 def play(seed, history=None):
     history, failure = history or history_of(seed), None
     try:

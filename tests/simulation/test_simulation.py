@@ -10,7 +10,17 @@ from tests.simulation.play import play
 
 LATER = (pytest.param(first, marks=pytest.mark.integration) for first in range(30, 200, 10))
 # `make mutate` tries them all. These are caught early, and by different rules.
-QUICK = {}
+QUICK = {
+    "there is no guard": "under the floor",
+    "fail-open is off": "has not failed open",
+    "pins are ignored": "pinned",
+    "freezes are ignored": "during a freeze",
+    "from blue to green the floor is one": "under the floor",
+    "one listing confirms an absence": "for no reason",
+    "no alarm fires under the floor": "no alarm",
+    "uptime claims the time without probes": "uptime says",
+    "maintenance ends without a pass": "no pass since its maintenance",
+}
 
 
 @pytest.mark.parametrize("first", [*range(0, 30, 10), *LATER])
@@ -41,7 +51,7 @@ def test_each_mutation_still_fits_the_source():
 @pytest.mark.integration
 @pytest.mark.parametrize("name", QUICK)
 def test_it_catches_a_mutation(name):
-    assert QUICK[name] in first_failure(name, seeds=200)
+    assert QUICK[name] in first_failure(name)
 
 
 def test_it_fails_without_the_sweep():

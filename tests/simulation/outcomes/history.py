@@ -16,6 +16,7 @@ from tests.simulation.requests import STEP, Requests
 from tests.simulation.rig import Rig
 
 _LOOK = 4 * STEP  # Seconds between two judgements of the whole.
+_COMMON = {"a_rollout": 4, "blue_turns_green": 2, "servers_break": 2}  # As they are in life.
 _ORDERS = {"pinned?", "maintenance?", "draining", "frozen?"}
 
 
@@ -120,12 +121,16 @@ class OutcomeHistory:
 def _plan(setting, random):
     """An incident that few settings allow is the likelier in those, so that none is rare."""
     fitting = [name for name, fits in ALL.items() if fits(setting)]
-    return random.choices(fitting, [*map(_rarity, fitting)], k=random.choice([1, 2, 2, 2, 3, 4]))
+    return random.choices(fitting, [*map(_weight, fitting)], k=random.choice([1, 2, 2, 2, 3, 4]))
 
 
 @cache
-def _rarity(incident):
-    return 300 / sum(bool(ALL[incident](_setting(Random(seed)))) for seed in range(300))
+def _weight(incident):
+    return (
+        _COMMON.get(incident, 1)
+        * 300
+        / sum(bool(ALL[incident](_setting(Random(seed)))) for seed in range(300))
+    )
 
 
 def _setting(random):

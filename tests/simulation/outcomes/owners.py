@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from tests.simulation.compute import task_of
 from tests.simulation.fleet import checks, registration
-from tests.simulation.outcomes.world import DAMPING, NODES, REPEAT, TTL, Version
+from tests.simulation.outcomes.world import DAMPING, EXPIRY, NODES, REPEAT, TTL, Version
 from tests.simulation.sinks import address_of, instance_of
 from tests.support.documents import document
 
@@ -147,7 +147,7 @@ class Owners:
             self.time.spawn("server", lambda: self._repeat(server))
 
     def register(self, server):
-        expiry = {"expiresAfter": TTL} if self.setting.expires else {}
+        expiry = {"expiresAfter": EXPIRY} if self.setting.expires else {}
         self.request("PUT", server.name, self._registration(server) | expiry)
         self.world.is_present(server)
 

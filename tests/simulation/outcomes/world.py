@@ -24,7 +24,7 @@ from tests.simulation.outcomes.timeline import Timeline
 
 SOURCES = ("ec2", "autoScaling", "ecs", "dns")
 NODES = (201, 202)  # Their hosts.
-TTL, REPEAT = 100, 45  # Seconds: a ttl check's and a registration's, and between two repeats.
+TTL, EXPIRY, REPEAT = 100, 150, 45  # Seconds: of a ttl check, of a registration, between repeats.
 DAMPING = {"base": 45, "max": 120}
 
 _INDEXING = 20  # Seconds for a new workload to reach its sinks.
