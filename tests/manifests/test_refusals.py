@@ -58,7 +58,7 @@ def service(**spec):
         (
             [
                 group(arn=ARN("eu-west-1", "1" * 12)),
-                group(name="b", arn=ARN("eu-west-1", "2" * 12)),
+                group(name="b", arn=ARN("eu-west-1", "2" * 12).replace("group/", "group/b")),
             ],
             "account 222222222222, and TargetGroup web is in 111111111111",
         ),

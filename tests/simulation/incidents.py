@@ -365,8 +365,9 @@ class Incidents:
     def a_check_gets_a_typo(self):
         for url in ("/typo", "/healthz"):
             with self._editing() as fleet:
-                fleet.url = url
+                fleet.url, self.referee.mistyped_until = url, inf
                 self.note(f"the check is to ask for {url}")
+            self.referee.mistyped_until = self.time.now if url == "/healthz" else inf
             self._pause(30, 60)
 
     @incident()

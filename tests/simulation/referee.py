@@ -43,7 +43,7 @@ class Referee(Judge):
         self._put_back_dead, self._uncounted = set(), set()
         self.taken_out = set()  # By pulsemap, and not touched by anyone since.
         self.registered_by_others = set()
-        self.status_writes = 0
+        self.status_writes, self.mistyped_until = 0, -inf
         self.expiring = set()  # The names that have registered with expiresAfter.
         self.found, self.unmatched = set(), set()  # The names of the Discovery's workloads.
         # For each name: since when it is certainly in maintenance, and when that may have ended.
@@ -325,6 +325,8 @@ class Referee(Judge):
         if "passed" not in possible:
             self._put_back_dead.add(key)
             needed = is_short or "frozen" in possible
+            # A mistyped check keeps no newcomer out.
+            needed |= self.mistyped_until >= self.horizon and key not in self.taken_out
             self.require(needed, f"{key} is critical, and was added although {steady} serve")
         else:
             self._put_back_dead.discard(key)
