@@ -7,7 +7,7 @@ class Verdict:
     def __init__(self, setting):
         self._setting, self._run, self._run_began = setting, [], 0
         self._is_critical, self._returned_at, self._wait = False, 0, 0
-        self._has_passed, self._failed_at = False, 0
+        self._has_passed, self._failed_at, self._failures = False, 0, 0
 
     def passed_at(self, now):
         """The last moment at which the verdict may have been a pass."""
@@ -19,9 +19,9 @@ class Verdict:
             self._run, self._run_began = [], now
         self._run.append(passed)
         if not passed and len(self._run) == setting.failures and not self._is_critical:
-            has_flapped = setting.damps and now - self._returned_at < DAMPING["max"] - 10
-            self._is_critical, self._wait = True, 2 * DAMPING["base"] * has_flapped
-            self._failed_at = now
+            has_flapped = setting.damps and self._failures and now - self._returned_at < DAMPING["max"] - 10
+            self._is_critical, self._wait = True, 2 * DAMPING["base"] * bool(has_flapped)
+            self._failed_at, self._failures = now, self._failures + self._has_passed
         has_waited = now - self._run_began >= self._wait - 10
         if passed and self._is_critical and len(self._run) >= setting.successes and has_waited:
             self._is_critical, self._returned_at = False, now
