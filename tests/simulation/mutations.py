@@ -83,7 +83,7 @@ MUTATIONS = {
         "reconcile/guard", "min(counted, policy.peak or 0)", "counted", "rollout"
     ),
     "what is no longer listed stops counting": Mutation(
-        "reconcile/observed", "(self.unlisted and is_alive)", "False", "leave_servers"
+        "reconcile/observed", "(self.unlisted and is_alive)", "False", "their_tag"
     ),
     "the floor prefers the dead": Mutation(
         "reconcile/guard", "rank = not _is_trusted(member),", "rank = _is_trusted(member),", "blue"
@@ -113,7 +113,7 @@ MUTATIONS = {
         "reconcile/grace", "return until is None or", "return True or"
     ),
     "blind, it keeps members out": Mutation(
-        "health/snapshot", "BLIND_AFTER = 900", "BLIND_AFTER = 10**6", "probes_stop"
+        "health/snapshot", "BLIND_AFTER = 900", "BLIND_AFTER = 10**6", "unseen"
     ),
     "a server that has ended keeps its address": Mutation(
         "reconcile/sharing", "if _has_made_way(each, newest)", "if False", "drains"

@@ -73,6 +73,10 @@ class Faults(Incidents):
     def listings_leave_servers_out(self):
         self._suffer("hidden", self._some(), (35, 35, 200, 400), for_good=0.3)
 
+    @incident(lambda setting: setting.style in SOURCES and setting.size >= 4)
+    def all_servers_but_one_lose_their_tag(self):
+        self._suffer("hidden", self._some(1)[1:], [400])
+
     @incident(lambda setting: setting.style in SOURCES)
     def one_fault_hides_servers_from_listings_and_probes(self):
         servers = self._some(0.8, 1, 1)
@@ -86,8 +90,15 @@ class Faults(Incidents):
         with self.owners.holding("probes"):
             self.time.spawn("incident", self.servers_work_and_fail_their_checks)
             self._pause(1, 150)
-            if not self._suffer("blind", lasting=[300, 500]) and self.random.random() < 0.4:
-                self._watch(1400)
+            self._suffer("blind", lasting=[300, 500])
+
+    @incident(lambda setting: setting.size >= 3 and not setting.pushes)
+    def the_probes_end_and_a_server_recovers_unseen(self):
+        with self.owners.holding("probes"):
+            self.time.spawn("incident", lambda: self._suffer("broken", self._some(0), [300], 0))
+            self._pause(150)
+            self._suffer("blind", for_good=1)
+            self._watch(1400 * self.rig.sink.has_verdicts)
 
     @incident()
     def the_functions_stop(self):

@@ -19,7 +19,9 @@ class Verdict:
             self._run, self._run_began = [], now
         self._run.append(passed)
         if not passed and len(self._run) == setting.failures and not self._is_critical:
-            has_flapped = setting.damps and self._failures and now - self._returned_at < DAMPING["max"] - 10
+            has_flapped = (
+                setting.damps and self._failures and now - self._returned_at < DAMPING["max"] - 10
+            )
             self._is_critical, self._wait = True, 2 * DAMPING["base"] * bool(has_flapped)
             self._failed_at, self._failures = now, self._failures + self._has_passed
         has_waited = now - self._run_began >= self._wait - 10
