@@ -46,8 +46,8 @@ class Sink:
         self.calls = []  # What pulsemap asked for: when, the key, and whether to add it.
         self._shown_until = 0
 
-    def manifest(self, adopted=True, name="web", /, **spec):
-        return document(self.kind, name, **spec, **(self.adopted if adopted else self.created))
+    def manifest(self, adopted=True, called="web", **spec):
+        return document(self.kind, called, **spec, **(self.adopted if adopted else self.created))
 
     def key_of(self, name, host):
         return host
