@@ -24,6 +24,20 @@ def test_renaming_a_sink_moves_no_traffic(shop, name):
     assert [*shop.items("sink")] == [f"{shop.sink.kind}/default/{name}"]
 
 
+@pytest.mark.parametrize("at_once", [True, False])
+def test_renamed_checks_probe_the_members_that_a_deploy_has_withdrawn(shop, at_once):
+    shop.deploy(checks(), sink_of(shop), *fleet([1, 2]))
+    shop.run(130)
+    shop.rig.unreachable = {3, 4}
+    for name in ("shop" if at_once else "web", "shop"):
+        shop.deploy(checks(name, {"app": "web"}), sink_of(shop), *fleet([3, 4]))
+        shop.run(130)
+    assert shop.serving() <= {1, 2}
+    shop.rig.down = {1, 2}
+    shop.run(200)
+    assert shop.serving() == {3, 4}
+
+
 @pytest.mark.parametrize("kind", [CloudMap])
 def test_a_renamed_workload_does_not_count_twice_for_the_floor(shop):
     shop.deploy(*shop.rules(), *(old := fleet(range(1, 5))))

@@ -123,10 +123,15 @@ def _targets(
             for key in mark.checks:
                 keeping[key].append(owner)
     for checks in fleet.checks:
-        selected = [each for each in fleet.checked_by(checks) if each.ref not in withdrawn]
+        matching = fleet.checked_by(checks)
+        selected = [each for each in matching if each.ref not in withdrawn]
+        # A withdrawn workload that a sink holds gets new checks too, such as renamed ones.
+        held = (each for each in matching if each.ref in withdrawn and str(each.ref) in lost)
         kind, names = "Node" if checks.spec.nodes else "Workload", {e.name for e in selected}
-        others = (each for each in keeping[str(checks.ref)] if each.name not in names)
-        yield checks, selected, [each for each in others if each.kind == kind]
+        others = {
+            each.name: each for each in (*keeping[str(checks.ref)], *held) if each.kind == kind
+        }
+        yield checks, selected, [each for name, each in others.items() if name not in names]
 
 
 class _Doubts:
