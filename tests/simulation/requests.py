@@ -31,8 +31,8 @@ class Requests:
         self._factor = 100 / min(percent, 50) if percent else None
         self._changed_at, self._last, self._excess = 0, None, 0
 
-    def sample(self, selected, settled_since, is_asked_for, need=0):
-        """`is_asked_for` says that an operator's choice accounts for what is lost just now."""
+    def sample(self, selected, settled_since, is_excused, need=0):
+        """`is_excused` says that an operator chose the loss, or that no checker could avoid it."""
         sink, down = self.sink, self.rig.down
         # With no member in service, a balancer and Cloud Map's DNS use all that they have.
         keys = sink.serving or sink.keys(UNHEALTHY, JOINING if sink.balancer else OUT)
@@ -44,7 +44,7 @@ class Requests:
         # Any checker needs time to learn that a server has started, failed or ended.
         if (state := (selected, selected & down, down - selected)) != self._last:
             self._changed_at, self._last = sink.time.now, state
-        if self._factor and not is_asked_for and self._changed_at <= settled_since:
+        if self._factor and not is_excused and self._changed_at <= settled_since:
             self._excess += (lost - self._factor * lost_without) * _RATE * STEP
             self._excess = max(self._excess, 0)
 

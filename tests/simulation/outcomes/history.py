@@ -98,7 +98,8 @@ class OutcomeHistory:
                 self._apply_the_load()
                 selected = world.without_a_checker()
                 for view, requests in zip(views, self.requests, strict=True):
-                    requests.sample(selected, view.probed, self._is_asked_for(view), world.need)
+                    is_excused = self._is_asked_for(view) or world.hides_an_ending()
+                    requests.sample(selected, view.probed, is_excused, world.need)
                     self.referee.require(not requests.complaint, requests.complaint)
                 self.time.sleep(STEP)
 

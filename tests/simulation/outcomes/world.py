@@ -173,7 +173,8 @@ class World:
                 flags.add("may be dropped")
         if "hidden" in words:
             flags.add("may expire")
-            if is_doubtful or self.has_grown or stack & {"typo", "blind"}:
+            is_resting = not words.isdisjoint({"maintenance?", "draining"})
+            if is_doubtful or is_resting or self.has_grown or stack & {"typo", "blind"}:
                 flags.add("may be dropped")
         is_new = "present" not in flags or server.born > self.time.now - 2 * _INDEXING
         if "selector typo" not in stack:
@@ -211,6 +212,12 @@ class World:
         qualifies = "served" in server.flags or not self.setting.requires
         is_kept = qualifies and "may be dropped" not in server.flags
         return is_there and is_kept and self._selects(version, server)
+
+    def hides_an_ending(self):
+        """Only a listing shows which servers have left a DNS name, and an empty one shows none."""
+        facts = [each.facts.now for each in self.servers.values()]
+        is_empty = self.setting.style == "dns" and all("hidden" in each for each in facts)
+        return is_empty and any("stopped" in each for each in facts)
 
     def without_a_checker(self):
         """The hosts that would get traffic if all that are selected, and run, got it."""
