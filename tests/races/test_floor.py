@@ -96,11 +96,15 @@ def test_an_empty_listing_does_not_confirm_failing_checks(shop):
     assert len(shop.serving()) == 6
 
 
-def test_servers_that_are_neither_listed_nor_passing_leave_only_down_to_the_floor(shop):
+@pytest.mark.parametrize("delay", [0, 600])
+@pytest.mark.parametrize(("first", "serving"), [(7, 3), (2, 1), (1, 3)])
+def test_a_failure_confirms_an_absence_only_while_a_peer_passes(shop, delay, first, serving):
     discovered(shop, 6)
     shop.rig.compute.hidden = {2, 3, 4, 5, 6}
+    shop.run(delay)
+    shop.rig.unreachable = set(range(first, 7))
     shop.run(600)
-    assert len(shop.serving()) == 3
+    assert len(shop.serving()) == serving
 
 
 def test_a_short_fault_does_not_become_a_long_overload(shop):

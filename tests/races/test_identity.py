@@ -49,6 +49,20 @@ def test_a_renamed_workload_does_not_count_twice_for_the_floor(shop):
     assert len(shop.serving()) == 2
 
 
+@pytest.mark.parametrize("kind", [CloudMap])
+def test_a_server_that_is_leaving_under_two_names_counts_once(shop):
+    shop.deploy(*shop.rules(), *(old := fleet(range(1, 5))))
+    shop.run(130)
+    renamed = [e | {"metadata": e["metadata"] | {"name": e["metadata"]["name"] + "r"}} for e in old]
+    shop.deploy(*shop.rules(), *renamed)
+    shop.run(5)
+    shop.rig.unreachable = {5, 6, 7, 8}
+    shop.deploy(*shop.rules(), *fleet(range(5, 9)))
+    shop.rig.unreachable |= {2, 3, 4}
+    shop.run(400)
+    assert len(shop.serving()) == 2
+
+
 @pytest.mark.parametrize(("hidden", "serving"), [({1, 2, 3, 4, 5, 6}, 6), ({2, 3, 4, 5, 6}, 3)])
 def test_a_renamed_discovery_trusts_no_bad_listing(shop, hidden, serving):
     discovered(shop, 6)

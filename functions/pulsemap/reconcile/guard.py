@@ -32,7 +32,8 @@ def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
 
 def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
     """Returns the sink's size and its floor."""
-    counted = sum(_is_selected(each, policy) or _counts_on(each) for each in members)
+    doubted = _doubted(members)
+    counted = sum(_is_selected(e, policy) or _counts_on(e) or e.key in doubted for e in members)
     if not any(_is_selected(each, policy) for each in members):  # A selector may have a typo.
         counted = sum(each.is_leaving or _counts_on(each) for each in members)
     size, percent = min(counted, policy.peak or 0), policy.min_healthy_percent
@@ -43,12 +44,14 @@ def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
 def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds:
     """Returns the members to hold in the sink. One that it has `refused` to add gets no traffic."""
     selected = [each for each in members if each.desired in SELECTED]
-
-    succeeded = {each.endpoint.server for each in selected if each.serving}
+    leaving = [each for each in members if each.is_leaving and not each.barred]
+    # In Cloud Map a renamed workload is two members, and its server must count once.
+    stands_for = {each.endpoint.server: each.key for each in (*leaving, *selected) if each.serving}
+    doubted = _doubted(members)
 
     def is_usable(member: Member) -> bool:
-        if member.is_leaving and member.endpoint.server in succeeded:
-            return False  # In Cloud Map, a renamed workload must not count twice.
+        if member.is_leaving and stands_for.get(member.endpoint.server, member.key) != member.key:
+            return False
         if member.registered:
             return not (member.barred and member.desired.departs)
         if member.key in refused or not policy.may_add(member):
@@ -57,7 +60,8 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
             return member.works or policy.peak is not None or member.may_have_been_added
         if member.desired is Desired.MOVED:
             return member.may_have_been_added
-        return member.is_leaving and (member.works or member.may_have_been_added or not selected)
+        may_work = member.works or member.key in doubted
+        return member.is_leaving and (may_work or member.may_have_been_added or not selected)
 
     kinds = (*SELECTED, Desired.REAPED)
     usable = [m for m in members if (m.desired in kinds or m.is_leaving) and is_usable(m)]
@@ -115,6 +119,14 @@ def _counts_on(member: Member) -> bool:
     """Returns whether a member that pulsemap has only inferred to be gone counts for the size."""
     inferred = member.desired is Desired.REAPED or member.counts_on
     return inferred and member.has_served and not member.long_idle
+
+
+def _doubted(members: Sequence[Member]) -> set[str]:
+    """Returns the unlisted members whose failure confirms nothing, because no member passes."""
+    if any(each.works for each in members):
+        return set()
+    failing = (each for each in members if each.unlisted and each.verdict is Desired.FAILING)
+    return {each.key for each in failing if each.has_served and not each.long_idle}
 
 
 def _needs_no_hold(member: Member) -> bool:
