@@ -382,7 +382,9 @@ class Referee(Judge):
         if running and dead and (short <= 0 or len(dead & sink.serving) > short):
             return f"{sorted(dead)} are long dead, and still get traffic"
         ever_ours = {key for _, key, _ in sink.calls} - self.registered_by_others
-        if running and not gates and (unwanted := (members - selected) & ever_ours):
+        unwanted = (members - selected) & ever_ours
+        is_needed = short > 0 and len((dead | unwanted) & sink.serving) <= short
+        if running and not gates and unwanted and not is_needed:
             return f"{sorted(unwanted)} are not selected, and still get traffic"
         return None
 

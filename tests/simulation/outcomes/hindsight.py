@@ -41,7 +41,8 @@ class Traffic:
         return {host for host, place in self.places.items() if word in place.now}
 
     def note_the_quota(self):
-        is_full = len(self.sink.keys(*REGISTERED, OUT)) >= self.sink.quota
+        taken = self.sink.keys(*REGISTERED, OUT) | getattr(self.sink, "busy", set())
+        is_full = len(taken) >= self.sink.quota
         self.room.set({"full"} if is_full else set())
 
 
@@ -85,6 +86,12 @@ class Hindsight:
         may_have_missed_a_repeat = self.world.setting.repeats and "faults" in self.stack
         is_sure = self.ever[server].isdisjoint(doubts) and not may_have_missed_a_repeat
         return is_sure and self.always[server] >= {"selected", "passes"}
+
+    def may_seem_well(self, server):
+        """A new server may pass its own check before its node's failure is known."""
+        ever = self.ever[server]
+        is_early = server.born > self.probed and "node down" in ever
+        return is_early or not ever.isdisjoint({"passes", "unchecked"})
 
     @cached_property
     def steady(self):

@@ -106,7 +106,9 @@ class OutcomeHistory:
     def _is_asked_for(self, view):
         """A floor below the load, a quota below the fleet and `requires` are choices too."""
         orders = (words & _ORDERS for words in (view.stack, *view.ever.values()))
-        if self.setting.requires and not all(each.answered_at for each in view.servers):
+        answered_at = min(each.answered_at for each in view.servers)
+        is_unasked = not answered_at or "checks edited" in self.world.stack.ever(answered_at - STEP)
+        if self.setting.requires and is_unasked:
             return True
         return any(orders) or self.world.need > view.least_floor or view.is_full
 

@@ -51,7 +51,7 @@ class Referee(Judge):
         elif "registered" in now - was:
             self._judge_addition(view, server)
         serving = (self.world.servers[each] for each in traffic.hosts("serving"))
-        may_count = sum(not view.ever[each].isdisjoint({"passes", "unchecked"}) for each in serving)
+        may_count = sum(map(view.may_seem_well, serving))
         traffic.most_peak = max(traffic.most_peak, may_count + self.world.leftovers)
 
     # Each change
@@ -195,7 +195,8 @@ class Referee(Judge):
             has_left = "selected?" not in view.ever[server] or "hidden" in view.always[server]
             return self._is_dead(view, server) or (has_left and "pinned?" not in view.ever[server])
 
-        serving = traffic.hosts("serving")
+        # One that has just been put back needs a moment to take the place of a worse one.
+        serving = {host for host, e in traffic.places.items() if "serving" in e.always(view.acted)}
         unwanted = [
             each.host for each in view.servers if each.host in serving and is_unwanted(each)
         ]

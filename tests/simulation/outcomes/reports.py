@@ -29,13 +29,15 @@ class Reports:
         for view in views:
             self._judge_the_alarm(view)
             self._count_uptime(view)
+        servers = self.world.servers.values()
         for word, (patience, said) in _MISTYPED.items():
             since = self.world.stack.clear_for(patience + _NEWS, STALLED)
-            has_targets = any("selected" in e.facts.always(since) for e in views[0].servers)
+            has_targets = any("selected" in e.facts.always(since) for e in servers)
             is_steady = not self.world.stack.ever(since) - {word, "mistyped"}
             if has_targets and is_steady and self.world.stack.always(since) >= {word, "mistyped"}:
-                is_new = self.world.has_grown or self._was_told("HealthChecks", said)
-                self.require(is_new, f"nobody was told of a {word} in a check")
+                is_new = self.world.has_grown or all("unchecked" in e.flags for e in servers)
+                was_told = self._was_told("HealthChecks", said)
+                self.require(is_new or was_told, f"nobody was told of a {word} in a check")
         self._looked_at = self.time.now
 
     def _judge_the_alarm(self, view):

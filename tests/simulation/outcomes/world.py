@@ -214,10 +214,12 @@ class World:
         return is_there and is_kept and self._selects(version, server)
 
     def hides_an_ending(self):
-        """Only a listing shows which servers have left a DNS name, and an empty one shows none."""
-        facts = [each.facts.now for each in self.servers.values()]
-        is_empty = self.setting.style == "dns" and all("hidden" in each for each in facts)
-        return is_empty and any("stopped" in each for each in facts)
+        """Whether a DNS name has lost servers, in a way that looks just like a fault in DNS."""
+        running = [e.facts.now for e in self.servers.values() if "stopped" not in e.facts.now]
+        if self.setting.style != "dns" or len(running) == len(self.servers):
+            return False
+        has_no_witness = len(running) < self.setting.size and all("fails" in e for e in running)
+        return has_no_witness or all("hidden" in each for each in running)
 
     def without_a_checker(self):
         """The hosts that would get traffic if all that are selected, and run, got it."""
