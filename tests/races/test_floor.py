@@ -119,6 +119,21 @@ def test_a_short_fault_does_not_become_a_long_overload(shop):
     assert overloaded[-1] < 400
 
 
+@pytest.mark.parametrize("kind", [CloudMap, RecordSet])
+@pytest.mark.parametrize("threshold", [1, 2])
+def test_two_halves_that_swap_in_one_round_do_not_take_turns_for_ever(shop, threshold):
+    thresholds = {"failuresBeforeCritical": threshold, "successBeforePassing": threshold}
+    shop.deploy(checks(**thresholds), sink_of(shop), *fleet(range(1, 7)))
+    shop.run(130)
+    shop.rig.down, has_halved = {1, 2, 3}, False
+    for _ in range(300):
+        shop.run(1)
+        is_overloaded = len(serving := shop.serving()) < 4
+        if has_halved := has_halved or is_overloaded:
+            shop.rig.down = serving if is_overloaded else set()
+    assert (has_halved, len(shop.serving())) == (True, 6)
+
+
 def test_a_full_target_group_takes_back_as_many_as_fit(shop):
     shop.open(4)
     shop.sink.quota = 4

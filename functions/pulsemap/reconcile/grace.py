@@ -4,7 +4,8 @@ It may have failed only because it carried the load of the members that were out
 as those returned, they would be overloaded in their turn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from dataclasses import replace
 
 from pulsemap.health.assessment import Desired
 from pulsemap.model.records.sink_state import LastApplied, Relapses
@@ -28,6 +29,17 @@ def has_grace(member: Member, now: float) -> bool:
     return until is None or 0 < until - now <= _LONGEST or bool(until and member.recovering)
 
 
+def as_held(member: Member, for_floor: Set[str]) -> Member:
+    """Returns the member as held, if the floor needed it earlier in the same sync.
+
+    Otherwise two halves that fail and pass in one round would take turns for ever.
+    """
+    applied = member.last_applied
+    if applied and member.key in for_floor and member.desired is Desired.FAILING:
+        return replace(member, last_applied=applied.revised(held=True, grace_until=None))
+    return member
+
+
 def with_holds(member: Member, holds: Holds, policy: Policy) -> LastApplied | None:
     """Returns the member's record, noting whether it is held and when its grace ends."""
     applied, why = member.last_applied, holds.reasons.get(member.key)
@@ -40,7 +52,7 @@ def with_holds(member: Member, holds: Holds, policy: Policy) -> LastApplied | No
     # Two probes, and three times as long after each relapse.
     first = min(max(2 * member.period, _SHORTEST), _LONGEST_FIRST)
     length = min(first * 3 ** min(policy.relapses.count, 5), _LONGEST)
-    return applied.revised(grace_until=applied.grace_until or policy.now + length)
+    return applied.revised(held=True, grace_until=applied.grace_until or policy.now + length)
 
 
 def relapses_after(members: Sequence[Member], holds: Holds, policy: Policy) -> Relapses | None:

@@ -130,7 +130,7 @@ def _doubted(members: Sequence[Member]) -> set[str]:
 
 
 def _needs_no_hold(member: Member) -> bool:
-    return member.desired is Desired.IN or (member.desired is Desired.AS_IS and member.registered)
+    return member.desired is Desired.IN or (member.desired is Desired.AS_IS and _is_trusted(member))
 
 
 def _is_trusted(member: Member) -> bool:

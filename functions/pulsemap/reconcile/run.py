@@ -107,11 +107,13 @@ def _add_until_stable(
 ) -> tuple[plan.Plan, list[Member]]:
     """Adds members and plans again until none is left, so the floor counts only what went in."""
     refused: set[str] = set()
+    for_floor: set[str] = set()
     while True:
-        members = applier.members(desired.candidates)
+        members = [grace.as_held(each, for_floor) for each in applier.members(desired.candidates)]
         planned = plan.plan(members, replace(policy, is_full=applier.adapter.is_full), refused)
         if not planned.additions:
             return planned, members
+        for_floor |= planned.holds.for_floor
         if applier.adapter.sends_whole_list:
             _withdraw_unconfirmed(planned, members, applier)
         keys = {each.endpoint.key for each in planned.additions}

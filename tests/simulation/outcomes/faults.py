@@ -57,7 +57,8 @@ class Faults(Incidents):
         if self.rig.sink.has_verdicts:
             self.rig.sink.warm_up = 90
         self.note(f"the load takes {self.world.need} servers")
-        self._suffer("broken", self._some(0.42), [120], for_good=0)
+        just_long_enough = self.setting.interval * self.setting.failures
+        self._suffer("broken", self._some(0.42), [120, just_long_enough], for_good=0)
         self._watch(1000)
 
     # Sources
