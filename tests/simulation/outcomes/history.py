@@ -98,7 +98,7 @@ class OutcomeHistory:
                 self._apply_the_load()
                 selected = world.without_a_checker()
                 for view, requests in zip(views, self.requests, strict=True):
-                    is_excused = self._is_asked_for(view) or world.hides_an_ending()
+                    is_excused = self._is_asked_for(view) or "hidden ending" in view.stack
                     requests.sample(selected, view.probed, is_excused, world.need)
                     self.referee.require(not requests.complaint, requests.complaint)
                 self.time.sleep(STEP)
@@ -149,8 +149,8 @@ def _setting(random):
         size=30 if chance(0.015) and not (pushes or expires) else choice(sizes),
         percent=choice([50] * 8 + [0, 34, 75, 100]),
         interval=choice([20, 30, 30, 30]),
-        failures=choice([1, 2, 2, 3]),
-        successes=choice([1, 1, 2]),
+        failures=choice([1, 2, 3, 3]),
+        successes=choice([1, 2, 2]),
         dials=dials,
         pushes=pushes,
         expires=expires,

@@ -152,6 +152,8 @@ class World:
                 self.time.after(rig.random.uniform(5, 40), lambda s=sink, h=host: s.reconsider(h))
         counts = (sum(self._counts(each, version) for each in facts) for version in self.versions)
         self.sizes.set({min(counts, default=0)})
+        if self._hides_an_ending():
+            self.stack.set(stack | {"hidden ending"})
 
     def _health(self, server, stack):
         setting, words = self.setting, {*+server.causes}
@@ -213,7 +215,7 @@ class World:
         is_kept = qualifies and "may be dropped" not in server.flags
         return is_there and is_kept and self._selects(version, server)
 
-    def hides_an_ending(self):
+    def _hides_an_ending(self):
         """Whether a DNS name has lost servers, in a way that looks just like a fault in DNS."""
         running = [e.facts.now for e in self.servers.values() if "stopped" not in e.facts.now]
         if self.setting.style != "dns" or len(running) == len(self.servers):
