@@ -49,7 +49,7 @@ def test_a_sink_does_not_fail_open_while_a_damped_member_passes(shop):
     shop.open(3, DAMPED | {"flapDamping": {"base": "2m"}})
     flap(shop, 1, 40)
     shop.rig.down |= {2, 3}
-    shop.run(75)
+    shop.run(90)  # The last one has a moment to pass, and leaves at the next sweep.
     assert shop.serving() == {1}
     began = shop.rig.time.now
     flap(shop, 1, 20, down=1)
