@@ -89,6 +89,20 @@ def test_a_deploy_that_replaces_all_workloads_leaves_no_gap(shop):
     assert not shop.items("kept")
 
 
+def test_withdrawn_members_do_not_fail_for_want_of_their_nodes(shop):
+    def on_nodes(hosts):
+        for host, each in zip(hosts, fleet(hosts), strict=True):
+            yield document("Node", f"node-{host}", address=f"10.0.1.{host}")
+            yield each | {"spec": each["spec"] | {"node": f"node-{host}"}}
+
+    shop.deploy(checks(), sink_of(shop), *on_nodes([1, 2, 3, 4]))
+    shop.run(130)
+    shop.rig.down = {5, 6, 7, 8}
+    shop.deploy(checks(), sink_of(shop), *on_nodes([5, 6, 7, 8]))
+    shop.run(300)
+    assert shop.serving() == {1, 2, 3, 4}
+
+
 def test_an_empty_listing_does_not_confirm_failing_checks(shop):
     discovered(shop, 6)
     shop.rig.compute.fault, shop.rig.unreachable = "finds nothing", set(range(1, 7))

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests.races.test_floor import fleet, sink_of
 from tests.simulation.fleet import checks
-from tests.simulation.sinks import CloudMap
+from tests.simulation.sinks import CloudMap, RecordSet
 from tests.support.documents import document
 
 
@@ -68,6 +69,29 @@ def go_blind(shop):
 def test_blind_it_leaves_the_choice_to_a_balancer(shop):
     go_blind(shop)
     assert shop.serving() == {1, 2, 3}
+
+
+def test_blind_it_does_so_too_if_the_check_is_new_and_has_never_run(shop):
+    shop.deploy(checks(), sink_of(shop), *fleet([1, 2, 3]))
+    shop.run(70)
+    shop.rig.down = {1}
+    shop.run(70)
+    shop.rig.bad_zones[""] = "silent"
+    shop.deploy(checks("shop", {"app": "web"}), sink_of(shop), *fleet([1, 2, 3]))
+    shop.run(900)
+    assert shop.serving() == {2, 3}
+    shop.run(400)
+    assert shop.serving() == {1, 2, 3}
+
+
+@pytest.mark.parametrize("kind", [RecordSet])
+def test_a_drained_member_that_a_sink_must_keep_does_not_silence_the_alarm(shop):
+    shop.deploy(checks(), sink_of(shop), *fleet([1]))
+    shop.run(70)
+    shop.command("maintenance", "web-1", force=True, reason="a new disk")
+    shop.run(500)
+    assert shop.serving() == {1}
+    assert any(shop.metric("UnderFloor"))
 
 
 @pytest.mark.parametrize("kind", [CloudMap])

@@ -48,6 +48,7 @@ class Referee(Judge):
         self.found, self.unmatched = set(), set()  # The names of the Discovery's workloads.
         # For each name: since when it is certainly in maintenance, and when that may have ended.
         self.resting = {}
+        self._long_out = set()  # The members that pulsemap took out over a day ago.
         self.registered_at, self._probed_at = {}, {}
         self._passing = set()  # The names whose last probe passed.
         self._added_again = set()  # The keys that pulsemap has registered while they were in.
@@ -69,6 +70,7 @@ class Referee(Judge):
     def forget_capacity(self):
         self._capacities = []
         self._sweeps = []
+        self._long_out |= self.taken_out
 
     # What the rig reports
 
@@ -150,6 +152,8 @@ class Referee(Judge):
             serves = self.sink.states_since(key, self.horizon) == {IN}
             is_well = not self._may_be_critical(key) and "maintenance" not in self._possible(key)
             self.require(not (serves and is_well), f"{name} expired while it passed and served")
+            if key in self._long_out and self.sink.balancer:
+                self.taken_out.discard(key)  # A gated sink remembers an endpoint for a day.
         self.truth.may_become(name, None)
 
     def _on_lap(self, item):
@@ -254,6 +258,7 @@ class Referee(Judge):
             self._judge_addition(key, self._possible(key))
         elif was_in and not adds:
             self._judge_removal(key, self._possible(key))
+        self._long_out.discard(key)
         (self._added_again.add if adds and was_in else self._added_again.discard)(key)
         if adds:
             self.taken_out.discard(key)
@@ -319,7 +324,7 @@ class Referee(Judge):
             # The floor may take it once a probe has failed, or has failed to come.
             ended = self.resting[name][1]
             was_heard = self._probed_at.get(name, 0) >= ended or self.time.now > ended + 80
-            was_heard |= bool(ended < inf and possible & {"clock"})
+            was_heard |= ended < inf and ("clock" in possible or self.mistyped_until >= ended)
             may_return = was_heard and (is_short or "frozen" in possible)
             self.require(may_return, f"{key} returned with no pass since its maintenance")
         if "passed" not in possible:

@@ -26,7 +26,10 @@ def read_health(
 ) -> HealthSnapshot:
     """Returns a snapshot for these workloads. `pushed` replaces the stored pushed statuses."""
     table = context.table.tolerant()
-    statuses, heartbeats = read_statuses(table, (e for each in workloads for e in each.expected))
+    expected = [status for each in workloads for status in each.expected]
+    statuses, heartbeats = read_statuses(table, expected)
+    have_run = {each.check for each in heartbeats if each.slot}
+    heartbeats += _beginnings(table, {each.check for each in expected} - have_run)
     if pushed is None:
         pushed = [*table.pushes_of(ref for indexed in workloads for ref in indexed.owners)]
     # Rechecks are read last, because a recheck is written before its maintenance ends.
@@ -45,6 +48,12 @@ def read_statuses(
     # that a passing status is never seen without the heartbeat that proves its check.
     statuses = [row.value for each in keys.values() for row in table.statuses.among(each).values()]
     return statuses, table.heartbeats.of(keys)
+
+
+def _beginnings(table: Table, checks: Iterable[str]) -> list[Heartbeat]:
+    """Returns stand-ins for the heartbeats of checks that have never run, so that they can age."""
+    shards = (each for check in sorted(checks) for each in table.shards.values(f"{check}/"))
+    return [Heartbeat(check=each.check, shard=each.number, slot=each.since) for each in shards]
 
 
 def unreadable_statuses(table: Table) -> dict[str, str]:

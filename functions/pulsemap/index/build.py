@@ -78,6 +78,8 @@ def build_index(
         node = Ref.node(workload.spec.node)
         stored = by_key[str(workload.ref)]
         doubt = doubts.about(workload.ref, node, checked=workload.ref in expected)
+        # The deploy that withdraws a workload may well remove or rename its node.
+        needs_node = bool(node.name) and not (doubt or stored.withdrawn)
         return IndexedWorkload(
             found_in=stored.declared_by if stored.member else None,
             member=stored.member,
@@ -87,7 +89,7 @@ def build_index(
             since=math.ceil(stored.at_address_since),
             workload=workload,
             expected=(*expected.get(workload.ref, ()), *expected.get(node, ())),
-            node_missing=bool(node.name) and node.name not in hosts and not doubt,
+            node_missing=needs_node and node.name not in hosts,
             uid=stored.uid[-3:],  # Random text does not compress, and each sync reads this.
             host=hosts.get(node.name, ""),
             unreadable=doubt,

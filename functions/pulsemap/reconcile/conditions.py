@@ -67,8 +67,9 @@ def is_under_floor(
 
 
 def _serving(members: Iterable[Member]) -> int:
-    """A record set keeps its last value even if that server has ended."""
-    return sum(each.serving and each.desired is not Desired.DELETED for each in members)
+    """A sink that cannot be empty keeps its last member, even one that has ended or drained."""
+    unfit = Desired.DELETED, Desired.MAINTENANCE
+    return sum(e.serving and (e.desired not in unfit or bool(e.pinned)) for e in members)
 
 
 def _has_strangers(members: Iterable[Member], listing: Listing) -> bool:

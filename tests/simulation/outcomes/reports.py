@@ -42,11 +42,8 @@ class Reports:
 
     def _judge_the_alarm(self, view):
         traffic, serving = view.traffic, view.living("serving")
-        sure = [
-            host
-            for host in serving
-            if not view.ever[self.world.servers[host]] & {"ended", "ended?"}
-        ]
+        doubts = {"ended", "ended?", "maintenance?", "draining"}
+        sure = [host for host in serving if not view.ever[self.world.servers[host]] & doubts]
         words = {
             "under": traffic.least_peak and len(serving) < max(view.least_floor, 1),
             "may be under": len(sure) < max(view.most_floor, 1),
