@@ -328,12 +328,13 @@ def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machin
         instances = Instances(stack, servers)
         stack.make_up_for_wrong_denials("discover")
         stack.deploy(["web-1", "web-2"])
-        eventually(stack.traffic, healthy("web-1", "web-2"), 90)
         eventually(instances.values, [*instances.web], 120)
         instances.web["127.0.0.21"].failing = ZONES
         eventually(instances.values, ["127.0.0.22"], 120)
         instances.ec2.terminate_instances(InstanceIds=instances.ids[:1])
         eventually(lambda: [e in stack.health() for e in instances.ids], [False, True], 240)
+        # Withdrawn members wait for the new Discovery's first listings, and then for a sweep.
+        eventually(stack.traffic, healthy("web-1", "web-2"), 180)
 
         before = stack.specs()
         said = aws.cdk("deploy", "--require-approval", "never", *stack.arguments[:-2], code=1)
