@@ -103,7 +103,10 @@ def availability(
         status = Health.CRITICAL if status is Health.PASSING else status
     if last is None or last.status is status:
         return last or Availability(status=status, since=now)
-    kept = (assessed[name] for name in _in_traffic(before.members) & assessed.keys())
+    names = _in_traffic(before.members)
+    kept = [assessed[name] for name in names & assessed.keys()]
+    if status is Health.CRITICAL and sum(not each.health.serves for each in kept) < len(names):
+        return Availability(status=status, since=now)  # One that worked has only just left.
     return Availability(status=status, since=_changed_at(status, kept, last.since, now))
 
 
