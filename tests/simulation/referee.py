@@ -85,6 +85,9 @@ class Referee(Judge):
                 del self.resting[name]
             if not passed:
                 self._probed_at[name] = self.time.now
+            elif key in self._put_back_dead:
+                self._put_back_dead.discard(key)
+                self.look()
             (self._passing.add if passed else self._passing.discard)(name)
 
     def on_answer(self, name, host, passed):

@@ -8,13 +8,16 @@ class Verdict:
         self._setting, self._run, self._run_began = setting, [], 0
         self._is_critical, self._returned_at, self._wait = False, 0, 0
         self._has_passed, self._failed_at, self._failures = False, 0, 0
+        self._probed_at = 0
 
     def passed_at(self, now):
         """The last moment at which the verdict may have been a pass."""
         return (self._failed_at if self._is_critical else now) * self._has_passed
 
     def fold(self, passed, now):
-        setting = self._setting
+        setting, last, self._probed_at = self._setting, self._probed_at, now
+        if not (passed or self._has_passed) and now - last < setting.interval / 2:
+            return  # A newcomer's first probe and its first round may count as one failure.
         if self._run[-1:] != [passed]:
             self._run, self._run_began = [], now
         self._run.append(passed)
