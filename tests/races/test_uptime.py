@@ -218,3 +218,12 @@ def test_time_without_syncs_is_no_data_for_the_sink_alone(shop):
     shop.run(100)
     found = uptime(shop)
     assert found["TargetGroup"]["upSeconds"] < 300 < 1800 < found["Workload-1"]["upSeconds"]
+
+
+def test_an_outage_begins_when_the_last_working_member_leaves(shop):
+    shop.open(2, AT_ONCE, guard={"minHealthyPercent": 100})
+    shop.rig.down = {1}
+    shop.run(100)
+    shop.command("delete", "workload", "web-2")
+    shop.run(30)
+    assert 20 < uptime(shop)[shop.sink.kind]["downSeconds"] < 40
