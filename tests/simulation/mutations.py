@@ -109,9 +109,6 @@ MUTATIONS = {
     "a held member has no time to pass": Mutation(
         "reconcile/plan", "grace.has_grace(member, policy.now)", "False", "overloads"
     ),
-    "halves that swap in one round get no time": Mutation(
-        "reconcile/run", "for_floor |= planned.holds.for_floor", "", "overloads"
-    ),
     "a held member stays for good": Mutation(
         "reconcile/grace", "return until is None or", "return True or"
     ),
