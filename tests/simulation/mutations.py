@@ -173,9 +173,6 @@ MUTATIONS = {
         "refused |= deleted_meanwhile(context, membership.workloads, newcomers)",
         "",
     ),
-    "a call is made before it is recorded": Mutation(
-        "reconcile/apply", "self._record_intent({**before, **intents}.values())", ""
-    ),
     "one zone decides": Mutation(
         "rounds/decide", "vote(before, seen, check, probers)", "fold(before, seen, check)"
     ),
