@@ -83,7 +83,7 @@ class ApartRig(Rig):
     def describe(self, function):
         return (
             f"{self.peaks[function]:.0f} MB at its peak; its longest invocation is modelled at "
-            f"{self.longest[function]:.1f}s of {wiring.TIMEOUTS[function]}s"
+            f"{self.longest[function]:.1f}s of {wiring.FUNCTIONS[function].timeout}s"
         )
 
     def print_errors(self):

@@ -15,13 +15,14 @@ from aws_lambda_powertools import Logger
 
 from benchmarks.cloud import Cloud
 from benchmarks.scripted import ScriptedContext
+from benchmarks.table import READERS
 from benchmarks.worker import Log
 from pulsemap import wiring
 from pulsemap.aws import batched
 from pulsemap.handlers.runtime import Runtime, as_line
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
-from pulsemap.local.pump import HANDLERS
+from pulsemap.local.pump import handler_of
 from pulsemap.model.records.declared import APPLY
 from pulsemap.reports.cost.usage import TICKS_PER_INSTANCE, Usage
 from tests.support.documents import parsed
@@ -43,7 +44,7 @@ class Rig:
         """Without `probes`, the rounds stay in their queue."""
         self.cloud = cloud = Cloud(direct)
         self.meters, self._minute = defaultdict(Counter), cloud.now + 60
-        self.batches = dict.fromkeys(wiring.BATCHES, 1)  # One to an invocation is the dearest case.
+        self.full_batches = False  # One message to an invocation is the dearest case.
         queues = ",".join(f"probe {zone}" for zone in zones) or "probe"
         settings = replace(SETTINGS, zones=",".join(zones), rounds_queue=queues)
         context = ScriptedContext(cloud.aws, settings, lambda: cloud.now, scripted)
@@ -75,7 +76,7 @@ class Rig:
             "AWS_SECRET_ACCESS_KEY": "bench",
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_EC2_METADATA_DISABLED": "true",
-            **{wiring.variable(field): value for field, value in vars(SETTINGS).items()},
+            **SETTINGS.environment,
         }
 
     def complain(self, error):
@@ -126,9 +127,9 @@ class Rig:
             if changes
             else self.runtime
         )
-        deadline = self.cloud.now + wiring.TIMEOUTS[function]
+        deadline = self.cloud.now + wiring.FUNCTIONS[function].timeout
         with self.metered(function):
-            return HANDLERS[function](event, runtime, lambda: deadline - self.cloud.now)
+            return handler_of(function)(event, runtime, lambda: deadline - self.cloud.now)
 
     def settle(self):
         while self._stream() or any(map(self._queue, self._queues)):
@@ -149,12 +150,14 @@ class Rig:
         ticks = list(self.cloud.messaging.schedules.values())
         memories = [{} for _ in range(0, len(ticks), TICKS_PER_INSTANCE)]
         for tick, memory in zip(ticks, cycle(memories)):
-            self.invoke("dispatch", tick, queued_until=memory)
+            self.invoke("dispatch", tick, caches=memory)
 
     def _stream(self):
-        if records := self.cloud.table.stream_records():
-            self.invoke("stream", {"Records": records})
-        return bool(records)
+        batches = {name: self.cloud.table.stream_records(name) for name in READERS}
+        for function, records in batches.items():
+            if records:
+                self.invoke(function, {"Records": records})
+        return any(batches.values())
 
     def take_due(self, queue):
         now, waiting = self.cloud.now, self.cloud.messages[queue]
@@ -166,7 +169,7 @@ class Rig:
         function, _, zone = queue.partition(" ")
         place = {"settings": replace(self.runtime.context.settings, zone=zone)} if zone else {}
         due = self.take_due(queue)
-        for bodies in batched(due, self.batches[function]):
+        for bodies in batched(due, wiring.FUNCTIONS[function].batch if self.full_batches else 1):
             self.invoke(function, sqs_event(*bodies), **place)
             self.meters[function]["received"] += len(bodies)
         return bool(due)

@@ -12,7 +12,7 @@ from benchmarks.rig import Rig
 from pulsemap import wiring
 from pulsemap.index.build import index_of
 from pulsemap.index.groups import rounds_at_once
-from pulsemap.local.pump import HANDLERS
+from pulsemap.local.pump import handler_of
 from tests.support.documents import parsed
 
 SECONDS, HEALTHY = 60, 20
@@ -41,10 +41,12 @@ def measure(target, hanging_port, limit):
             time.sleep(0.02)
             cloud.now = time.time() + offset
             running = [each for each in running if not each.done()]
-            due = [each for each in waiting[: wiring.BATCHES["probe"]] if each[0] <= cloud.now]
+            due = [
+                each for each in waiting[: wiring.FUNCTIONS["probe"].batch] if each[0] <= cloud.now
+            ]
             if due and len(running) < limit:
                 event = {"Records": [{"messageId": "1", "body": body} for _, body in due]}
-                running.append(probers.submit(HANDLERS["probe"], event, rig.runtime, lambda: 150))
+                running.append(probers.submit(handler_of("probe"), event, rig.runtime, lambda: 150))
                 del waiting[: len(due)]
         rounds = (target.connections() - before - 1) / (HEALTHY * 5)
     print(f"  {limit} probers: the healthy checks had {rounds:g} of {SECONDS // 10} rounds")

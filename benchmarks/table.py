@@ -14,6 +14,7 @@ from benchmarks.wire import Refusal
 from pulsemap import wiring
 from tests.support.heartbeats import updated
 
+READERS = {name: each.stream for name, each in wiring.FUNCTIONS.items() if each.stream}
 _as_text = json.JSONEncoder(default=lambda data: base64.b64encode(data).decode()).encode
 
 
@@ -71,11 +72,12 @@ class Table:
     def __init__(self, counts):
         self._counts, self._items, self._keys = counts, defaultdict(dict), defaultdict(SortedKeys)
         self.units = {"read": Counter(), "write": Counter()}  # Each is by partition key.
-        self._changes = deque()
+        self._changes = {function: deque() for function in READERS}
 
-    def stream_records(self):
-        """Takes the next batch of the changes that wake the stream."""
-        batch = (self._changes.popleft() for _ in range(wiring.STREAM_BATCH) if self._changes)
+    def stream_records(self, function):
+        """Takes the next batch of the changes that wake a function."""
+        changes = self._changes[function]
+        batch = (changes.popleft() for _ in range(wiring.STREAM_BATCH) if changes)
         return [
             {
                 "dynamodb": {
@@ -118,8 +120,9 @@ class Table:
             (self._keys[pk].add if new else self._keys[pk].remove)(sk)
         self._counts["items written"] += 1
         self._bill("write", pk, max(each[1] if each else 0 for each in (old, new)))
-        if pk in wiring.WAKE_THE_STREAM and old != new:
-            self._changes.append((pk, sk, {"OldImage": old, "NewImage": new}))
+        for function, parts in READERS.items():
+            if pk in parts and old != new:
+                self._changes[function].append((pk, sk, {"OldImage": old, "NewImage": new}))
         return {}
 
     def get_item(self, Key, **_):

@@ -42,7 +42,7 @@ def main(function, cpu_cost, call_cost):
 
     def time_left():
         spent = (time.process_time() - started) * cpu_cost + len(calls) * call_cost
-        return wiring.TIMEOUTS[function] - spent
+        return wiring.FUNCTIONS[function].timeout - spent
 
     for line in sys.stdin:
         started, answer = time.process_time(), None

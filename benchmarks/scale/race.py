@@ -39,7 +39,7 @@ class Race:
                 started = self._cloud.now
                 succeeded = self._succeeds("sweep", {})
                 took = self._cloud.now - started
-                self.failed_sweeps += not succeeded or took > wiring.TIMEOUTS["sweep"]
+                self.failed_sweeps += not succeeded or took > wiring.FUNCTIONS["sweep"].timeout
                 self.turns.sleep(max(0, _PAUSE - 1 - took))
         finally:
             self._ended = self._cloud.now
@@ -57,7 +57,7 @@ class Race:
 
     def stream(self):
         while self._goes_on():
-            if records := self._cloud.table.stream_records():
+            if records := self._cloud.table.stream_records("stream"):
                 any(
                     self._succeeds("stream", {"Records": records}) for _ in range(wiring.DELIVERIES)
                 )

@@ -103,7 +103,7 @@ def registration(rig, fleet):
 
 def heaviest(rig, fleet):
     """Deploys 1,000 more workloads, runs an interval in full batches, and draws the page."""
-    rig.apart, rig.batches = lambda function, event: True, wiring.BATCHES
+    rig.apart, rig.full_batches = lambda function, event: True, True
     resources = parsed(*Fleet("a", 1000, "deployed").documents())
     event = dict.fromkeys(("StackId", "RequestId", "LogicalResourceId"), "bench")
     event |= {"RequestType": "Create", "ResourceType": wiring.MANIFESTS_RESOURCE}

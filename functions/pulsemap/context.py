@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pulsemap.aws import Aws
 from pulsemap.messaging.queues import Queues
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pulsemap.probes.engine import Engine
 
 Clock = Callable[[], float]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,11 @@ class Context:
     aws: Aws
     settings: Settings
     clock: Clock = time.time
-    descriptions: Descriptions = field(default_factory=Descriptions, kw_only=True)
-    # For each check, how far ahead this process has seen its shared rounds queued.
-    queued_until: dict[str, float] = field(default_factory=dict, kw_only=True)
+    caches: dict[type, Any] = field(default_factory=dict, kw_only=True)
+
+    def cache(self, kind: type[T]) -> T:
+        """Returns this process's one instance of a cache, which lasts between invocations."""
+        return cast("T", self.caches.setdefault(kind, kind()))
 
     @cached_property
     def table(self) -> Table:
@@ -56,7 +59,7 @@ class Context:
 
     @property
     def clients(self) -> Clients:
-        return Clients(self.aws, self.descriptions, self.clock, self.request)
+        return Clients(self.aws, self.cache(Descriptions), self.clock, self.request)
 
     @property
     def queues(self) -> Queues:

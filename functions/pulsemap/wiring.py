@@ -1,7 +1,7 @@
 """What the functions, the CDK construct and the embedded AWS must agree on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Self
 
@@ -42,44 +42,182 @@ class Part(StrEnum):
     OUTBOX = "outbox"
 
 
-# The partitions whose changes invoke the `stream` function.
-WAKE_THE_STREAM = (
-    Part.SPEC,
-    Part.APPLY,
-    Part.PUSHED,
-    Part.REAPED,
-    Part.STATUS,
-    Part.OVERRIDE,
-    Part.RECHECK,
-    Part.LAP,
-)
+class Queue(StrEnum):
+    """The queues that invoke functions. Each value is the field of Settings that has the URL."""
+
+    ROUNDS = "rounds_queue"
+    SYNCS = "sync_queue"
+    UPDATES = "updater_queue"
+    LISTINGS = "discover_queue"
+    WAVES = "waves_queue"
+
+
+@dataclass(frozen=True)
+class Function:
+    """A Lambda function. Its environment, its triggers and its rights to the table follow."""
+
+    handler: str  # A module of `pulsemap.handlers`.
+    memory: int  # Megabytes. The share of a CPU grows with it.
+    timeout: int  # Seconds.
+    in_vpc: bool = False
+    queue: Queue | None = None  # The queue that invokes it.
+    batch: int = 10  # Messages per invocation.
+    stream: tuple[Part, ...] = ()  # The partitions whose changes invoke it.
+    sends: tuple[Queue, ...] = ()
+    settings: tuple[str, ...] = ()  # The fields of Settings that it needs besides its queues.
+    reads: tuple[str, ...] = ("GetItem", "BatchGetItem", "Query")  # Allowed on the whole table.
+    # The other DynamoDB actions that it may use, each only on these partitions.
+    fenced: Mapping[str, tuple[Part, ...]] = field(default_factory=dict)
+
+
+_SYNC_QUEUES = Queue.SYNCS, Queue.UPDATES, Queue.WAVES
+_SCHEDULING = "schedule_group", "dispatch_arn", "scheduler_role_arn"
+_CHECKS = Part.CHECK_SHARD, Part.CHECK_PAGE
+_INDEX = *_CHECKS, Part.CHECK_GROUP, Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE, Part.SINKS_BY_OWNER
+_DERIVED = *_INDEX, Part.SELECTORS, Part.LAP, Part.CURSOR
+_STATES = Part.SINK, Part.SINK_PAGE
+_DECLARED = Part.SPEC, Part.PUSHED
+_APPLIES = Part.APPLY, Part.APPLY_COPY
+_HISTORY = Part.HISTORY, Part.TIMELINE
+_RECORDS = *_HISTORY, Part.UPTIME, Part.OUTBOX
+_PROBED = Part.STATUS, Part.HEARTBEAT
+# The sweep starts and ends these. It writes a spec only to end a workload, or to drop `before`.
+_SWEPT = Part.SPEC, Part.REAPED, Part.KEPT, Part.OVERRIDE, Part.RECHECK, Part.PLAN, Part.OUTBOX
+
+# docs/performance.md has the measurements behind each function's memory and timeout.
+FUNCTIONS = {
+    "dispatch": Function(
+        "dispatch",
+        memory=256,
+        timeout=30,
+        queue=Queue.WAVES,
+        sends=(Queue.ROUNDS, Queue.SYNCS, Queue.LISTINGS),
+        settings=("zones",),
+        reads=("GetItem",),
+        fenced={"PutItem": (Part.CURSOR,), "UpdateItem": (Part.HEARTBEAT,)},
+    ),
+    "probe": Function(
+        "probe",
+        memory=512,
+        timeout=150,  # It outlasts the longest timeout that a check may have.
+        in_vpc=True,
+        queue=Queue.ROUNDS,
+        settings=("zones", "zone", "allowed_cidrs", "ssm_document"),
+        reads=(),  # It parses what targets send, so it gets no more than it needs.
+        fenced={
+            "GetItem": (Part.CHECK_SHARD, Part.CHECK_GROUP, Part.STATUS),
+            "Query": (*_PROBED, Part.PUSHED, *_CHECKS),
+            "BatchGetItem": (Part.STATUS,),
+            "PutItem": (Part.STATUS,),
+            "UpdateItem": (Part.HEARTBEAT,),
+            "BatchWriteItem": (Part.UPTIME,),  # For the time in which no round ran.
+        },
+    ),
+    "stream": Function(
+        "stream",
+        memory=1769,
+        timeout=120,
+        stream=(
+            *(Part.STATUS, Part.PUSHED, Part.REAPED, Part.OVERRIDE, Part.RECHECK),
+            *(Part.SPEC, Part.APPLY, Part.LAP),
+        ),
+        sends=tuple(Queue),
+        settings=("zones", *_SCHEDULING),
+        fenced={
+            "PutItem": (*_DERIVED, Part.EPOCH, Part.KEPT),
+            "UpdateItem": (Part.HEARTBEAT,),
+            "DeleteItem": (*_DERIVED, Part.STATUS),
+            "BatchWriteItem": _RECORDS,
+        },
+    ),
+    "sync": Function(
+        "sync",
+        memory=1024,
+        timeout=60,
+        queue=Queue.SYNCS,
+        sends=(Queue.SYNCS, Queue.WAVES),
+        fenced={  # A sink with `discover` declares workloads.
+            "PutItem": (*_STATES, Part.PULSE, Part.SPEC),
+            "DeleteItem": (*_STATES, Part.SPEC),
+            "BatchWriteItem": _RECORDS,
+        },
+    ),
+    "updater": Function(
+        "sync",
+        memory=512,
+        timeout=60,
+        in_vpc=True,  # It sends to no queue, because its subnets may have no route to SQS.
+        queue=Queue.UPDATES,
+        batch=1,  # A hanging HTTP updater would hold up a batch.
+        settings=("allowed_cidrs",),
+        fenced={
+            "PutItem": (*_STATES, Part.PULSE, Part.DISCOVERY),
+            "DeleteItem": _STATES,
+            "BatchWriteItem": _RECORDS,
+        },
+    ),
+    "discover": Function(
+        "discover",
+        memory=1024,
+        timeout=120,
+        queue=Queue.LISTINGS,
+        batch=1,  # A long listing would hold up a batch.
+        sends=(Queue.UPDATES, Queue.WAVES),
+        settings=("allowed_cidrs", "vpc_id"),
+        fenced={
+            "PutItem": (Part.DISCOVERY, Part.SPEC),
+            "DeleteItem": (Part.DISCOVERY, Part.SPEC),
+            "BatchWriteItem": _HISTORY,
+        },
+    ),
+    "sweep": Function(
+        "sweep",
+        memory=1024,
+        timeout=120,
+        sends=tuple(Queue),
+        settings=("zones", *_SCHEDULING, "topic_arn"),
+        fenced={
+            "PutItem": (*_DERIVED, *_SWEPT, *_APPLIES, Part.EPOCH, Part.TURN, Part.BOOKMARK),
+            "UpdateItem": (Part.HEARTBEAT,),
+            "DeleteItem": (
+                *_DERIVED,
+                *_SWEPT,
+                *_PROBED,
+                Part.PUSHED,
+                Part.SINK_PAGE,
+                Part.BOOKMARK,
+            ),
+            "BatchWriteItem": _RECORDS,
+        },
+    ),
+    "deploy": Function(
+        "deploy",
+        memory=512,
+        timeout=900,
+        sends=_SYNC_QUEUES,
+        fenced={
+            "PutItem": (*_DECLARED, *_APPLIES, Part.RECHECK),
+            "DeleteItem": _DECLARED,
+            "BatchWriteItem": _HISTORY,
+        },
+    ),
+    "api": Function(
+        "api",
+        memory=512,
+        timeout=20,
+        fenced={
+            "PutItem": (*_DECLARED, Part.RECHECK),
+            "DeleteItem": _DECLARED,
+            "BatchWriteItem": _HISTORY,
+        },
+    ),
+    "page": Function(
+        "page", memory=1769, timeout=60, settings=("zones",), reads=("BatchGetItem", "Query")
+    ),
+}
+
 EXPIRY = "expires"  # The table's TTL attribute.
 EVENT_SOURCE = "pulsemap"
-
-# Seconds. `probe` outlasts the longest timeout that a check may have.
-TIMEOUTS = {
-    "dispatch": 30,
-    "probe": 150,
-    "stream": 120,
-    "sync": 60,
-    "updater": 60,
-    "discover": 120,
-    "sweep": 120,
-    "deploy": 900,
-    "api": 20,
-    "page": 60,
-}
-# Megabytes. The share of a CPU grows with it. docs/performance.md has the measurements.
-MEMORY = dict.fromkeys(TIMEOUTS, 512) | {
-    "dispatch": 256,
-    "stream": 1769,
-    "sweep": 1024,
-    "sync": 1024,
-    "discover": 1024,
-    "page": 1769,
-}
-# Messages per invocation. A hanging HTTP updater or a long listing would hold up a batch.
-BATCHES = {"probe": 10, "dispatch": 10, "sync": 10, "updater": 1, "discover": 1}
 STREAM_BATCH = 1000
 DELIVERIES = 3  # Of one message or stream batch, before it becomes a dead letter.
 MOST_ZONES = 3
@@ -103,7 +241,7 @@ EMBEDDED_OUTPUT = "PulsemapEmbedded"
 
 def visibility_timeout(function: str) -> int:
     """Returns a queue's timeout. It is short, as a sink's next message waits for a failed one."""
-    return TIMEOUTS[function] + 10
+    return FUNCTIONS[function].timeout + 10
 
 
 def concurrency(needed: int, given: int | None = None) -> dict[str, int]:
@@ -121,7 +259,7 @@ def concurrency(needed: int, given: int | None = None) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Settings:
-    """A function's environment: each field is PULSEMAP_<FIELD>. Unused fields are left unset."""
+    """A function's environment: each field is PULSEMAP_<FIELD>."""
 
     stack: str = "Pulsemap"
     table: str = ""
@@ -145,15 +283,26 @@ class Settings:
         """The probers' zones. The only prober of a stack has the zone ""."""
         return tuple(self.zones.split(","))
 
+    def url_of(self, queue: Queue, zone: str = "") -> str:
+        """Raises LookupError if the function has not been given that queue."""
+        if not (urls := str(getattr(self, queue))):
+            raise LookupError(f"{variable(queue)} is not set, so this function cannot send there")
+        return urls.split(",")[self.zone_names.index(zone)] if queue is Queue.ROUNDS else urls
+
+    def of(self, function: str) -> Self:
+        """Returns the part of a whole stack's settings that one function is given."""
+        own = "stack", "table", *FUNCTIONS[function].sends, *FUNCTIONS[function].settings
+        return type(self)(**{str(name): getattr(self, name) for name in own})
+
     @property
-    def rounds_queues(self) -> dict[str, str]:
-        return dict(zip(self.zone_names, self.rounds_queue.split(","), strict=True))
+    def environment(self) -> dict[str, str]:
+        return {variable(name): value for name, value in vars(self).items() if value}
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> Self:
-        names = {field.name: variable(field.name) for field in fields(cls)}
+        names = {each.name: variable(each.name) for each in fields(cls)}
         return cls(**{name: environment[key] for name, key in names.items() if key in environment})
 
 
-def variable(field: str) -> str:
-    return f"PULSEMAP_{field.upper()}"
+def variable(setting: str) -> str:
+    return f"PULSEMAP_{setting.upper()}"

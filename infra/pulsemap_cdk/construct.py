@@ -116,19 +116,18 @@ class Pulsemap(Construct):
             allowed_cidrs=cidrs,
             concurrency=concurrency,
         )
-        check_rights.read_secrets(functions.probe, reach.secrets)
-        check_rights.describe_clusters(functions.probe, reach.eks_clusters)
+        check_rights.read_secrets(functions["probe"], reach.secrets)
+        check_rights.describe_clusters(functions["probe"], reach.eks_clusters)
         if reach.asks_ssm:
             check_rights.ask_os_services(functions.probers)
         vpc_id = vpc.vpc_id if vpc else None
-        sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, functions.deploy)
-        assert functions.probe.role
-        assert functions.sync.role
-        assert functions.deploy.role
-        rights = SinkRights(self, "Rights", sinks, functions.sync.role, functions.deploy.role)
+        sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, functions["deploy"])
+        rights = SinkRights(
+            self, "Rights", sinks, functions.role_of("sync"), functions.role_of("deploy")
+        )
         discoveries = of_kind(Discovery, resources)
         sources = Sources(self, "Sources", discoveries, functions, storage.table)
-        declared = Declared(self, "Manifests", resources, sinks.aws_ids, functions.deploy)
+        declared = Declared(self, "Manifests", resources, sinks.aws_ids, functions["deploy"])
         # The manifests are then deleted first, while the pipeline can still finalize the sinks.
         declared.node.add_dependency(storage, functions, sinks, rights, sources)
         if self.security_group:
@@ -141,8 +140,8 @@ class Pulsemap(Construct):
             alarm.node.add_dependency(declared)
         board = dashboard(self, "Dashboard", signals, alarms.all)
         self.table, self.alarm_topic, self._aws_ids = storage.table, alarms.topic, sinks.aws_ids
-        self._api = Api(self, "Api", functions.api, api_rate)
-        self.prober, self.api_url = functions.probe, self._api.url
+        self._api = Api(self, "Api", functions["api"], api_rate)
+        self.prober, self.api_url = functions["probe"], self._api.url
         self.notification_topic = storage.topic
 
         outputs = {
@@ -150,13 +149,13 @@ class Pulsemap(Construct):
             "PulsemapDashboard": link_to(board),
             "PulsemapAlarmTopic": alarms.topic.topic_arn,
             wiring.TOPIC_OUTPUT: storage.topic.topic_arn,
-            "PulsemapProberRole": functions.probe.role.role_arn,
-            "PulsemapSweepFunction": functions.sweep.function_name,
+            "PulsemapProberRole": functions.role_of("probe").role_arn,
+            "PulsemapSweepFunction": functions["sweep"].function_name,
             wiring.API_OUTPUT: self.api_url,
             wiring.SCHEDULES_OUTPUT: functions.schedule_group,
             wiring.QUEUES_OUTPUT: ",".join(queue.queue_url for queue in storage.queues),
             wiring.CONCURRENCY_OUTPUT: str(concurrency["probe"]),
-            **{key: functions.all[name].function_name for name, key in wiring.SYNC_OUTPUTS.items()},
+            **{key: functions[name].function_name for name, key in wiring.SYNC_OUTPUTS.items()},
         }
         if self.security_group:
             outputs["PulsemapSecurityGroup"] = self.security_group.security_group_id

@@ -17,7 +17,10 @@ def dashboard(
     scope: Construct, id: str, signals: Signals, alarms: Sequence[cloudwatch.IAlarm]
 ) -> cloudwatch.Dashboard:
     of, functions = signals.of, signals.functions
-    probe, sync = [functions.probe, functions.sweep], [functions.sync, functions.updater]
+    probe, sync = (
+        [functions["probe"], functions["sweep"]],
+        [functions["sync"], functions["updater"]],
+    )
     board = cloudwatch.Dashboard(scope, id, start="-PT3H")
 
     def section(question: str, *widgets: cloudwatch.IWidget) -> None:
@@ -25,7 +28,7 @@ def dashboard(
         board.add_widgets(*widgets)
 
     fleet = cloudwatch.CustomWidget(
-        function_arn=functions.page.function_arn,
+        function_arn=functions["page"].function_arn,
         title="Who is out, and why?",
         width=24,
         height=16,

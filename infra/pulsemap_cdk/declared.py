@@ -48,7 +48,7 @@ def custom_resource(
         id,
         resource_type=type,
         service_token=function.function_arn,
-        service_timeout=Duration.seconds(wiring.TIMEOUTS["deploy"] + 60),
+        service_timeout=Duration.seconds(wiring.FUNCTIONS["deploy"].timeout + 60),
         properties=properties,
     )
 

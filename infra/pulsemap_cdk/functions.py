@@ -1,6 +1,7 @@
 """The Lambda functions, their roles and log groups, and their event sources."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from aws_cdk import CfnResource, Duration, Fn, RemovalPolicy, Stack
@@ -43,70 +44,52 @@ class Functions(Construct):
         concurrency: Mapping[str, int],
     ) -> None:
         super().__init__(scope, id)
-        self._storage, self._bundle = storage, bundle
-        self.all: dict[str, lambda_.Function] = {}
-        rounds, syncs = storage.rounds, storage.syncs
+        self._storage, self._bundle, self._concurrency = storage, bundle, concurrency
+        self._placement, self._zones = placement, zones
+        self.all: dict[str, lambda_.Function] = {}  # By name. Further probers are probe2, probe3.
 
         group = scheduler.CfnScheduleGroup(self, "Schedules")
         account = {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}}
         principal = iam.ServicePrincipal("scheduler.amazonaws.com", conditions=account)
         scheduler_role = iam.Role(self, "SchedulerRole", assumed_by=principal)
-
-        of_rounds = {"rounds_queue": ",".join(queue.queue_url for queue in rounds)}
-        of_rounds |= {"zones": ",".join(zone.name for zone in zones)} if zones else {}
-        listing = {"discover_queue": storage.listings.queue_url}
-        dispatching = {**of_rounds, **listing, "sync_queue": syncs.queue_url}
-        dispatch = self._function("dispatch", _QUIET, **dispatching)
-        self.probers = self._probers(placement, zones, allowed_cidrs=allowed_cidrs, **of_rounds)
-        self.probe = self.probers[0]  # All of them have its role and its log group.
-        self.sync = self._function("sync", waves_queue=storage.waves.queue_url)
-        self.updater = self._function("updater", placement, allowed_cidrs=allowed_cidrs)
-        enqueuing = {
-            "sync_queue": syncs.queue_url,
-            "updater_queue": storage.updates.queue_url,
-            "waves_queue": storage.waves.queue_url,
+        urls = {
+            str(kind): ",".join(queue.queue_url for queue in queues)
+            for kind, queues in storage.sources.items()
         }
-        self.deploy = self._function("deploy", {}, **enqueuing)
-        where = {"vpc_id": placement["vpc"].vpc_id} if placement else {}
-        self.discover = self._function(
-            "discover", {}, allowed_cidrs=allowed_cidrs, **enqueuing, **where
+        settings = wiring.Settings(
+            stack=Stack.of(self).stack_name,
+            table=storage.table.table_name,
+            zones=",".join(zone.name for zone in zones),
+            schedule_group=group.ref,
+            scheduler_role_arn=scheduler_role.role_arn,
+            allowed_cidrs=allowed_cidrs,
+            vpc_id=placement["vpc"].vpc_id if placement else "",
+            topic_arn=storage.topic.topic_arn,
+            **urls,
         )
-        indexing = {
-            **dispatching,
-            **enqueuing,
-            "schedule_group": group.ref,
-            "dispatch_arn": dispatch.function_arn,
-            "scheduler_role_arn": scheduler_role.role_arn,
-        }
-        self.stream = self._function("stream", {}, **indexing)
-        self.sweep = self._function("sweep", {}, **indexing, topic_arn=storage.topic.topic_arn)
-        self.page = self._function("page", {}, **({"zones": of_rounds["zones"]} if zones else {}))
-        self.api = self._function("api")
+        (dispatch,) = self._create("dispatch", settings)
+        settings = replace(settings, dispatch_arn=dispatch.function_arn)
+        self.probers = self._create("probe", settings)
+        for name in wiring.FUNCTIONS:
+            if name not in self.all:
+                self._create(name, settings)
         self.schedule_group = group.ref
 
-        rights.allow(self.sweep, ["sns:Publish"], [storage.topic.topic_arn])
-        sync_queues = [syncs, storage.updates, storage.waves]
-        for function, queues in (
-            (dispatch, [*rounds, syncs, storage.listings]),
-            (self.discover, [storage.updates, storage.waves]),
-            (self.sync, [storage.waves]),
-            (self.deploy, sync_queues),
-            (self.stream, [*rounds, *sync_queues, storage.listings]),
-            (self.sweep, [*rounds, *sync_queues, storage.listings]),
-        ):
-            rights.allow(function, ["sqs:SendMessage"], [queue.queue_arn for queue in queues])
-        for function in (self.stream, self.sweep):
+        sweep = self.all["sweep"]
+        rights.allow(sweep, ["sns:Publish"], [storage.topic.topic_arn])
+        for function in (self.all["stream"], sweep):
             rights.publish_transitions(function)
-            rights.keep_schedules(function, group.ref, scheduler_role)
-        for function in (dispatch, self.sweep):
+        for function in (dispatch, sweep):
             rights.allow(scheduler_role, ["lambda:InvokeFunction"], [function.function_arn])
             # A late tick is dropped, because the next tick does the same work.
             function.configure_async_invoke(retry_attempts=1, max_event_age=Duration.minutes(1))
-        for function in (dispatch, self.stream, self.sweep):
-            # A deploy then sends no round to a prober that is missing, or too old to run it.
-            function.node.add_dependency(*self.probers)
+        for name, wired in wiring.FUNCTIONS.items():
+            if "schedule_group" in wired.settings:
+                rights.keep_schedules(self.all[name], group.ref, scheduler_role)
+            if wiring.Queue.ROUNDS in wired.sends:
+                # A deploy then sends no round to a prober that is missing, or too old to run it.
+                self.all[name].node.add_dependency(*self.probers)
 
-        self._connect_sources(concurrency)
         sweeps = scheduler.CfnSchedule(
             self,
             "SweepSchedule",
@@ -116,7 +99,7 @@ class Functions(Construct):
             schedule_expression="rate(1 minute)",
             flexible_time_window=scheduler.CfnSchedule.FlexibleTimeWindowProperty(mode="OFF"),
             target=scheduler.CfnSchedule.TargetProperty(
-                arn=self.sweep.function_arn,
+                arn=sweep.function_arn,
                 role_arn=scheduler_role.role_arn,
                 input="{}",
                 retry_policy=scheduler.CfnSchedule.RetryPolicyProperty(
@@ -126,28 +109,40 @@ class Functions(Construct):
         )
         sweeps.node.add_dependency(scheduler_role)
 
-    def _probers(
-        self, placement: Mapping[str, Any], zones: Sequence[Zone], /, **settings: str
-    ) -> list[lambda_.Function]:
-        if not zones:
-            return [self._function("probe", placement, **settings)]
-        shared, probers = {**placement, **self._role_and_logs("probe", in_vpc=True)}, []
-        for number, zone in enumerate(zones, 1):
+    def __getitem__(self, name: str) -> lambda_.Function:
+        return self.all[name]
+
+    def role_of(self, name: str) -> iam.IRole:
+        return cast("iam.IRole", self.all[name].role)
+
+    def _create(self, name: str, settings: wiring.Settings) -> list[lambda_.Function]:
+        """Returns the function. The prober has one for each zone, and they share their role."""
+        wired = wiring.FUNCTIONS[name]
+        options = {
+            "description": f"pulsemap {name}",
+            "handler": f"pulsemap.handlers.{wired.handler}.handler",
+            "memory_size": wired.memory,
+            "timeout": Duration.seconds(wired.timeout),
+            "environment": settings.of(name).environment,
+            **self._bundle.function_options,
+            **self._role_and_logs(name),
+            **(self._placement if wired.in_vpc else {}),
+            **(_QUIET if name == "dispatch" else {}),
+        }
+        if name != "probe" or not self._zones:
+            return [self._add(name, 1, options)]
+        probers = []
+        for number, zone in enumerate(self._zones, 1):
             own = {
-                "vpc_subnets": ec2.SubnetSelection(subnets=[zone.subnet]),
                 "description": f"pulsemap probe in {zone.name}",
+                "environment": replace(settings, zone=zone.name).of(name).environment,
+                "vpc_subnets": ec2.SubnetSelection(subnets=[zone.subnet]),
             }
-            probers.append(self._add("probe", number, shared | own, zone=zone.name, **settings))
+            probers.append(self._add(name, number, options | own))
         return probers
 
-    def _function(
-        self, name: str, options: Mapping[str, Any] = {}, /, **settings: str
-    ) -> lambda_.Function:
-        own = self._role_and_logs(name, in_vpc="vpc" in options)
-        return self._add(name, 1, {"description": f"pulsemap {name}", **own, **options}, **settings)
-
-    def _role_and_logs(self, name: str, in_vpc: bool) -> dict[str, Any]:
-        id = name.title()
+    def _role_and_logs(self, name: str) -> dict[str, Any]:
+        id, wired = name.title(), wiring.FUNCTIONS[name]
         log_group = logs.LogGroup(
             self,
             f"{id}Logs",
@@ -156,57 +151,41 @@ class Functions(Construct):
         )
         role = iam.Role(self, f"{id}Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         rights.allow(role, ["logs:CreateLogStream", "logs:PutLogEvents"], [log_group.log_group_arn])
-        rights.use_table(role, self._storage.table, name)
-        if in_vpc:
+        rights.use_table(role, self._storage.table, wired)
+        if arns := [q.queue_arn for kind in wired.sends for q in self._storage.sources[kind]]:
+            rights.allow(role, ["sqs:SendMessage"], arns)
+        if wired.in_vpc and self._placement:
             rights.join_vpc(role)
         return {"role": role, "log_group": log_group}
 
-    def _add(
-        self, name: str, number: int, options: Mapping[str, Any], /, **settings: str
-    ) -> lambda_.Function:
-        id = numbered(name.title(), number)
-        settings |= {"stack": Stack.of(self).stack_name, "table": self._storage.table.table_name}
-        function = self.all[id.lower()] = lambda_.Function(
-            self,
-            id,
-            handler=f"pulsemap.handlers.{'sync' if name == 'updater' else name}.handler",
-            memory_size=wiring.MEMORY[name],
-            timeout=Duration.seconds(wiring.TIMEOUTS[name]),
-            environment={wiring.variable(field): value for field, value in settings.items()},
-            **self._bundle.function_options,
-            **options,
-        )
+    def _add(self, name: str, number: int, options: Mapping[str, Any]) -> lambda_.Function:
+        id, wired = numbered(name.title(), number), wiring.FUNCTIONS[name]
+        function = self.all[id.lower()] = lambda_.Function(self, id, **options)
         # `sam local invoke` finds a function by this metadata.
         cast("CfnResource", function.node.default_child).add_metadata(SAM_ID, id)
         accept(function, "L1", "The `python` option chooses the runtime.")
-        return function
-
-    def _connect_sources(self, concurrency: Mapping[str, int]) -> None:
-        storage = self._storage
-        # The cap is on the queue's pollers. Reserved concurrency would fail a new account's deploy.
-        for name, function, queue in (
-            *(("probe", *each) for each in zip(self.probers, storage.rounds, strict=True)),
-            ("sync", self.sync, storage.syncs),
-            ("updater", self.updater, storage.updates),
-            ("discover", self.discover, storage.listings),
-            ("dispatch", self.all["dispatch"], storage.waves),
-        ):
+        if wired.queue:
+            queue = self._storage.sources[wired.queue][number - 1]
             actions = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
             rights.allow(function, actions, [queue.queue_arn])
             function.add_event_source_mapping(
                 "Queue",
                 event_source_arn=queue.queue_arn,
-                batch_size=wiring.BATCHES[name],
-                max_concurrency=concurrency[name],
+                batch_size=wired.batch,
+                # This caps the queue's pollers. Reserved concurrency would fail in a new account.
+                max_concurrency=self._concurrency[name],
                 report_batch_item_failures=True,
             )
+        if wired.stream:
+            self._read_stream(function, wired.stream)
+        return function
 
-        stream_arn = str(storage.table.table_stream_arn)
+    def _read_stream(self, function: lambda_.Function, parts: Sequence[wiring.Part]) -> None:
+        stream_arn = str(self._storage.table.table_stream_arn)
         actions = ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"]
-        rights.allow(self.stream, [f"dynamodb:{action}" for action in actions], [stream_arn])
-        partitions = [part.value for part in wiring.WAKE_THE_STREAM]
-        waking = {"dynamodb": {"Keys": {"pk": {"S": partitions}}}}
-        self.stream.add_event_source_mapping(
+        rights.allow(function, [f"dynamodb:{action}" for action in actions], [stream_arn])
+        waking = {"dynamodb": {"Keys": {"pk": {"S": [part.value for part in parts]}}}}
+        function.add_event_source_mapping(
             "Table",
             event_source_arn=stream_arn,
             starting_position=lambda_.StartingPosition.TRIM_HORIZON,
@@ -215,5 +194,5 @@ class Functions(Construct):
             # By default a bad batch blocks its shard for a day. The sweep redoes a dropped batch.
             retry_attempts=wiring.DELIVERIES - 1,
             max_record_age=Duration.minutes(10),
-            on_failure=sources.SqsDlq(storage.dead_letters),
+            on_failure=sources.SqsDlq(self._storage.dead_letters),
         )

@@ -8,114 +8,8 @@ from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 
-from pulsemap.wiring import EVENT_SOURCE, Part
+from pulsemap.wiring import EVENT_SOURCE, Function, Part
 from pulsemap_cdk.nag import accept_wildcard
-
-# Groups of the table's partitions.
-_CHECKS = [Part.CHECK_SHARD, Part.CHECK_PAGE]
-_MEMBERSHIPS = [Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE]
-_STATES = [Part.SINK, Part.SINK_PAGE]
-_INDEX = [*_CHECKS, Part.CHECK_GROUP, *_MEMBERSHIPS, Part.SINKS_BY_OWNER]
-_DERIVED = [*_INDEX, Part.SELECTORS, Part.LAP, Part.CURSOR]
-_DECLARED = [Part.SPEC, Part.PUSHED]
-_DISCOVERED = [Part.DISCOVERY, Part.SPEC]
-_HISTORY = [Part.HISTORY, Part.TIMELINE]
-_RECORDS = [*_HISTORY, Part.UPTIME, Part.OUTBOX]
-_PROBED = [Part.STATUS, Part.HEARTBEAT]
-_APPLIES = [Part.APPLY, Part.APPLY_COPY]
-_MARKS = [Part.REAPED, Part.KEPT]
-_INDEX_INPUTS = [Part.SPEC, *_APPLIES, Part.RECHECK, *_MARKS, Part.SINK]
-_SWEPT = [*_MARKS, Part.PUSHED, Part.OVERRIDE, Part.RECHECK, Part.SINK_PAGE, Part.BOOKMARK]
-_TO_DO = [Part.PLAN, Part.OUTBOX]
-_HEADS = [Part.CHECK_SHARD, Part.MEMBERSHIP, Part.SINKS_BY_OWNER]
-_ADMISSION = [Part.SELECTORS, Part.LAP, Part.MEMBERSHIP]
-_INDEXING = {
-    "Query": [*_INDEX_INPUTS, *_PROBED, Part.HISTORY, *_DERIVED, Part.DISCOVERY, Part.EPOCH],
-    "BatchWriteItem": _RECORDS,
-    "GetItem": [*_HEADS, Part.CHECK_GROUP, Part.CURSOR, Part.HEARTBEAT],
-    "BatchGetItem": [*_HEADS, Part.SPEC, *_MARKS, Part.STATUS],
-    "PutItem": [*_DERIVED, Part.EPOCH, Part.KEPT],
-    "UpdateItem": [Part.HEARTBEAT],
-    "DeleteItem": [*_PROBED, *_DERIVED],
-}
-_HEALTH = [*_DECLARED, *_APPLIES, *_PROBED, Part.OVERRIDE, Part.RECHECK, Part.HISTORY]
-_NAMED = [*_CHECKS, *_MARKS, Part.SELECTORS]  # With the specs, to index single workloads.
-_SYNCING = {
-    "GetItem": [Part.SPEC, Part.MEMBERSHIP, Part.SINK, Part.PULSE],
-    "Query": [*_HEALTH, *_MEMBERSHIPS, *_STATES, *_NAMED, Part.LAP],
-    "BatchWriteItem": _RECORDS,
-    "BatchGetItem": [Part.SPEC, Part.STATUS, Part.MEMBERSHIP, Part.SINK, *_MARKS],
-    "PutItem": [*_STATES, Part.PULSE],
-    "DeleteItem": _STATES,
-}
-_LISTING = {
-    "GetItem": [Part.DISCOVERY, Part.SINK],
-    "Query": [*_HEALTH, *_CHECKS, *_STATES, Part.SELECTORS, Part.REAPED, Part.LAP, Part.DISCOVERY],
-    "BatchWriteItem": _HISTORY,
-    "BatchGetItem": [Part.SPEC, Part.STATUS, Part.REAPED],
-    "PutItem": [Part.DISCOVERY],
-}
-# For each function and action, the partitions that it may touch. A deploy changes a role before the
-# code, so these include all that the previous release needs.
-_TABLE: dict[str, dict[str, list[Part]]] = {
-    "dispatch": {
-        "GetItem": [Part.CHECK_SHARD, Part.CHECK_GROUP, Part.CURSOR, Part.HEARTBEAT],
-        "PutItem": [Part.CURSOR],
-        "UpdateItem": [Part.HEARTBEAT],
-    },
-    "probe": {
-        "GetItem": [Part.CHECK_SHARD, Part.CHECK_GROUP, Part.STATUS],
-        "Query": [*_PROBED, Part.PUSHED, *_CHECKS],
-        "BatchGetItem": [Part.STATUS],
-        "PutItem": [Part.STATUS],
-        "BatchWriteItem": [Part.UPTIME],  # For the time in which no round ran.
-        "UpdateItem": [Part.HEARTBEAT],
-    },
-    "stream": _INDEXING,
-    "sweep": {
-        **_INDEXING,
-        "Query": [*_INDEXING["Query"], Part.PUSHED, Part.OVERRIDE, Part.SINK_PAGE, *_TO_DO],
-        "GetItem": [*_INDEXING["GetItem"], Part.SINK, Part.BOOKMARK, Part.TURN],
-        "BatchGetItem": [*_INDEXING["BatchGetItem"], Part.OVERRIDE],
-        "PutItem": [
-            *_INDEXING["PutItem"],
-            Part.REAPED,
-            Part.RECHECK,
-            Part.BOOKMARK,
-            *_TO_DO,
-            Part.OVERRIDE,
-            Part.TURN,
-            *_APPLIES,
-            Part.SPEC,
-        ],
-        # It writes or deletes a spec only to end a workload.
-        "DeleteItem": [*_INDEXING["DeleteItem"], *_SWEPT, *_TO_DO, Part.SPEC],
-    },
-    # A sink with `discover` declares workloads.
-    "sync": _SYNCING | {e: [*_SYNCING[e], Part.SPEC] for e in ("PutItem", "DeleteItem")},
-    "updater": {
-        action: [*dict.fromkeys([*parts, *_LISTING.get(action, [])])]
-        for action, parts in _SYNCING.items()
-    },
-    "discover": {**_LISTING, "PutItem": _DISCOVERED, "DeleteItem": _DISCOVERED},
-    "page": {"Query": [*Part], "BatchGetItem": [Part.SPEC, Part.STATUS, *_MARKS, *_HEADS]},
-    "deploy": {
-        "GetItem": [Part.PUSHED],
-        "Query": [*_DECLARED, *_APPLIES, *_STATES, Part.HISTORY],
-        "BatchGetItem": [Part.SPEC],
-        "PutItem": [*_DECLARED, *_APPLIES, Part.RECHECK],
-        "DeleteItem": _DECLARED,
-        "BatchWriteItem": _HISTORY,
-    },
-    "api": {
-        "GetItem": [*_DECLARED, Part.REAPED, Part.SINKS_BY_OWNER, Part.SINK],
-        "Query": [*_HEALTH, *_CHECKS, *_STATES, *_ADMISSION, *_MARKS, Part.SINKS_BY_OWNER],
-        "BatchGetItem": [Part.SPEC, Part.STATUS, *_MARKS, Part.MEMBERSHIP, Part.SINKS_BY_OWNER],
-        "PutItem": [*_DECLARED, Part.RECHECK],
-        "DeleteItem": _DECLARED,
-        "BatchWriteItem": _HISTORY,
-    },
-}
 
 
 def statement(
@@ -130,8 +24,10 @@ def allow(
     grantee.grant_principal.add_to_principal_policy(statement(actions, resources, **conditions))
 
 
-def use_table(role: iam.Role, table: dynamodb.Table, function: str) -> None:
-    for action, parts in _TABLE[function].items():
+def use_table(role: iam.Role, table: dynamodb.Table, function: Function) -> None:
+    if function.reads:
+        allow(role, [f"dynamodb:{action}" for action in function.reads], [table.table_arn])
+    for action, parts in function.fenced.items():
         _allow_in(role, table, [action], parts)
 
 

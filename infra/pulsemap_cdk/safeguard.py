@@ -24,10 +24,10 @@ def safeguard(pulsemap: Construct, built_in: Collection[object]) -> None:
         return
     # The id follows the manifests, so that a change creates a new resource, which checks again.
     id, kept = f"Safeguard {digest(declared.keys)}", {"Kept": declared.keys}
-    guard = custom_resource(pulsemap, id, wiring.SAFEGUARD_RESOURCE, functions.deploy, kept)
+    guard = custom_resource(pulsemap, id, wiring.SAFEGUARD_RESOURCE, functions["deploy"], kept)
     declared.node.add_dependency(guard)
     for function in functions.all.values():
-        if function is not functions.deploy and function.role:
+        if function is not functions["deploy"] and function.role:
             function.role.node.add_dependency(guard)  # The function depends on its role.
     if not built_in:
         Annotations.of(pulsemap).add_info(

@@ -65,4 +65,4 @@ class Signals:
 
     @property
     def stream_lag(self) -> cloudwatch.Metric:
-        return self.functions.stream.metric("IteratorAge", statistic="Maximum", period=MINUTE)
+        return self.functions["stream"].metric("IteratorAge", statistic="Maximum", period=MINUTE)

@@ -35,7 +35,7 @@ class Sources(Construct):
         table: dynamodb.Table,
     ) -> None:
         super().__init__(scope, id)
-        specs, discover = [each.spec for each in discoveries], functions.discover
+        specs, discover = [each.spec for each in discoveries], functions["discover"]
         assert discover.role
         statements = []
         if reads := sorted({action for each in specs for action in READS[each.type]}):
@@ -48,7 +48,7 @@ class Sources(Construct):
             policy = iam.Policy(self, "Reads", roles=[discover.role], statements=statements)
             accept_wildcard(policy, "*", "These calls only read, and cannot name what they find.")
         if any(each.dns for each in specs):
-            rights.declare_workloads(functions.updater, table)
+            rights.declare_workloads(functions["updater"], table)
 
         patterns = {each.type: each.source.EVENTS for each in specs if each.source.EVENTS}
         for type_, pattern in sorted(patterns.items()):

@@ -1,5 +1,6 @@
 """The table, the queues and the topic. A change of their construct ids would replace them."""
 
+from itertools import chain
 from typing import Any
 
 from aws_cdk import Duration, RemovalPolicy
@@ -9,6 +10,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from pulsemap import wiring
+from pulsemap.wiring import Queue
 from pulsemap_cdk.nag import accept
 from pulsemap_cdk.zones import numbered
 
@@ -36,16 +38,16 @@ class Storage(Construct):
         self.dead_syncs = self._queue("DeadSyncs", Duration.days(14), fifo=True)
         for queue in (self.dead_letters, self.dead_syncs):
             accept(queue, "SQS3", "This is a dead-letter queue.")
-        self.rounds = [
-            self._source(numbered("Rounds", number), "probe", self.dead_letters)
-            for number in range(1, probers + 1)
-        ]
-        self.syncs = self._source("Syncs", "sync", self.dead_syncs)
-        self.updates = self._source("Updates", "updater", self.dead_syncs)
-        self.listings = self._source("Listings", "discover", self.dead_syncs)
-        self.waves = self._source("Waves", "dispatch", self.dead_letters)
-        sources = [*self.rounds, self.syncs, self.updates, self.listings, self.waves]
-        self.queues = [*sources, self.dead_letters, self.dead_syncs]
+        rounds = [numbered("Rounds", number) for number in range(1, probers + 1)]
+        # For each kind of queue, its one queue, or one for each zone.
+        self.sources = {
+            Queue.ROUNDS: [self._source(id, "probe", self.dead_letters) for id in rounds],
+            Queue.SYNCS: [self._source("Syncs", "sync", self.dead_syncs)],
+            Queue.UPDATES: [self._source("Updates", "updater", self.dead_syncs)],
+            Queue.LISTINGS: [self._source("Listings", "discover", self.dead_syncs)],
+            Queue.WAVES: [self._source("Waves", "dispatch", self.dead_letters)],
+        }
+        self.queues = [*chain(*self.sources.values()), self.dead_letters, self.dead_syncs]
         self.topic = sns.Topic(self, "Notifications", enforce_ssl=True)
         accept(self.topic, "SNS2", "It holds names and outputs in passing, and never a secret.")
 

@@ -71,7 +71,7 @@ print(json.dumps({name: [each.handler, each.codeuri] for name, each in found.ite
 def test_sam_resolves_each_documented_function(template):
     commands = re.findall(r"sam local invoke (\w+) .*?-e (\S+)", (ROOT / "docs/sam.md").read_text())
     found = json.loads(run(ROOT / ".venv/sam/bin/python", "-c", RESOLVE, template, *dict(commands)))
-    assert len(found) == len(wiring.TIMEOUTS)
+    assert len(found) == len(wiring.FUNCTIONS)
     for name, event in commands:
         handler, code = found[name]
         module = {"Updater": "sync"}.get(name, name.lower())

@@ -79,7 +79,7 @@ def test_production_settings(shop_stack):
     assert {each["RetentionInDays"] for each in shop_stack.properties("LogGroup")} == {30}
 
     functions = shop_stack.properties("Function")
-    assert len({json.dumps(each["Role"]) for each in functions}) == len(wiring.TIMEOUTS)
+    assert len({json.dumps(each["Role"]) for each in functions}) == len(wiring.FUNCTIONS)
     assert not any("ReservedConcurrentExecutions" in each for each in functions)
     assert [each["Description"] for each in functions if "VpcConfig" in each] == [
         *(f"pulsemap probe in {zone}" for zone in "abc"),

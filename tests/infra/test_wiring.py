@@ -14,7 +14,7 @@ from pulsemap.model.records.index import SinksByOwner
 from pulsemap.model.records.override import EVERY_SINK, Override
 from pulsemap.reconcile.triggers import enqueue_syncs_for
 from pulsemap.reports.cost import bill
-from pulsemap.wiring import Part
+from pulsemap.wiring import FUNCTIONS, Part, Queue, variable
 from tests.simulation.fleet import registration
 from tests.simulation.history import History
 from tests.simulation.shop import open_shop
@@ -269,6 +269,23 @@ def test_every_call_is_allowed(policies, story):
     assert [each for each in asked if not policies.allows(*each)] == []
 
 
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_the_template_gives_a_function_the_queues_that_the_other_tests_give_it(
+    shop_stack, policies, story, function
+):
+    """In those tests a function that sends to any other queue raises an error."""
+    deployed = (
+        e for e in shop_stack.properties("Function") if function in e["Description"].split()
+    )
+    variables = next(deployed)["Environment"]["Variables"]
+    embedded = story.local.runtime.of(function).context.settings
+    for queue in Queue:
+        url = getattr(embedded, queue)
+        assert (variable(queue) in variables) == bool(url)
+        name = getattr(story.context.settings, queue).rpartition("/")[2]
+        assert policies.allows(function, Request("sqs:SendMessage", ARN("sqs", name))) == bool(url)
+
+
 def be_on_call(shop):
     """Planned maintenance starts or waits, a registration expires, and someone looks on."""
     shop.open(200)
@@ -318,8 +335,7 @@ def test_every_right_is_used(policies, story):
         for action in listed(statement["Action"])
     }
     used.add(("deploy", "ec2:DescribeInstances"))  # By Cloud Map, on its behalf.
-    used.add(("page", "dynamodb:BatchGetItem"))  # In a large fleet, as the test above shows.
-    used.add(("api", "dynamodb:GetItem"))  # By the previous release, while a deploy replaces it.
+    used |= {(name, f"dynamodb:{e}") for name, wired in FUNCTIONS.items() for e in wired.reads}
     assert sorted(each for each in granted - used if not INDIRECT.match(each[1])) == []
     assert [action for _, action in granted if "*" in action or "Scan" in action] == []
 
@@ -327,11 +343,11 @@ def test_every_right_is_used(policies, story):
 @pytest.mark.parametrize("partition", [Part.CHECK_GROUP, Part.HEARTBEAT])
 def test_every_right_to_groups_and_heartbeats_is_used(policies, story, partition):
     calls = (call for call in story.calls if call.service == "dynamodb")
-    used = {(call.function, call.operation) for call in calls if call.partition == partition}
-    used.add(("page", "Query"))  # It may read the whole table.
-    if partition == Part.HEARTBEAT:
-        # By the previous release.
-        used |= {("stream", "Query"), ("stream", "DeleteItem"), ("discover", "Query")}
+    used = {
+        (call.function, call.operation)
+        for call in calls
+        if call.partition == partition and call.operation not in FUNCTIONS[call.function].reads
+    }
     granted = {
         (function, statement["Action"].removeprefix("dynamodb:"))
         for function in policies.roles

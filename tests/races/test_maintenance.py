@@ -27,7 +27,7 @@ def test_of_commands_at_the_same_moment_only_as_many_succeed_as_the_floor_allows
 def hold_back_syncs(shop):
     shop.rig.streams = shop.rig.sweeps = False
     shop.rig.before_call = lambda *_: (
-        shop.rig.time.current.name.startswith("sync") and shop.rig.time.sleep(20)
+        shop.rig.time.current.name.startswith(("sync", "updater")) and shop.rig.time.sleep(20)
     )
 
 

@@ -1,9 +1,11 @@
 """A large outage in Cloud Map, which takes one call for each instance."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
+from pulsemap import wiring
 from tests.simulation import aws
 from tests.simulation.sinks import CloudMap
 
@@ -23,6 +25,15 @@ def test_what_a_sync_has_no_time_for_does_not_wait_for_the_sweep(shop):
     fail_twelve(shop, lambda: shop.rig.time.sleep(10))
     shop.run(10 + 12 * 10 + 5)
     assert len(shop.serving()) == 12
+
+
+def test_a_function_that_lacks_a_queue_fails_loudly(shop, monkeypatch):
+    without = replace(wiring.FUNCTIONS["sync"], sends=(wiring.Queue.WAVES,))
+    monkeypatch.setitem(wiring.FUNCTIONS, "sync", without)
+    fail_twelve(shop, lambda: shop.rig.time.sleep(10))
+    shop.run(70)
+    assert "PULSEMAP_SYNC_QUEUE is not set" in str(shop.rig.errors[0])
+    assert shop.metric("Failures") == [1]
 
 
 def test_a_throttled_call_between_others_stops_nothing(shop):

@@ -106,10 +106,10 @@ class Operator:
 
         def body():
             rig = self.rig
-            answer = deploy.handle(event, rig.runtime, rig.time_left, rig.time.sleep)
+            answer = deploy.handle(event, rig.runtime_of("deploy"), rig.time_left, rig.time.sleep)
             return answer["Status"] == "SUCCESS"
 
-        return self.rig.start("deploy", body, wiring.TIMEOUTS["deploy"])
+        return self.rig.start("deploy", body, wiring.FUNCTIONS["deploy"].timeout)
 
     def start_request(self, method, path, body=None):
         """Its result is the status code."""
@@ -125,9 +125,9 @@ class Operator:
 
         def handle():
             api.app.context = {}
-            return api.handle(event, self.rig.runtime, self.rig.time_left)["statusCode"]
+            return api.handle(event, self.rig.runtime_of("api"), self.rig.time_left)["statusCode"]
 
-        return self.rig.start("api", handle, wiring.TIMEOUTS["api"])
+        return self.rig.start("api", handle, wiring.FUNCTIONS["api"].timeout)
 
     def command(self, *arguments, **options):
         return self.rig.time.join(self.start_command(*arguments, **options))

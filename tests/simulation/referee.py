@@ -188,7 +188,7 @@ class Referee(Judge):
             reasons = {each.reason for key, each in verdicts if "/other" not in key}
             if process.result.round.period and reasons & {Reason.OK, Reason.REFUSED, Reason.ROLE}:
                 self._on_round(span, process.result.round.zone, process.result.verdicts)
-        elif process.name.endswith("/web") and process.name.startswith("sync"):
+        elif process.name.endswith("/web") and process.name.startswith(("sync", "updater")):
             self._advance(process.started)
 
     def _on_round(self, span, zone, probed):

@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from pkgutil import resolve_name
 from random import Random
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ from botocore.exceptions import ReadTimeoutError
 
 from pulsemap import wiring
 from pulsemap.context import Context
-from pulsemap.handlers import discover, dispatch, probe, stream, sweep, sync
+from pulsemap.handlers import probe
 from pulsemap.handlers.runtime import Runtime
 from pulsemap.model.health import passing
 from pulsemap.model.records.rounds import Round
@@ -34,17 +35,15 @@ from tests.simulation.scheduler import Died, Scheduler
 SETTINGS = wiring.Settings(
     table="t",
     sync_queue="sync",
-    updater_queue="sync",
+    updater_queue="updater",
     waves_queue="waves",
     discover_queue="discover",
 )
 _HANDLERS = {
-    "dispatch": dispatch,
-    "stream": stream,
-    "sweep": sweep,
-    "sync": sync,
-    "discover": discover,
+    name: import_module(f"pulsemap.handlers.{function.handler}")
+    for name, function in wiring.FUNCTIONS.items()
 }
+_STREAM_READERS = {name: each.stream for name, each in wiring.FUNCTIONS.items() if each.stream}
 _TABLE_CALLS = ("_item", "query", "_items")
 _resolve_name = cache(resolve_name)
 
@@ -82,7 +81,7 @@ class Rig:
         self.random, self.time, self.observer = Random(seed), Scheduler(), Observer()
         self.fault_rate, self.lags, self.clock_error = 0.0, False, 0.0
         self.sweeps = self.streams = True
-        self.halted = set()  # The functions that Lambda does not start.
+        self.halted = set()  # The handlers whose functions Lambda does not start.
         self.among_many = False  # Whether its syncs come in waves, as those of many sinks do.
         self.page_size = self.share = None  # Set before it is entered, to make pages and laps.
         self.before_call = None  # It is given the operation, the partition and the key.
@@ -116,8 +115,8 @@ class Rig:
         queues = ",".join(f"rounds {zone}" for zone in zones or [""])
         settings = replace(SETTINGS, zones=",".join(zones), rounds_queue=queues)
         self.context = _Context(aws.SimulatedAws(clients), settings, self.clock, self)
-        self.context.descriptions._lock = nullcontext()  # All processes share one thread.
         self.runtime = _Runtime(self.context, _Log(self), self.metrics.append)
+        self.runtime_of = cache(self.runtime.of)  # Each function has only its own settings.
         self._waiting = defaultdict(list)  # For each stream shard and each FIFO group.
         self._undo = ExitStack()
 
@@ -153,6 +152,7 @@ class Rig:
             "pulsemap.handlers.sync.ThreadPoolExecutor": lambda _: _InTurn(),
             "pulsemap.sources.dns.Resolver": lambda configure: self.compute,
             "pulsemap.store.table.resolve_name": _resolve_name,
+            "pulsemap.sinks.clients.threading": SimpleNamespace(Lock=nullcontext),
             "logging.lastResort": logging.NullHandler(),
             "pulsemap.aws._FEW": 10**6,
             "pulsemap.messaging.pacing.AT_ONCE": 0 if self.among_many else 20,
@@ -225,11 +225,11 @@ class Rig:
 
     def invoke(self, function, event, name=None):
         def body():
-            if function in self.halted:
+            if wiring.FUNCTIONS[function].handler in self.halted:
                 raise Died
-            return _HANDLERS[function].handle(event, self.runtime, self.time_left)
+            return _HANDLERS[function].handle(event, self.runtime_of(function), self.time_left)
 
-        return self.start(name or function, body, wiring.TIMEOUTS[function])
+        return self.start(name or function, body, wiring.FUNCTIONS[function].timeout)
 
     # Event sources
 
@@ -260,10 +260,11 @@ class Rig:
     def _on_change(self, key, old, new):
         part, name = key["pk"]["S"], key["sk"]["S"]
         self.observer.on_item(part, name, new)
-        if self.streams and part in wiring.WAKE_THE_STREAM and not self.strikes(2):
-            change = {"Keys": key, "OldImage": _image(old), "NewImage": _image(new)}
-            change["ApproximateCreationDateTime"] = int(self.clock())
-            self._enqueue(f"stream {zlib.crc32(name.encode()) % 2}", {"dynamodb": change})
+        for function, parts in _STREAM_READERS.items():
+            if self.streams and part in parts and not self.strikes(2):
+                change = {"Keys": key, "OldImage": _image(old), "NewImage": _image(new)}
+                change["ApproximateCreationDateTime"] = int(self.clock())
+                self._enqueue(f"{function} {zlib.crc32(name.encode()) % 2}", {"dynamodb": change})
 
     def _enqueue(self, group, record):
         """A stream's shard and a FIFO group each have one invocation at a time."""
@@ -273,7 +274,7 @@ class Rig:
             while waiting:
                 self.time.sleep(self.random.choice([0.01, 0.25]) + self.strikes(3) * 20)
                 event, taken = {"Records": waiting[:]}, len(waiting)
-                for _ in range(wiring.DELIVERIES if function == "stream" else 1):
+                for _ in range(wiring.DELIVERIES if function in _STREAM_READERS else 1):
                     if self.time.join(self.invoke(function, event, group)) is not None:
                         break
                 del waiting[:taken]
@@ -286,17 +287,20 @@ class Rig:
     def start_round(self, body, zone=""):
         if self.bad_zones.get(zone) == "silent":
             return None
-        context = replace(self.context, settings=replace(self.context.settings, zone=zone))
+        runtime = self.runtime_of("probe", zone)
 
         def run():
             try:
-                run_round(context, Prober(self, zone), Round.model_validate_json(body)).send(None)
+                round_ = Round.model_validate_json(body)
+                run_round(runtime.context, Prober(self, zone), round_).send(None)
             except StopIteration as end:
-                probe._report(end.value, replace(self.runtime, context=context))
+                probe._report(end.value, runtime)
                 return end.value
 
         return self.start(
-            "bad probe" if zone in self.bad_zones else "probe", run, wiring.TIMEOUTS["probe"]
+            "bad probe" if zone in self.bad_zones else "probe",
+            run,
+            wiring.FUNCTIONS["probe"].timeout,
         )
 
 

@@ -21,7 +21,7 @@ def send(world, request_type, resource_type, properties, **extra):
     deadline = world.clock.now + 130
     with world.acting_as("deploy"):
         return deploy.handle(
-            event, world.local.runtime, lambda: deadline - world.clock.now, world.run
+            event, world.local.runtime.of("deploy"), lambda: deadline - world.clock.now, world.run
         )
 
 

@@ -43,4 +43,4 @@ def page_of(shop):
 
 def widget_of(shop, theme="light", **parameters):
     event = {"widgetContext": {"theme": theme}, **parameters}
-    return page.handle(event, shop.rig.runtime, shop.rig.time_left)
+    return page.handle(event, shop.rig.runtime_of("page"), shop.rig.time_left)

@@ -5,9 +5,9 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics
@@ -29,6 +29,11 @@ class Runtime:
     context: Context
     logger: Logger
     emit: Callable[[Mapping[str, Any]], None]  # Takes CloudWatch's embedded metric format.
+
+    def of(self, function: str, zone: str = "") -> Self:
+        """Given a whole stack's runtime, returns one with only that function's settings."""
+        settings = replace(self.context.settings, zone=zone).of(function)
+        return replace(self, context=replace(self.context, settings=settings, caches={}))
 
     def measure(self, values: Mapping[Metric, float | Sequence[float]], **dimensions: str) -> None:
         """Emits metrics. No dimension may name a workload, as each combination is billed."""

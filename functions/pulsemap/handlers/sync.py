@@ -5,7 +5,7 @@ for the Discoveries that ask DNS.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import accumulate
@@ -16,7 +16,7 @@ from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, batch_failures, entry_point
 from pulsemap.history.recorder import record_sync
 from pulsemap.inventory.limits import MOST_MEMBERS
-from pulsemap.messaging.pacing import RETRIES, syncing_function
+from pulsemap.messaging.pacing import RETRIES, in_vpc, syncing_function
 from pulsemap.messaging.queues import NotSent, SyncRequest, Wave, is_discovery
 from pulsemap.model.health import Health
 from pulsemap.model.records.sink_state import UNDER_FLOOR, Traffic
@@ -39,7 +39,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
 
     def run(sink: str) -> None:
         try:
-            _sync(sink, min(each.retries for each in messages[sink].values()), runtime, time_left)
+            _sync(sink, retries[sink], runtime, time_left)
         except Exception:
             fail(sink, messages[sink])
 
@@ -57,38 +57,50 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     with suppress(NotRecorded, *AWS_ERRORS):  # The next invocation tries again.
         for function in {*map(syncing_function, messages)}:
             note_pulse(runtime.context, function)
-    later = _passed_on(runtime.context, [*messages])
+    retries = {
+        sink: min(request.retries for request in messages[sink].values()) for sink in messages
+    }
+    later = _passed_on(runtime.context, retries)
     with ThreadPoolExecutor(len(messages) or 1) as pool:
         list(pool.map(run, [sink for sink in messages if sink not in later]))
     return batch_failures(failed)
 
 
-def _passed_on(context: Context, sinks: list[str]) -> list[str]:
+def _passed_on(context: Context, retries: Mapping[str, int]) -> list[str]:
     """Queues again the large sinks that one invocation has no memory or time for."""
     with suppress(NotSent, *AWS_ERRORS):
-        sizes = context.table.tolerant().memberships.sizes(sinks) if sinks[1:] else {}
-        large = [sink for sink in sinks if sink in sizes]
+        sizes = context.table.tolerant().memberships.sizes(retries) if len(retries) > 1 else {}
+        large = [sink for sink in retries if sink in sizes]
         totals = zip(large, accumulate(sizes[sink] for sink in large), strict=True)
         later = [sink for sink, total in totals if total > MOST_MEMBERS and sink != large[0]]
-        context.queues.send_wave(Wave(sinks=tuple(later)))
+        for sink in later:
+            context.queues.send_wave(Wave(sinks=(sink,), retries=retries[sink]))
         return later
     return []
 
 
 def _sync(sink: str, retries: int, runtime: Runtime, time_left: TimeLeft) -> None:
-    report, context = SyncReport(sink), runtime.context
+    report = SyncReport(sink)
     try:
-        sync_sink(context, report, time_left)
+        sync_sink(runtime.context, report, time_left)
     finally:
         _report(report, runtime)
         _keep_history(report, runtime)
+    if not in_vpc(sink):  # `updater` has no queue, so it leaves this to the sweep.
+        with suppress(NotSent, *AWS_ERRORS):  # The sweep will request the syncs anyway.
+            _request_next(runtime.context, report, retries)
+
+
+def _request_next(context: Context, report: SyncReport, retries: int) -> None:
+    """Requests a sync of the sink's new name, or another of a sink that has changes left."""
+    if report.heir:
+        context.queues.enqueue_sync([report.heir], context.clock())
     # Lambda stops a chain of 16 invocations, so this one is short. Each sweep starts a new chain.
     if (report.throttled or report.unfinished) and retries < RETRIES:
-        with suppress(NotSent, *AWS_ERRORS):  # The sweep will request the sync anyway.
-            if any(each.error is None for each in report.outcomes):
-                context.queues.send_wave(Wave(sinks=(sink,), retries=retries + 1))
-            elif report.throttled:
-                context.queues.enqueue_sync([sink], context.clock(), retries + 1)
+        if any(outcome.error is None for outcome in report.outcomes):
+            context.queues.send_wave(Wave(sinks=(report.sink,), retries=retries + 1))
+        elif report.throttled:
+            context.queues.enqueue_sync([report.sink], context.clock(), retries + 1)
 
 
 def _keep_history(report: SyncReport, runtime: Runtime) -> None:

@@ -7,8 +7,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 from moto.dynamodb.models import dynamodb_backends
@@ -16,23 +18,26 @@ from moto.scheduler.models import scheduler_backends
 from moto.sqs.models import sqs_backends
 
 from pulsemap import wiring
-from pulsemap.handlers import api, discover, dispatch, page, probe, stream, sweep, sync
 from pulsemap.handlers.runtime import Event, Handle, Runtime
 from pulsemap.local.isolation import ACCOUNT, REGION
 
-HANDLERS: dict[str, Handle] = {
-    "api": api.handle,
-    "dispatch": dispatch.handle,
-    "page": page.handle,
-    "probe": probe.handle,
-    "stream": stream.handle,
-    "sync": sync.handle,
-    "updater": sync.handle,
-    "discover": discover.handle,
-    "sweep": sweep.handle,
-}
 _POLL = 0.05
 _STREAM_KEPT = 5000
+
+
+def handler_of(function: str) -> Handle:
+    handle: Handle = resolve_name(f"pulsemap.handlers.{wiring.FUNCTIONS[function].handler}:handle")
+    return handle
+
+
+@dataclass
+class _Reader:
+    """How far a function has read the table's stream."""
+
+    position: int = 0
+    tries: int = 0
+    seen_at: int = 0
+    is_busy: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,36 +55,28 @@ class Pump:
     def __init__(self, runtime: Runtime, lock: AbstractContextManager[Any]) -> None:
         self._runtime, self._lock = runtime, lock
         self._settings, self._clock = runtime.context.settings, runtime.context.clock
-        self._probers = {
-            zone: _in_zone(runtime, zone) for zone in self._settings.zone_names if zone
-        }
+        self.runtime_of = cache(runtime.of)
+        self._handlers = {name: handler_of(name) for name in wiring.FUNCTIONS}
         # The most invocations that each queue makes at once, and how many it has running.
         self.concurrency = wiring.concurrency(needed=0)
         self._running: Counter[str] = Counter()
         self._next_tick: dict[str, float] = {}
-        self._stream_read = 0
-        self._stream_tries = self._stream_seen = 0
-        self._stream_busy = False
+        self._readers = {name: _Reader() for name, each in wiring.FUNCTIONS.items() if each.stream}
 
     def poll(self) -> list[Delivery]:
-        rounds = self._settings.rounds_queues.items()
         with self._lock:
-            return [
-                *self._stream(),
-                *self._queue(self._settings.sync_queue, "sync"),
-                *(each for zone, url in rounds for each in self._queue(url, "probe", zone)),
-                *self._queue(self._settings.updater_queue, "updater"),
-                *self._queue(self._settings.discover_queue, "discover"),
-                *self._queue(self._settings.waves_queue, "dispatch"),
-                *self._ticks(),
-            ]
+            deliveries = [each for function in self._readers for each in self._stream(function)]
+            for function in ("sync", "probe", "updater", "discover", "dispatch"):
+                for zone in self._settings.zone_names if function == "probe" else [""]:
+                    deliveries += self._queue(function, zone)
+            return [*deliveries, *self._ticks()]
 
     def deliver(self, delivery: Delivery) -> Any:
-        deadline = self._clock() + wiring.TIMEOUTS[delivery.function]
+        deadline = self._clock() + wiring.FUNCTIONS[delivery.function].timeout
         answer = None
         try:
-            handle = HANDLERS[delivery.function]
-            runtime = self._probers.get(delivery.zone, self._runtime)
+            handle = self._handlers[delivery.function]
+            runtime = self.runtime_of(delivery.function, delivery.zone)
             answer = handle(delivery.event, runtime, lambda: deadline - self._clock())
         except Exception:
             self._runtime.logger.exception(f"{delivery.function} failed")
@@ -110,12 +107,15 @@ class Pump:
                 function = schedule.target["Arn"].rpartition(":")[2]
                 yield Delivery(function, json.loads(schedule.target["Input"]))
 
-    def _queue(self, url: str, function: str, zone: str = "") -> Iterator[Delivery]:
+    def _queue(self, function: str, zone: str) -> Iterator[Delivery]:
+        wired = wiring.FUNCTIONS[function]
+        assert wired.queue
+        url = self._settings.url_of(wired.queue, zone)
         if self._running[url] >= self.concurrency[function]:
             return
         backend, name = sqs_backends[ACCOUNT][REGION], url.rpartition("/")[2]
         visibility = wiring.visibility_timeout(function)
-        messages = backend.receive_message(name, wiring.BATCHES[function], 0, visibility)
+        messages = backend.receive_message(name, wired.batch, 0, visibility)
 
         def acknowledge(answer: Any) -> None:
             self._running[url] -= 1
@@ -132,37 +132,34 @@ class Pump:
             self._running[url] += 1
             yield Delivery(function, {"Records": records}, acknowledge, zone)
 
-    def _stream(self) -> Iterator[Delivery]:
+    def _stream(self, function: str) -> Iterator[Delivery]:
         table = dynamodb_backends[ACCOUNT][REGION].get_table(self._settings.table)
         shard: Any = table.stream_shard
-        if self._stream_busy:
+        reader, parts = self._readers[function], wiring.FUNCTIONS[function].stream
+        if reader.is_busy:
             return
-        if self._stream_read > 2 * _STREAM_KEPT:
+        if min(each.position for each in self._readers.values()) > 2 * _STREAM_KEPT:
             del shard.items[:_STREAM_KEPT]
             shard.starting_sequence_number += _STREAM_KEPT
-            self._stream_read -= _STREAM_KEPT
-        batch = [each.record for each in shard.items[self._stream_read :][: wiring.STREAM_BATCH]]
+            for each in self._readers.values():
+                each.position -= _STREAM_KEPT
+        batch = [each.record for each in shard.items[reader.position :][: wiring.STREAM_BATCH]]
         arn = f"{table.table_arn}/stream/{table.latest_stream_label}"
-        waking = (r for r in batch if r["dynamodb"]["Keys"]["pk"]["S"] in wiring.WAKE_THE_STREAM)
-        if not self._stream_tries:  # moto's times are the real clock's, and ours may be a test's.
-            self._stream_seen = int(self._clock())
-        records = [_stream_record(each, arn, self._stream_seen) for each in waking]
+        waking = (each for each in batch if each["dynamodb"]["Keys"]["pk"]["S"] in parts)
+        if not reader.tries:  # moto's times are the real clock's, and ours may be a test's.
+            reader.seen_at = int(self._clock())
+        records = [_stream_record(each, arn, reader.seen_at) for each in waking]
 
         def acknowledge(answer: Any) -> None:
-            self._stream_busy, self._stream_tries = False, self._stream_tries + 1
-            if answer is not None or self._stream_tries == wiring.DELIVERIES:
-                self._stream_read, self._stream_tries = self._stream_read + len(batch), 0
+            reader.is_busy, reader.tries = False, reader.tries + 1
+            if answer is not None or reader.tries == wiring.DELIVERIES:
+                reader.position, reader.tries = reader.position + len(batch), 0
 
         if records:
-            self._stream_busy = True
-            yield Delivery("stream", {"Records": records}, acknowledge)
+            reader.is_busy = True
+            yield Delivery(function, {"Records": records}, acknowledge)
         else:
-            self._stream_read += len(batch)
-
-
-def _in_zone(runtime: Runtime, zone: str) -> Runtime:
-    settings = replace(runtime.context.settings, zone=zone)
-    return replace(runtime, context=replace(runtime.context, settings=settings))
+            reader.position += len(batch)
 
 
 def _sqs_record(message: Any, arn: str) -> Event:

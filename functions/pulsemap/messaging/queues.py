@@ -11,7 +11,7 @@ from pulsemap.messaging.pacing import in_vpc, waves
 from pulsemap.model.base import Record, digest
 from pulsemap.model.formats import added
 from pulsemap.model.records.rounds import Round
-from pulsemap.wiring import Settings
+from pulsemap.wiring import Queue, Settings
 
 
 class SyncRequest(Record):
@@ -44,7 +44,7 @@ class Queues:
             message = {"MessageBody": round_.model_dump_json(), "DelaySeconds": delay}
             messages[round_.zone].append(message)
         for zone, batch in messages.items():
-            self._send(self._settings.rounds_queues[zone], batch)
+            self._send(Queue.ROUNDS, batch, zone)
 
     def send_extra_rounds(self, rounds: Iterable[Round], now: float) -> None:
         """Sends each round to every zone, a second apart, so that the first may spare the rest."""
@@ -66,25 +66,21 @@ class Queues:
             for at, each in due.items()
             if at
         ]
-        self._send(self._settings.waves_queue, messages)
+        self._send(Queue.WAVES, messages)
 
     def send_wave(self, wave: Wave) -> None:
         messages = defaultdict(list)
         for sink in wave.sinks:
-            messages[self._queue_of(sink)].append(_request(sink, wave))
-        for url, batch in messages.items():
-            self._send(url, batch)
+            messages[_queue_of(sink)].append(_request(sink, wave))
+        for queue, batch in messages.items():
+            self._send(queue, batch)
 
     def pass_into_vpc(self, discovery: str) -> None:
-        self._send(self._settings.updater_queue, [_request(discovery, Wave(sinks=()))])
+        self._send(Queue.UPDATES, [_request(discovery, Wave(sinks=()))])
 
-    def _queue_of(self, key: str) -> str:
-        if is_discovery(key):
-            return self._settings.discover_queue
-        return self._settings.updater_queue if in_vpc(key) else self._settings.sync_queue
-
-    def _send(self, url: str, messages: list[dict[str, Any]]) -> None:
+    def _send(self, queue: Queue, messages: list[dict[str, Any]], zone: str = "") -> None:
         for batch in batched(messages, 10):
+            url = self._settings.url_of(queue, zone)
             entries: list[Any] = [{"Id": str(n), **message} for n, message in enumerate(batch)]
             for _ in range(3):
                 reply = self._aws.sqs.send_message_batch(QueueUrl=url, Entries=entries)
@@ -97,6 +93,12 @@ class Queues:
 
 def is_discovery(key: str) -> bool:
     return key.startswith("Discovery/")
+
+
+def _queue_of(key: str) -> Queue:
+    if is_discovery(key):
+        return Queue.LISTINGS
+    return Queue.UPDATES if in_vpc(key) else Queue.SYNCS
 
 
 def _request(sink: str, wave: Wave) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import resource
 
-from pulsemap.wiring import BATCHES
+from pulsemap.wiring import FUNCTIONS
 
 _OWN = 24  # The descriptors that each round has to itself.
 # Probes that start together share the loop's system calls. This many plain HTTP or TCP probes take
@@ -15,7 +15,7 @@ def common_turns() -> asyncio.Semaphore:
     """Returns the descriptors that are left when every round of an invocation has its own."""
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     usable = min(descriptors, 1024) * 3 // 4  # The rest are for the runtime and the AWS clients.
-    return asyncio.Semaphore(max(usable - _OWN * BATCHES["probe"], 0))
+    return asyncio.Semaphore(max(usable - _OWN * FUNCTIONS["probe"].batch, 0))
 
 
 class Turns:

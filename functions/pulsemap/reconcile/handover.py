@@ -4,11 +4,7 @@ Each key has one writer, so the state travels in two steps. The sync of the old 
 a key that is made from the resource, and the sync of the new name collects it.
 """
 
-from contextlib import suppress
-
-from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
-from pulsemap.messaging.queues import NotSent
 from pulsemap.model.base import digest
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.sink_state import SinkState
@@ -37,8 +33,6 @@ def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str)
             state = state.revised(last_applied=tuple(inherited))
         SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
         record.delete()
-    with suppress(NotSent, *AWS_ERRORS):  # The sweep will request the sync anyway.
-        context.queues.enqueue_sync([heir], context.clock())
     return True
 
 

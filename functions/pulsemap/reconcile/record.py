@@ -19,6 +19,7 @@ class SyncReport:
     outcomes: list[Outcome] = field(default_factory=list)
     unfinished: bool = False  # Some changes were left untried.
     throttled: bool = False
+    heir: str | None = None  # The sink's new name, if this sync left its state for that to take.
 
 
 class SinkRecord:

@@ -38,7 +38,9 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         return
     if stored and (declared is None or declared.aws_id != stored.aws_id):
         heir = handover.heir_of(context, stored)
-        if not (heir and handover.hand_over(context, record, stored, heir)):
+        if heir and handover.hand_over(context, record, stored, heir):
+            report.heir = heir
+        else:
             # A resource that another manifest names is never deleted.
             report.state = sync.finalize(stored.revised(retained=True) if heir else stored)
         if report.state:

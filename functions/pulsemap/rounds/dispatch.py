@@ -10,7 +10,7 @@ from pulsemap.model.records.rounds import CheckShard, DispatchCursor, Round, sha
 from pulsemap.rounds.quorum import Probers
 from pulsemap.rounds.slots import LOOKAHEAD, rounds_due
 from pulsemap.store.partition import Conflict
-from pulsemap.wiring import TIMEOUTS
+from pulsemap.wiring import FUNCTIONS
 
 # A group is queued a minute further ahead than it must be, so that one tick a minute does it all.
 _GROUP_LOOKAHEAD = LOOKAHEAD + 60
@@ -18,11 +18,15 @@ _GROUP_LOOKAHEAD = LOOKAHEAD + 60
 _LEASE = 170
 
 
+class _QueuedUntil(dict[str, float]):
+    """For each check, how far ahead this process has seen its group's rounds queued."""
+
+
 def tick(context: Context, check: str) -> int:
     """Keeps a check running, and returns how many rounds that took: 0 for a repeated tick."""
-    now = context.clock()
+    now, queued_until = context.clock(), context.cache(_QueuedUntil)
     context.table.heartbeats.renew(check, now + _LEASE)
-    if LOOKAHEAD < context.queued_until.get(check, 0) - now <= _GROUP_LOOKAHEAD:
+    if LOOKAHEAD < queued_until.get(check, 0) - now <= _GROUP_LOOKAHEAD:
         return 0  # Within the last minute, this process has seen the check's group queued.
     shard = context.table.shards.head(shard_key(check, 0))
     if shard is None or not shard.has_targets:
@@ -32,7 +36,7 @@ def tick(context: Context, check: str) -> int:
     except Conflict:
         return 0
     if shard.group and (group := context.table.groups.get(shard.group)):
-        context.queued_until.update({each.check: now + _GROUP_LOOKAHEAD for each in group.shards})
+        queued_until.update({each.check: now + _GROUP_LOOKAHEAD for each in group.shards})
     return queued
 
 
@@ -84,7 +88,7 @@ def _queue(context: Context, shard: CheckShard, ahead: float) -> int:
     if not rounds:
         return 0
     if shard.group:  # Its ticks come together, and each would queue the same large rounds.
-        if abs(now - (stored.claimed_at or 0)) < TIMEOUTS["dispatch"]:
+        if abs(now - (stored.claimed_at or 0)) < FUNCTIONS["dispatch"].timeout:
             raise Conflict(f"another tick is queueing the rounds of {series}")
         over = table.cursors.put(stored.revised(claimed_at=now), over)
     # Send before moving the cursor: a duplicate round is dropped, but an unsent round is lost.

@@ -119,7 +119,7 @@ class Lister:
         self.edits = owned.write(edits, self._has_time)
         self._record({each.step.ref.name: "its Discovery was deleted" for each in self.edits})
         # A listing in the VPC may still be writing, so the state stays for one more look.
-        is_quiet = abs(now - self.state.tried_at) > wiring.TIMEOUTS["discover"]
+        is_quiet = abs(now - self.state.tried_at) > wiring.FUNCTIONS["discover"].timeout
         if is_quiet and len(self.edits) == len(edits):
             self.context.table.discoveries.delete(self._stored)
 

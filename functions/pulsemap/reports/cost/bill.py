@@ -26,16 +26,16 @@ LEFT_OUT = (
 
 def seconds(function: str, usage: Usage) -> float:
     """Returns the time that Lambda bills for this usage."""
-    share = min(wiring.MEMORY[function] / ONE_VCPU, 1)
+    share = min(wiring.FUNCTIONS[function].memory / ONE_VCPU, 1)
     return usage.cpu / share + usage.calls * CALL_LATENCY + usage.waiting
 
 
 def monthly(per_minute: Mapping[str, Usage], sinks: int, zones: int = 1) -> dict[str, float]:
     """Returns each line's dollars. It assumes one message per invocation, which costs the most."""
     dollars: dict[str, float] = defaultdict(float)
-    dollars["SQS"] = (len(wiring.BATCHES) + zones - 1) * _IDLE_POLLS * 0.40 / _MILLION
+    dollars["SQS"] = (len(wiring.Queue) + zones - 1) * _IDLE_POLLS * 0.40 / _MILLION
     for function, usage in per_minute.items():
-        gigabyte_seconds = seconds(function, usage) * wiring.MEMORY[function] / 1024
+        gigabyte_seconds = seconds(function, usage) * wiring.FUNCTIONS[function].memory / 1024
         # The stack switches Lambda's own lines off for `dispatch`, which runs for every tick.
         logged = usage.log_bytes + usage.invocations * _LAMBDAS_OWN_LOG * (function != "dispatch")
         dollars["Lambda time"] += gigabyte_seconds * 0.0000133334
