@@ -7,6 +7,8 @@ import sys
 import time
 from collections import Counter
 
+from boto3 import Session
+
 import pulsemap.handlers.probe  # noqa: F401  The function's own imports count towards its memory.
 from pulsemap.aws import Aws
 from pulsemap.model.kinds.checks import HealthCheck
@@ -47,7 +49,9 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        Aws("us-east-1", "http://127.0.0.1:1").client("dynamodb")  # It is made, and never called.
+        Aws(Session(region_name="us-east-1"), "http://127.0.0.1:1").client(
+            "dynamodb"
+        )  # It is made, and never called.
         engine.run(one_round(*map(int, sys.argv[1:])))
     else:
         main()

@@ -7,6 +7,7 @@ import uuid
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from itertools import cycle
 from types import SimpleNamespace
 
@@ -22,7 +23,6 @@ from pulsemap.aws import batched
 from pulsemap.handlers.runtime import Runtime, as_line
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
-from pulsemap.local.pump import handler_of
 from pulsemap.model.records.declared import APPLY
 from pulsemap.reports.cost.usage import TICKS_PER_INSTANCE, Usage
 from tests.support.documents import parsed
@@ -129,7 +129,9 @@ class Rig:
         )
         deadline = self.cloud.now + wiring.FUNCTIONS[function].timeout
         with self.metered(function):
-            return handler_of(function)(event, runtime, lambda: deadline - self.cloud.now)
+            return import_module(wiring.module_of(function)).handle(
+                event, runtime, lambda: deadline - self.cloud.now
+            )
 
     def settle(self):
         while self._stream() or any(map(self._queue, self._queues)):

@@ -10,9 +10,9 @@ from benchmarks import peers
 from benchmarks.fleet import fleet
 from benchmarks.rig import Rig
 from pulsemap import wiring
+from pulsemap.handlers import probe
 from pulsemap.index.build import index_of
 from pulsemap.index.groups import rounds_at_once
-from pulsemap.local.pump import handler_of
 from tests.support.documents import parsed
 
 SECONDS, HEALTHY = 60, 20
@@ -46,7 +46,7 @@ def measure(target, hanging_port, limit):
             ]
             if due and len(running) < limit:
                 event = {"Records": [{"messageId": "1", "body": body} for _, body in due]}
-                running.append(probers.submit(handler_of("probe"), event, rig.runtime, lambda: 150))
+                running.append(probers.submit(probe.handle, event, rig.runtime, lambda: 150))
                 del waiting[: len(due)]
         rounds = (target.connections() - before - 1) / (HEALTHY * 5)
     print(f"  {limit} probers: the healthy checks had {rounds:g} of {SECONDS // 10} rounds")

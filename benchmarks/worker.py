@@ -33,7 +33,7 @@ def main(function, cpu_cost, call_cost):
     """The costs are the modelled seconds for a second of CPU, and for a call."""
     handle = import_module(f"pulsemap.handlers.{function}").handle
     aws, calls, errors, request = clients_for(os.environ["AWS_ENDPOINT_URL"]), [], [], {}
-    aws.session.register("before-send", lambda **_: calls.append(None))
+    aws.session.events.register("before-send", lambda **_: calls.append(None))
     aws.client("dynamodb")
     settings = wiring.Settings.from_environment(os.environ)
     context = ScriptedContext(aws, settings, lambda: request["now"], Scripted())

@@ -5,12 +5,9 @@ import pkgutil
 import subprocess
 import sys
 from importlib import import_module
-from types import SimpleNamespace
 
 import pytest
-from pydantic import WrapSerializer
 
-from pulsemap.messaging.pacing import waves
 from pulsemap.model import definitions, kinds
 from pulsemap.model.definitions.base import Definition
 from pulsemap.model.kinds.checks import HealthCheck
@@ -22,7 +19,6 @@ from pulsemap.probes.engine import PROBERS
 from pulsemap.reports.cost.usage import PROBES
 from pulsemap.sinks.types import ADAPTERS
 from pulsemap.sources.types import SOURCES
-from pulsemap.store.items import FORMAT
 from tests.simulation import sinks as simulated
 from tests.support.files import ROOT
 
@@ -83,26 +79,6 @@ def test_every_definition_is_a_field_with_a_prober_and_a_cost():
 
 def test_the_simulation_has_every_sink():
     assert {each.kind for each in simulated.KINDS} == SINKS.keys()
-
-
-def test_a_type_that_the_first_release_lacks_asks_it_for_an_upgrade():
-    checks = set(HealthCheck.definitions()) - {"http", "tcp", "udp", "grpc", "os_service", "ttl"}
-    sinks = SINKS.keys() - {"Service", "ELB", "TargetGroup", "LoadBalancer"}
-    fields = [HealthCheck.model_fields[each] for each in checks]
-    assert all(each.exclude_if for each in fields), "declare it with `added`"
-    fields += [SINKS[each].model_fields["kind"] for each in sinks]
-    fields += [SINKS["TargetGroup"].model_fields["spec"].annotation.model_fields["ip_address_type"]]
-    for field in fields:
-        formats = set()
-        (marker,) = (each for each in field.metadata if isinstance(each, WrapSerializer))
-        marker.func(None, str, SimpleNamespace(context=formats))
-        assert 1 < max(formats) <= FORMAT
-
-
-def test_a_sink_of_a_later_release_keeps_no_other_from_being_synced():
-    assert waves(["ELB/default/a", "Later/default/b"], 0) == {
-        None: ["ELB/default/a", "Later/default/b"]
-    }
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ class Turns:
             with lock:  # A function's own threads share its turn.
                 self.work(function, calls=1)
 
-        aws.session.register("before-send", pause)
+        aws.session.events.register("before-send", pause)
         for service in ("dynamodb", "sqs", "scheduler", "events"):
             aws.client(service)
         return aws

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from boto3 import Session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.session import Session
 
 if TYPE_CHECKING:
     from types_boto3_autoscaling import AutoScalingClient
@@ -108,12 +108,12 @@ class Aws:
     sts: _Client[STSClient] = _Client("sts")
 
     def __init__(
-        self, region: str | None = None, endpoint: str | None = None, config: Config | None = None
+        self,
+        session: Session | None = None,
+        endpoint: str | None = None,
+        config: Config | None = None,
     ) -> None:
-        # Importing boto3 itself would add a seventh to each cold start, for the same clients.
-        self.session = Session()
-        if region:
-            self.session.set_config_variable("region", region)
+        self.session = session or Session()
         self._endpoint = endpoint
         self._config = _CONFIG.merge(config) if config else _CONFIG
         self._clients: dict[str, Any] = {}
@@ -121,13 +121,13 @@ class Aws:
 
     @property
     def region(self) -> str:
-        return str(self.session.get_config_variable("region") or "")
+        return self.session.region_name or ""
 
     def client(self, service: str) -> Any:
         with self._lock:
             if service not in self._clients:
-                self._clients[service] = self.session.create_client(
-                    service, endpoint_url=self._endpoint, config=self._config
+                self._clients[service] = self.session.client(
+                    cast("Any", service), endpoint_url=self._endpoint, config=self._config
                 )
                 events = self._clients[service].meta.events
                 for operation in ("GetItem", "Query"):

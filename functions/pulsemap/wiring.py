@@ -1,7 +1,7 @@
 """What the functions, the CDK construct and the embedded AWS must agree on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Self
 
@@ -22,14 +22,12 @@ class Part(StrEnum):
     CHECK_GROUP = "group"
     MEMBERSHIP = "selection"
     SINKS_BY_OWNER = "routes"
-    SELECTORS = "selectors"
-    LAP = "lap"
+    SUMMARY = "summary"
     SINK = "sink"
     DISCOVERY = "discovery"
     CHECK_PAGE = "roster-page"
     MEMBERSHIP_PAGE = "selection-page"
     SINK_PAGE = "sink-page"
-    BOOKMARK = "bookmark"
     OVERRIDE = "override"
     RECHECK = "recheck"
     TURN = "turn"
@@ -56,164 +54,107 @@ class Queue(StrEnum):
 class Function:
     """A Lambda function. Its environment, its triggers and its rights to the table follow."""
 
-    handler: str  # A module of `pulsemap.handlers`.
     memory: int  # Megabytes. The share of a CPU grows with it.
     timeout: int  # Seconds.
+    handler: str = ""  # Its module in `pulsemap.handlers`, if that has another name.
     in_vpc: bool = False
     queue: Queue | None = None  # The queue that invokes it.
     batch: int = 10  # Messages per invocation.
     stream: tuple[Part, ...] = ()  # The partitions whose changes invoke it.
     sends: tuple[Queue, ...] = ()
     settings: tuple[str, ...] = ()  # The fields of Settings that it needs besides its queues.
-    reads: tuple[str, ...] = ("GetItem", "BatchGetItem", "Query")  # Allowed on the whole table.
-    # The other DynamoDB actions that it may use, each only on these partitions.
-    fenced: Mapping[str, tuple[Part, ...]] = field(default_factory=dict)
+    writes: tuple[Part, ...] = ()
+    reads: tuple[Part, ...] | None = None  # None stands for the whole table.
 
 
+_WHOLE_FLEET = 3008  # Megabytes, to hold every spec. A new account may have no more than this.
 _SYNC_QUEUES = Queue.SYNCS, Queue.UPDATES, Queue.WAVES
 _SCHEDULING = "schedule_group", "dispatch_arn", "scheduler_role_arn"
-_CHECKS = Part.CHECK_SHARD, Part.CHECK_PAGE
-_INDEX = *_CHECKS, Part.CHECK_GROUP, Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE, Part.SINKS_BY_OWNER
-_DERIVED = *_INDEX, Part.SELECTORS, Part.LAP, Part.CURSOR
-_STATES = Part.SINK, Part.SINK_PAGE
-_DECLARED = Part.SPEC, Part.PUSHED
-_APPLIES = Part.APPLY, Part.APPLY_COPY
+_CHECKS = Part.CHECK_SHARD, Part.CHECK_PAGE, Part.CHECK_GROUP
+_INDEX = *_CHECKS, Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE, Part.SINKS_BY_OWNER, Part.SUMMARY
+_PROBED = Part.STATUS, Part.HEARTBEAT
+_INDEXING = *_INDEX, *_PROBED, Part.CURSOR, Part.KEPT, Part.EPOCH
 _HISTORY = Part.HISTORY, Part.TIMELINE
 _RECORDS = *_HISTORY, Part.UPTIME, Part.OUTBOX
-_PROBED = Part.STATUS, Part.HEARTBEAT
-# The sweep starts and ends these. It writes a spec only to end a workload, or to drop `before`.
-_SWEPT = Part.SPEC, Part.REAPED, Part.KEPT, Part.OVERRIDE, Part.RECHECK, Part.PLAN, Part.OUTBOX
+_SYNCING = Part.SINK, Part.SINK_PAGE, Part.PULSE, *_RECORDS
+_DECLARING = Part.SPEC, Part.PUSHED, Part.RECHECK, *_HISTORY
 
 # docs/performance.md has the measurements behind each function's memory and timeout.
 FUNCTIONS = {
     "dispatch": Function(
-        "dispatch",
         memory=256,
         timeout=30,
         queue=Queue.WAVES,
         sends=(Queue.ROUNDS, Queue.SYNCS, Queue.LISTINGS),
         settings=("zones",),
-        reads=("GetItem",),
-        fenced={"PutItem": (Part.CURSOR,), "UpdateItem": (Part.HEARTBEAT,)},
+        writes=(Part.CURSOR, Part.HEARTBEAT),
     ),
     "probe": Function(
-        "probe",
         memory=512,
         timeout=150,  # It outlasts the longest timeout that a check may have.
         in_vpc=True,
         queue=Queue.ROUNDS,
         settings=("zones", "zone", "allowed_cidrs", "ssm_document"),
-        reads=(),  # It parses what targets send, so it gets no more than it needs.
-        fenced={
-            "GetItem": (Part.CHECK_SHARD, Part.CHECK_GROUP, Part.STATUS),
-            "Query": (*_PROBED, Part.PUSHED, *_CHECKS),
-            "BatchGetItem": (Part.STATUS,),
-            "PutItem": (Part.STATUS,),
-            "UpdateItem": (Part.HEARTBEAT,),
-            "BatchWriteItem": (Part.UPTIME,),  # For the time in which no round ran.
-        },
+        writes=(*_PROBED, Part.UPTIME),
+        reads=(*_CHECKS, *_PROBED, Part.PUSHED),  # It parses what targets send, so it gets no more.
     ),
     "stream": Function(
-        "stream",
-        memory=1769,
+        memory=1024,
         timeout=120,
-        stream=(
-            *(Part.STATUS, Part.PUSHED, Part.REAPED, Part.OVERRIDE, Part.RECHECK),
-            *(Part.SPEC, Part.APPLY, Part.LAP),
-        ),
+        stream=(Part.STATUS, Part.PUSHED, Part.REAPED, Part.OVERRIDE, Part.RECHECK),
+        sends=(Queue.ROUNDS, *_SYNC_QUEUES),
+        settings=("zones",),
+        writes=_RECORDS,
+    ),
+    "index": Function(
+        memory=_WHOLE_FLEET,
+        timeout=600,
+        stream=(Part.SPEC, Part.APPLY, Part.REAPED),
         sends=tuple(Queue),
         settings=("zones", *_SCHEDULING),
-        fenced={
-            "PutItem": (*_DERIVED, Part.EPOCH, Part.KEPT),
-            "UpdateItem": (Part.HEARTBEAT,),
-            "DeleteItem": (*_DERIVED, Part.STATUS),
-            "BatchWriteItem": _RECORDS,
-        },
+        writes=_INDEXING,
     ),
     "sync": Function(
-        "sync",
         memory=1024,
         timeout=60,
         queue=Queue.SYNCS,
         sends=(Queue.SYNCS, Queue.WAVES),
-        fenced={  # A sink with `discover` declares workloads.
-            "PutItem": (*_STATES, Part.PULSE, Part.SPEC),
-            "DeleteItem": (*_STATES, Part.SPEC),
-            "BatchWriteItem": _RECORDS,
-        },
+        writes=(*_SYNCING, Part.SPEC),  # A sink with `discover` declares workloads.
     ),
     "updater": Function(
-        "sync",
+        handler="sync",
         memory=512,
         timeout=60,
         in_vpc=True,  # It sends to no queue, because its subnets may have no route to SQS.
         queue=Queue.UPDATES,
         batch=1,  # A hanging HTTP updater would hold up a batch.
         settings=("allowed_cidrs",),
-        fenced={
-            "PutItem": (*_STATES, Part.PULSE, Part.DISCOVERY),
-            "DeleteItem": _STATES,
-            "BatchWriteItem": _RECORDS,
-        },
+        writes=(*_SYNCING, Part.DISCOVERY),
     ),
     "discover": Function(
-        "discover",
         memory=1024,
         timeout=120,
         queue=Queue.LISTINGS,
         batch=1,  # A long listing would hold up a batch.
         sends=(Queue.UPDATES, Queue.WAVES),
         settings=("allowed_cidrs", "vpc_id"),
-        fenced={
-            "PutItem": (Part.DISCOVERY, Part.SPEC),
-            "DeleteItem": (Part.DISCOVERY, Part.SPEC),
-            "BatchWriteItem": _HISTORY,
-        },
+        writes=(Part.DISCOVERY, Part.SPEC, *_HISTORY),
     ),
     "sweep": Function(
-        "sweep",
-        memory=1024,
-        timeout=120,
+        memory=_WHOLE_FLEET,
+        timeout=600,
         sends=tuple(Queue),
         settings=("zones", *_SCHEDULING, "topic_arn"),
-        fenced={
-            "PutItem": (*_DERIVED, *_SWEPT, *_APPLIES, Part.EPOCH, Part.TURN, Part.BOOKMARK),
-            "UpdateItem": (Part.HEARTBEAT,),
-            "DeleteItem": (
-                *_DERIVED,
-                *_SWEPT,
-                *_PROBED,
-                Part.PUSHED,
-                Part.SINK_PAGE,
-                Part.BOOKMARK,
-            ),
-            "BatchWriteItem": _RECORDS,
-        },
+        writes=tuple(part for part in Part if part not in (Part.SINK, Part.DISCOVERY, Part.PULSE)),
     ),
     "deploy": Function(
-        "deploy",
-        memory=512,
+        memory=_WHOLE_FLEET,
         timeout=900,
         sends=_SYNC_QUEUES,
-        fenced={
-            "PutItem": (*_DECLARED, *_APPLIES, Part.RECHECK),
-            "DeleteItem": _DECLARED,
-            "BatchWriteItem": _HISTORY,
-        },
+        writes=(*_DECLARING, Part.APPLY, Part.APPLY_COPY),
     ),
-    "api": Function(
-        "api",
-        memory=512,
-        timeout=20,
-        fenced={
-            "PutItem": (*_DECLARED, Part.RECHECK),
-            "DeleteItem": _DECLARED,
-            "BatchWriteItem": _HISTORY,
-        },
-    ),
-    "page": Function(
-        "page", memory=1769, timeout=60, settings=("zones",), reads=("BatchGetItem", "Query")
-    ),
+    "api": Function(memory=512, timeout=20, writes=_DECLARING),
+    "page": Function(memory=1769, timeout=60, settings=("zones",)),
 }
 
 EXPIRY = "expires"  # The table's TTL attribute.
@@ -237,6 +178,10 @@ VPC_OUTPUT = "PulsemapVpc"
 ZONES_OUTPUT = "PulsemapZones"
 CONCURRENCY_OUTPUT = "PulsemapProbeConcurrency"
 EMBEDDED_OUTPUT = "PulsemapEmbedded"
+
+
+def module_of(function: str) -> str:
+    return f"pulsemap.handlers.{FUNCTIONS[function].handler or function}"
 
 
 def visibility_timeout(function: str) -> int:

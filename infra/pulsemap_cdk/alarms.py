@@ -145,7 +145,7 @@ class Alarms(Construct):
     def _about_plumbing(self, signals: Signals) -> None:
         self._alarm(
             "StreamLag",
-            signals.stream_lag,
+            signals.lag_of("stream"),
             "Changes take over a minute to reach the sinks. The sweep still carries them. Check "
             "the stream function's duration, errors and throttles.",
             threshold=60_000,

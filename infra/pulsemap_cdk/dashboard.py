@@ -44,7 +44,7 @@ def dashboard(
         _graph("Each minute", work),
         _graph("Not probed", missed),
         _graph("Errors and dead letters", (signals.errors | signals.dead_letters).values()),
-        _graph("Stream lag (ms)", [signals.stream_lag]),
+        _graph("Stream lag (ms)", [signals.lag_of(e).with_(label=e) for e in ("stream", "index")]),
     )
     if zones := signals.zones:
         outvoted, silent = (

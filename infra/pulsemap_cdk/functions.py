@@ -120,7 +120,7 @@ class Functions(Construct):
         wired = wiring.FUNCTIONS[name]
         options = {
             "description": f"pulsemap {name}",
-            "handler": f"pulsemap.handlers.{wired.handler}.handler",
+            "handler": f"{wiring.module_of(name)}.handler",
             "memory_size": wired.memory,
             "timeout": Duration.seconds(wired.timeout),
             "environment": settings.of(name).environment,
@@ -177,10 +177,11 @@ class Functions(Construct):
                 report_batch_item_failures=True,
             )
         if wired.stream:
-            self._read_stream(function, wired.stream)
+            self._read_stream(function, name)
         return function
 
-    def _read_stream(self, function: lambda_.Function, parts: Sequence[wiring.Part]) -> None:
+    def _read_stream(self, function: lambda_.Function, name: str) -> None:
+        parts = wiring.FUNCTIONS[name].stream
         stream_arn = str(self._storage.table.table_stream_arn)
         actions = ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"]
         rights.allow(function, [f"dynamodb:{action}" for action in actions], [stream_arn])
@@ -193,6 +194,7 @@ class Functions(Construct):
             filters=[lambda_.FilterCriteria.filter(waking)],
             # By default a bad batch blocks its shard for a day. The sweep redoes a dropped batch.
             retry_attempts=wiring.DELIVERIES - 1,
-            max_record_age=Duration.minutes(10),
+            # A new reader begins with a day of old records, which must not become dead letters.
+            max_record_age=Duration.minutes(10) if name == "stream" else None,
             on_failure=sources.SqsDlq(self._storage.dead_letters),
         )

@@ -11,6 +11,9 @@ from aws_cdk import aws_lambda as lambda_
 from pulsemap.wiring import EVENT_SOURCE, Function, Part
 from pulsemap_cdk.nag import accept_wildcard
 
+_READS = [f"dynamodb:{action}" for action in ("GetItem", "BatchGetItem", "Query")]
+_WRITES = [f"dynamodb:{verb}Item" for verb in ("Put", "Update", "Delete", "BatchWrite")]
+
 
 def statement(
     actions: Sequence[str], resources: Sequence[str], **conditions: Any
@@ -24,22 +27,21 @@ def allow(
     grantee.grant_principal.add_to_principal_policy(statement(actions, resources, **conditions))
 
 
-def use_table(role: iam.Role, table: dynamodb.Table, function: Function) -> None:
-    if function.reads:
-        allow(role, [f"dynamodb:{action}" for action in function.reads], [table.table_arn])
-    for action, parts in function.fenced.items():
-        _allow_in(role, table, [action], parts)
+def use_table(role: iam.IRole, table: dynamodb.Table, function: Function) -> None:
+    if function.reads is None:
+        allow(role, _READS, [table.table_arn])
+    else:
+        allow(role, _READS, [table.table_arn], **_only(function.reads))
+    if function.writes:
+        write_to(role, table, function.writes)
 
 
-def declare_workloads(grantee: iam.IGrantable, table: dynamodb.Table) -> None:
-    _allow_in(grantee, table, ["PutItem", "DeleteItem"], [Part.SPEC])
+def write_to(grantee: iam.IGrantable, table: dynamodb.Table, parts: Sequence[Part]) -> None:
+    allow(grantee, _WRITES, [table.table_arn], **_only(parts))
 
 
-def _allow_in(
-    grantee: iam.IGrantable, table: dynamodb.Table, actions: Sequence[str], parts: Sequence[Part]
-) -> None:
-    fence = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [p.value for p in parts]}}
-    allow(grantee, [f"dynamodb:{action}" for action in actions], [table.table_arn], **fence)
+def _only(parts: Sequence[Part]) -> dict[str, Any]:
+    return {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [part.value for part in parts]}}
 
 
 def keep_schedules(function: lambda_.Function, group: str, scheduler_role: iam.Role) -> None:

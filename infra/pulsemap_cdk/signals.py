@@ -63,6 +63,6 @@ class Signals:
             for name, queue in queues.items()
         }
 
-    @property
-    def stream_lag(self) -> cloudwatch.Metric:
-        return self.functions["stream"].metric("IteratorAge", statistic="Maximum", period=MINUTE)
+    def lag_of(self, reader: str) -> cloudwatch.Metric:
+        """Returns how far behind one of the readers of the table's stream is."""
+        return self.functions[reader].metric("IteratorAge", statistic="Maximum", period=MINUTE)

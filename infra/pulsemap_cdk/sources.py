@@ -11,6 +11,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from pulsemap.model.kinds.discovery import Discovery
+from pulsemap.wiring import Part
 from pulsemap_cdk import rights
 from pulsemap_cdk.functions import Functions
 from pulsemap_cdk.nag import accept_wildcard
@@ -48,7 +49,7 @@ class Sources(Construct):
             policy = iam.Policy(self, "Reads", roles=[discover.role], statements=statements)
             accept_wildcard(policy, "*", "These calls only read, and cannot name what they find.")
         if any(each.dns for each in specs):
-            rights.declare_workloads(functions["updater"], table)
+            rights.write_to(functions["updater"], table, [Part.SPEC])
 
         patterns = {each.type: each.source.EVENTS for each in specs if each.source.EVENTS}
         for type_, pattern in sorted(patterns.items()):

@@ -54,7 +54,7 @@ def test_every_field_of_every_item_opens(opened, name):
     items = items_in(name)
     table = opened(items).table.tolerant()
     partitions = [each for n in dir(table) if isinstance(each := getattr(table, n), Partition)]
-    partitions += vars(table.history).values()
+    partitions += (*vars(table.history).values(), table.applies.list)
     records = {
         (each.name, row.revision): row.value
         for each in partitions

@@ -106,9 +106,14 @@ def test_an_upgrade_moves_no_traffic_and_later_ends_the_incident(shop, format_):
     assert shop.rig.errors == []
 
 
-def test_verdicts_that_change_before_the_first_sweep_are_acted_on(shop):
-    shop.rig.sweeps, shop.rig.down = False, {PINNED, 1, 520}
-    shop.run(40)
+@pytest.mark.parametrize("rebuilder", ["index", "sweep"])
+def test_verdicts_that_change_during_the_upgrade_are_acted_on(shop, rebuilder):
+    """The new `index` function begins with the stream's last day, which may have no record."""
+    shop.rig.sweeps, shop.rig.down = rebuilder == "sweep", {PINNED, 1, 520}
+    if rebuilder == "index":
+        keys = {"pk": {"S": "apply"}, "sk": {"S": "all"}}
+        shop.rig.invoke("index", {"Records": [{"dynamodb": {"Keys": keys}}]})
+    shop.run(45)
     assert shop.serving() == {*HOSTS} - {IN_MAINTENANCE, 1, 520}
 
     shop.rig.sweeps = True

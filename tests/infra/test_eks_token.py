@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
+from boto3 import Session
 
 from pulsemap.aws import Aws
 from pulsemap.probes.account import Account
@@ -29,6 +30,5 @@ def test_the_token_is_the_one_that_the_aws_cli_signs(monkeypatch, region, sessio
     query = parse_qs(base64.urlsafe_b64decode(theirs.partition(".")[2] + "==").decode())
     then = datetime.strptime(query["X-Amz-Date"][0], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC)
     monkeypatch.setattr("botocore.auth.get_current_datetime", lambda: then)
-    aws = Aws()
-    aws.session.set_credentials("testing", "testing", session_token)
+    aws = Aws(Session("testing", "testing", session_token))
     assert eks_token(Account(lambda: aws, "", time.time), "prod", region) == theirs

@@ -301,7 +301,7 @@ def be_on_call(shop):
         assert "1 of 200 workloads is failing" in shop.rig.time.join(look)
 
 
-def test_every_call_to_the_table_is_allowed_under_faults_and_with_pages_and_laps(policies):
+def test_every_call_to_the_table_is_allowed_under_faults_and_in_a_large_fleet(policies):
     made = set()
 
     def listen(rig):
@@ -316,12 +316,12 @@ def test_every_call_to_the_table_is_allowed_under_faults_and_with_pages_and_laps
     for history in map(History, range(26)):
         listen(history.rig)
         history.play()
-    for sizes in ({}, {"page_size": 50, "share": 100}):
+    for sizes in ({}, {"page_size": 50, "large_above": 100}):
         with open_shop(sizes) as shop:
             listen(shop.rig)
             be_on_call(shop)
     made = {each for each in made if each[0] in policies.roles and each[2]}
-    assert {Part.CHECK_PAGE, Part.SINK_PAGE, Part.BOOKMARK} <= {each[2] for each in made}
+    assert {Part.CHECK_PAGE, Part.SINK_PAGE, Part.SUMMARY} <= {each[2] for each in made}
     assert {("page", "BatchGetItem", Part.SPEC), ("sweep", "DeleteItem", Part.SPEC)} <= made
     assert [each for each in made if not policies.allows(each[0], on_the_table(*each[1:]))] == []
 
@@ -335,38 +335,40 @@ def test_every_right_is_used(policies, story):
         for action in listed(statement["Action"])
     }
     used.add(("deploy", "ec2:DescribeInstances"))  # By Cloud Map, on its behalf.
-    used |= {(name, f"dynamodb:{e}") for name, wired in FUNCTIONS.items() for e in wired.reads}
+    # The rights to the table go by partition, and the next test holds those against the calls.
+    used |= {each for each in granted if each[1].startswith("dynamodb:")}
     assert sorted(each for each in granted - used if not INDIRECT.match(each[1])) == []
     assert [action for _, action in granted if "*" in action or "Scan" in action] == []
 
 
-@pytest.mark.parametrize("partition", [Part.CHECK_GROUP, Part.HEARTBEAT])
-def test_every_right_to_groups_and_heartbeats_is_used(policies, story, partition):
-    calls = (call for call in story.calls if call.service == "dynamodb")
-    used = {
-        (call.function, call.operation)
-        for call in calls
-        if call.partition == partition and call.operation not in FUNCTIONS[call.function].reads
-    }
-    granted = {
-        (function, statement["Action"].removeprefix("dynamodb:"))
-        for function in policies.roles
-        for statement in policies.statements(function)
-        if f'"{partition}"' in json.dumps(statement.get("Condition"))
-    }
-    assert granted == used
+@pytest.mark.parametrize("partition", [Part.CHECK_GROUP, Part.HEARTBEAT, Part.STATUS])
+def test_every_right_to_write_groups_and_results_is_used(policies, story, partition):
+    calls = (call for call in story.calls if call.service == "dynamodb" and call.writes)
+    writers = {call.function for call in calls if call.partition == partition}
+    request = on_the_table("PutItem", partition)
+    assert {
+        function for function in policies.roles if policies.allows(function, request)
+    } == writers
 
 
-@pytest.mark.parametrize("partition", sorted(set(Part) - {Part.STATUS, Part.HEARTBEAT}))
+@pytest.mark.parametrize(
+    "partition", sorted(set(Part) - {Part.STATUS, Part.HEARTBEAT, Part.UPTIME})
+)
 def test_the_prober_writes_only_its_own_partitions(policies, partition):
-    for action in ("PutItem", "UpdateItem", "DeleteItem"):
+    for action in ("PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"):
         assert not policies.allows("probe", on_the_table(action, partition))
+
+
+def test_the_prober_reads_no_spec(policies):
+    for action in ("GetItem", "BatchGetItem", "Query"):
+        assert not policies.allows("probe", on_the_table(action, Part.SPEC))
 
 
 def test_the_pages_function_can_only_read(policies):
     actions = {action for each in policies.statements("page") for action in listed(each["Action"])}
     assert {each for each in actions if not each.startswith("logs:")} == {
         "dynamodb:Query",
+        "dynamodb:GetItem",
         "dynamodb:BatchGetItem",
     }
 

@@ -18,7 +18,7 @@ def zones():
 
 @pytest.fixture
 def sizes():
-    """A smaller `page_size` or `share`."""
+    """A smaller `page_size` or `large_above`."""
     return {}
 
 

@@ -47,7 +47,7 @@ def test_repeating_a_registration_indexes_nothing(shop):
     shop.rig.before_call = lambda _, part, key: read.append((shop.rig.time.current.name[:6], part))
     lease(shop, 1)
     shop.run(3)
-    assert [each for each in read if each[0] == "stream"] == []
+    assert [each for each in read if each[0].startswith(("stream", "index"))] == []
 
 
 def leased(shop, size):
@@ -124,5 +124,9 @@ def test_a_registration_during_which_it_expires_is_made_again(shop):
     leased(shop, 3)
     shop.rig.sweeps, shop.rig.down = False, {1}
     shop.run(300)
-    shop.once_before("get_item", "spec", lambda: shop.rig.time.join(shop.rig.invoke("sweep", {})))
+
+    def expire_meanwhile():  # The request has read the spec, and has yet to set its deadline.
+        shop.rig.time.join(shop.rig.invoke("sweep", {}))
+
+    shop.once_before("query", "pushed", expire_meanwhile)
     assert (lease(shop, 1), names(shop)) == (201, {1, 2, 3})

@@ -26,8 +26,10 @@ def test_blue_leaves_only_as_green_serves(shop):
 def test_maintenance_takes_out_one_that_is_held_for_its_replacement(shop):
     shop.open(2)
     shop.sink.warm_up = 500
+    shop.rig.streams = False  # The move is indexed together with the apply.
     shop.register("green-3", 3, app="green")
     shop.register("web-2", 4)
+    shop.rig.streams = True
     shop.apply(checks("green"), shop.manifest({"app": "green"}))
     shop.run(10)
     assert shop.command("maintenance", "web-1").code == 1

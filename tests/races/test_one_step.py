@@ -123,3 +123,21 @@ def test_a_dry_run_shows_the_moves_that_the_apply_makes(shop):
         ("take out", "web-10")
     }
     assert shop.serving() == {11, 12}
+
+
+def test_what_an_apply_replaces_leaves_the_table_and_fails_no_other_writer(shop):
+    secret = checks()
+    secret["spec"]["healthChecks"][0]["http"]["header"] = {"Authorization": "hunter2"}
+    shop.apply(secret)
+    shop.run(3)
+    shop.rig.sweeps = False
+    shop.apply(checks())
+    shop.run(3)
+    assert "hunter2" in str(shop.rig.table.parts)
+
+    def sweep():
+        shop.rig.time.join(shop.rig.invoke("sweep", {}))
+        assert "hunter2" not in str(shop.rig.table.parts)
+
+    shop.once_before("put_item", "spec", sweep)
+    assert shop.apply(checks(timeout="2s")).code == 0

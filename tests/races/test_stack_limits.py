@@ -12,14 +12,16 @@ from tests.support.documents import document, parsed
 
 @pytest.fixture
 def sizes():
-    return {"share": 3, "page_size": 2}
+    return {"large_above": 3, "page_size": 2}
 
 
 @pytest.fixture
 def shop(shop, monkeypatch):
     shop.open(5)
     shop.run(130)
-    monkeypatch.setattr(limits, "MOST", {"workloads": 7, "nodes": 1, "checks": 2, "sinks": 1})
+    monkeypatch.setattr(
+        limits, "MOST", limits.MOST | {"workloads": 7, "nodes": 1, "checks": 2, "sinks": 1}
+    )
     monkeypatch.setattr(limits, "MOST_MEMBERS", 6)
     return shop
 
@@ -52,6 +54,16 @@ def test_an_apply_or_a_deploy_past_a_limit(shop, monkeypatch, documents, words):
     assert shop.deploy(*shop.rules(), *documents) is False
     assert words in str(shop.rig.errors[-1])
     assert (shop.items("spec"), shop.items("apply")) == before
+
+
+def test_the_labels_of_a_whole_stack_have_a_limit(shop, monkeypatch):
+    monkeypatch.setitem(limits.MOST, "bytes of labels", 2100)
+    assert shop.apply(workload("zoo-1", 9, long="x" * 1600)) is None
+    assert "bytes of labels, and the limit is 2,100" in str(shop.rig.errors[-1].problems[0])
+    assert [shop.register("zoo-1", 9, app="zoo", long="x" * size) for size in (1500, 100)] == [
+        400,
+        201,
+    ]
 
 
 def test_too_many_sinks(shop):

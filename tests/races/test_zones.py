@@ -3,7 +3,6 @@
 import pytest
 
 from pulsemap.model.health import prober_error
-from pulsemap.model.records.rounds import Round
 from tests.simulation.prober import ZONE_FAULTS, Prober
 
 CHECK = "default/web/ready"
@@ -136,14 +135,6 @@ def test_a_zone_that_is_outvoted_is_named_with_the_number_of_targets(shop):
     shop.rig.bad_zones["c"] = "blind"
     shop.run(120)
     assert {(m["Zone"], m["Outvoted"]) for m in shop.rig.metrics if "Outvoted" in m} == {("c", 4)}
-
-
-def test_rounds_from_before_there_were_zones_silence_no_zone(shop):
-    shop.open(2)
-    for _ in range(8):
-        shop.run(1)
-        old = Round(check=CHECK, shard=0, slot=shop.rig.time.now, period=10)
-        assert shop.rig.time.join(shop.rig.start_round(old.model_dump_json(), "a")).silent == ()
 
 
 def test_a_target_that_passes_from_one_zone_is_not_reaped(shop):

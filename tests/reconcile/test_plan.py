@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pulsemap.health.assessment import Desired
-from pulsemap.model.endpoint import OWNER_ATTRIBUTE, Endpoint, Listed, Listing, Observed
+from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
+from pulsemap.model.kinds.cloudmap import OWNER_ATTRIBUTE
 from pulsemap.model.records.sink_state import Action, Change, LastApplied
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.observed import Candidate, locate
@@ -62,7 +63,9 @@ class Sink:
                 )
                 if not balancer:
                     listed[name] = Listed(endpoint, Observed.OUT)
-        self.listing = Listing(listed, not balancer, not balancer, lag=10)
+        self.listing = Listing(
+            listed, not balancer, not balancer, lag=10, owner_attribute=OWNER_ATTRIBUTE
+        )
 
     def members(self):
         return take_census(

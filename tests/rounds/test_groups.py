@@ -4,7 +4,7 @@ from pulsemap.index.groups import Footprint, grouped, packed, rounds_at_once
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.records.rounds import CheckShard
 from pulsemap.model.target import Target
-from pulsemap.store.items import has_room
+from pulsemap.store.layout import PAGE_BYTES
 
 
 def shard(name, size, **check):
@@ -16,7 +16,7 @@ def shard(name, size, **check):
 
 
 def members(shards):
-    return {g.name: [s.check.split("/")[1] for s in g.shards] for g in grouped(shards)[1]}
+    return {g.name: [s.check.split("/")[1] for s in g.members] for g in grouped(shards)[1]}
 
 
 def test_checks_share_by_period_up_to_500_targets():
@@ -42,11 +42,11 @@ def test_checks_through_ssm_keep_their_own_phases():
     assert members([shard(name, 1, osService={"address": "a"}, interval=60) for name in "ab"]) == {}
 
 
-def test_a_group_of_long_definitions_fits_an_item():
+def test_a_round_of_long_definitions_reads_no_more_than_a_page():
     shards = [shard(f"app{n}", 1, tcp={"send": secrets.token_hex(2000)}) for n in range(300)]
     groups = grouped(shards)[1]
-    assert sum(len(each.shards) for each in groups) == 300
-    assert all(map(has_room, groups))
+    assert sum(len(each.members) for each in groups) == 300
+    assert max(len(each.members) for each in groups) * 4000 < PAGE_BYTES
 
 
 def test_a_query_stops_before_many_statuses_of_other_checks():
@@ -61,7 +61,7 @@ def test_only_an_overfull_group_is_packed_again():
     def moved(size):
         now = [shard("app00", size).revised(group="+10s.0"), *checks[1:]]
         names = {
-            k: name for name, pack in packed(map(Footprint.of, now)).items() for k in pack.keys
+            k: group.name for group in packed(map(Footprint.of, now)) for k in group.check_keys
         }
         return [each.check for each in now if names.get(each.key) != each.group]
 

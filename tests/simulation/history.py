@@ -23,7 +23,7 @@ class History:
         self.random, self.time, self.sink, self._only = rig.random, rig.time, rig.sink, only
         rig.sweeps, rig.lags, rig.among_many = sweeps, True, seed % 7 == 6
         rig.page_size = {1: 2, 2: 3, 3: 4, 4: 1}.get(seed % 13)
-        rig.share = {3: 3, 4: 4, 5: 2, 6: 3}.get(seed % 13)
+        rig.large_above = {3: 3, 4: 4, 5: 2, 6: 3}.get(seed % 13)
         self._repair, self._ordered_at = lambda: None, 0
         self.setting = self._choose_setting(seed, zones)
         self.truth = Truth(self.sink, self.setting.mode)
@@ -162,10 +162,10 @@ class History:
             complaint = referee.complaint(living)
             if referee.horizon > calm and not complaint:
                 return
-            # Up to three laps must end, and a sweep indexes one share a minute.
-            specs = len(self.rig.table.parts["spec"])
-            shares = max(specs / self.rig.share, 10) if self.rig.share else 0
-            if self.time.now > calm + _PATIENCE + 3 * 60 * shares:
+            # Up to three rebuilds must end, and those of a large fleet are minutes apart.
+            specs, large_above = len(self.rig.table.parts["spec"]), self.rig.large_above
+            minutes = max(specs / large_above, 10) if large_above else 0
+            if self.time.now > calm + _PATIENCE + 3 * 60 * minutes:
                 referee.require(not complaint, f"in the end, {complaint}")
                 referee.require(
                     not living, "in the end, a sweep, the rounds or the sync still fail"
@@ -178,7 +178,7 @@ class History:
 
     def _stay_quiet(self):
         # The last of the dead are reaped, and each zone has its turns at the slowest check.
-        self.time.sleep((420 if self.setting.zones else 180) + 600 * bool(self.rig.share))
+        self.time.sleep((420 if self.setting.zones else 180) + 600 * bool(self.rig.large_above))
         before = len(self.sink.calls), self.referee.status_writes
         self.time.sleep(120)
         after = len(self.sink.calls), self.referee.status_writes

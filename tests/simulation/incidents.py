@@ -490,7 +490,7 @@ class Incidents:
                 "routes",
                 "sink",
                 "override",
-                *("roster-page", "selection-page", "sink-page", "selectors", "lap", "bookmark"),
+                *("roster-page", "selection-page", "sink-page", "summary"),
                 "discovery",
             ]
             restore = self.damage(parts, lambda key: "other" not in key)

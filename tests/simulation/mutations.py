@@ -158,7 +158,7 @@ MUTATIONS = {
         "servers_break",
     ),
     "half of an apply is in force": Mutation(
-        "model/records/declared", "if self.apply in open_applies:", "if False:"
+        "store/specs", "if spec.apply in open_applies:", "if False:"
     ),
     "a replica only fails": Mutation(
         "reconcile/desired",
@@ -181,7 +181,5 @@ MUTATIONS = {
         '(("DELETE", old), ("CREATE", new))',
         '(("UPSERT", new),) if new else (("DELETE", old),)',
     ),
-    "the sweep asks for no syncs": Mutation(
-        "sweep/run", "declared | recorded_sinks(context)", "set()"
-    ),
+    "the sweep asks for no syncs": Mutation("sweep/run", "enqueue_sync(sinks,", "enqueue_sync((),"),
 }

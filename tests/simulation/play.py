@@ -39,7 +39,10 @@ def play(seed, history=None):
             broken += "\n" + "".join(traceback.format_exception(error.__cause__ or error, limit=-4))
         rig, traits = history.rig, ("has_verdicts", "warm_up", "notices", "quota")
         sinks = {e.kind: {key: getattr(e, key, None) for key in traits} for e in rig.sinks}
-        setting = vars(history.setting) | {"page_size": rig.page_size, "share": rig.share}
+        setting = vars(history.setting) | {
+            "page_size": rig.page_size,
+            "large_above": rig.large_above,
+        }
         history.referee.note("the end")
         failure = "\n".join(
             [f"seed {seed}: {broken}", f"{sinks} {setting}", *history.referee.story]

@@ -1,7 +1,7 @@
 """Judges the promises by what the sink would really route to, after every call to it.
 
 pulsemap cannot act on what it has not seen yet. The referee therefore keeps a **horizon**: the
-latest moment after which a sweep, two rounds and a sync have run in that order, with no fault.
+latest moment after which a rebuild, two rounds and a sync have run in that order, with no fault.
 With zones it takes a round more than the threshold, from at least two zones that are not bad.
 Whatever may have been true since the horizon excuses a call, and nothing older does.
 """
@@ -12,8 +12,7 @@ from math import inf
 
 from pulsemap.model.health import Reason
 from pulsemap.model.records.declared import Declared
-from pulsemap.model.records.index import Lap
-from pulsemap.store.items import Unreadable, decode
+from pulsemap.store.items import FORMAT, Unreadable, decode
 from tests.simulation.compute import SOURCE_FAULTS
 from tests.simulation.fleet import DAMPED_FOR
 from tests.simulation.observer import Judge
@@ -34,7 +33,7 @@ class Referee(Judge):
         self.horizon = 0
         self._last = defaultdict(dict)  # For each key, when each condition last held.
         self._sweeps, self._rounds = [], []  # When the clean ones began and ended.
-        self._lap, self._lap_began, self._last_lap_began = Lap(), 0, 0
+        self._specs = {}  # By key, without the version that an apply replaced.
         self._covered = {}  # When each status was last probed.
         self._zone_of, self._all_erred_at = {}, 0
         self._capacities = []  # When which members were all well and serving.
@@ -119,8 +118,8 @@ class Referee(Judge):
     def on_item(self, part, key, item):
         self.status_writes += part == "status"
         name = key.rpartition("/")[2]
-        if part == "lap":
-            self._on_lap(item)
+        if part == "spec" and not self._changes_spec(key, item):
+            return
         if part == "spec" and name.startswith("i-") and self.setting.style == "source":
             self._on_found(name, item)
         is_swept = part == "spec" and self.time.current.name == "sweep"
@@ -132,8 +131,16 @@ class Referee(Judge):
                 if name in self.truth.names_at[each] or self.setting.style == "discover":
                     marks = self.truth.key_marks[each]
                     marks.add("reaped") if item else marks.discard("reaped")
-            if item and item["v"]["N"] == "1":
+            if item and item["v"]["N"] == str(FORMAT):
                 self._judge_reaping(name)
+
+    def _changes_spec(self, key, item):
+        """Returns False if the sweep only deletes what an apply has replaced or removed."""
+        before, spec = self._specs.get(key), item
+        with suppress(Unreadable):
+            spec = item and decode(Declared, item).revised(before=None)
+        self._specs[key] = spec = None if getattr(spec, "removed", False) else spec
+        return spec != before or self.time.current.name != "sweep"
 
     def _on_found(self, name, item):
         """A Discovery decides when its workloads come and go, so each deletion is judged."""
@@ -159,30 +166,14 @@ class Referee(Judge):
                 self.taken_out.discard(key)  # A gated sink remembers an endpoint for a day.
         self.truth.may_become(name, None)
 
-    def _on_lap(self, item):
-        """In a fleet of several shares, a repair is certain only after a whole lap."""
-        try:
-            was, self._lap = self._lap, decode(Lap, item)
-        except Unreadable:
-            self._lap = Lap(workloads=1)
-            return
-        if was.number != self._lap.number:
-            if was.hurries or not self._lap.hurries:  # Otherwise the lap was only begun again.
-                self._last_lap_began = self._lap_began
-            self._lap_began = self.time.now
-
-    def _indexed_since(self, sweep_began):
-        in_shares = self._lap.after or self._lap.workloads or self._lap.hurries
-        return min(sweep_began, self._last_lap_began) if in_shares else sweep_began
-
     def on_finish(self, process):
         if process.faults or process.result is None:
             return
         span = process.started, self.time.now
-        if process.name == "sweep":
+        if process.name == "sweep" and process.result["rebuilt"]:
             older = (p for p in self.time.running if p.started < process.started)
-            if not any(p.name.startswith(("sweep", "stream")) for p in older):
-                self._sweeps.append((self._indexed_since(process.started), self.time.now))
+            if not any(p.name.startswith(("sweep", "stream", "index")) for p in older):
+                self._sweeps.append(span)
         elif process.name == "probe":
             verdicts = process.result.verdicts.items()
             reasons = {each.reason for key, each in verdicts if "/other" not in key}

@@ -39,10 +39,7 @@ SETTINGS = wiring.Settings(
     waves_queue="waves",
     discover_queue="discover",
 )
-_HANDLERS = {
-    name: import_module(f"pulsemap.handlers.{function.handler}")
-    for name, function in wiring.FUNCTIONS.items()
-}
+_HANDLERS = {name: import_module(wiring.module_of(name)) for name in wiring.FUNCTIONS}
 _STREAM_READERS = {name: each.stream for name, each in wiring.FUNCTIONS.items() if each.stream}
 _TABLE_CALLS = ("_item", "query", "_items")
 _resolve_name = cache(resolve_name)
@@ -83,7 +80,8 @@ class Rig:
         self.sweeps = self.streams = True
         self.halted = set()  # The handlers whose functions Lambda does not start.
         self.among_many = False  # Whether its syncs come in waves, as those of many sinks do.
-        self.page_size = self.share = None  # Set before it is entered, to make pages and laps.
+        # Set before it is entered, so that a small fleet has pages, or is not rebuilt each minute.
+        self.page_size = self.large_above = None
         self.before_call = None  # It is given the operation, the partition and the key.
         self.errors, self.metrics, self.logged, self.notified = [], [], [], []
 
@@ -143,10 +141,12 @@ class Rig:
                 decoded[id(item)] = item, decode(kind, item, head)
             return decoded[id(item)][1]
 
-        sizes = {"pulsemap.index.inputs.SHARE": self.share} if self.share else {}
+        sizes = {}
+        if self.large_above:
+            sizes["pulsemap.index.update.PER_MINUTE"] = self.large_above
+            sizes["pulsemap.reports.attention.MOST_OPENED"] = self.large_above
         if self.page_size:
             sizes["pulsemap.store.layout.PAGE_SIZE"] = self.page_size
-            sizes["pulsemap.store.pages.has_room"] = lambda _: False
         return sizes | {
             "pulsemap.rounds.run.asyncio": SimpleNamespace(to_thread=to_thread),
             "pulsemap.handlers.sync.ThreadPoolExecutor": lambda _: _InTurn(),
@@ -225,7 +225,7 @@ class Rig:
 
     def invoke(self, function, event, name=None):
         def body():
-            if wiring.FUNCTIONS[function].handler in self.halted:
+            if (wiring.FUNCTIONS[function].handler or function) in self.halted:
                 raise Died
             return _HANDLERS[function].handle(event, self.runtime_of(function), self.time_left)
 

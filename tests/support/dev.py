@@ -17,7 +17,7 @@ class Dev:
     out = ""  # What it printed, once it has ended.
 
     def __init__(self, endpoint):
-        self.aws, self._endpoint = Aws("us-east-1", endpoint), endpoint
+        self.aws, self._endpoint = Aws(None, endpoint), endpoint
 
     def run(self, *arguments, **options):
         environment = os.environ | {"AWS_ENDPOINT_URL": self._endpoint}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 
+from boto3 import Session
 from botocore.exceptions import ClientError
 
 from pulsemap import wiring
@@ -63,7 +64,7 @@ class Connection:
 
 def usual_aws() -> Aws:
     # Unlike the AWS CLI and CDK, boto3 does not read AWS_REGION.
-    return Aws(os.environ.get("AWS_REGION"))
+    return Aws(Session(region_name=os.environ.get("AWS_REGION")))
 
 
 def connect(name: str) -> Connection:

@@ -27,8 +27,8 @@ from pulsemap.cli import (
 )
 from pulsemap.cli.options import BadUsage, Failed
 from pulsemap.cli.output import count, warn
-from pulsemap.inventory.applies import Superseded
 from pulsemap.manifests.problems import BadManifests
+from pulsemap.store.applies import Superseded
 from pulsemap.store.items import TooLarge, Unreadable
 from pulsemap.store.partition import Conflict
 

@@ -162,7 +162,9 @@ def require(context: Context, ref: Ref) -> None:
     """Fails, with a suggestion, unless the workload or node exists. A Plant counts as a node."""
     specs = context.table.tolerant().specs
     plants = specs.values("Plant/") if ref.kind == "Node" else []
-    if not context.table.in_force([str(ref)]) and all(p.resource.name != ref.name for p in plants):
+    if not context.table.specs.in_force([str(ref)]) and all(
+        p.resource.name != ref.name for p in plants
+    ):
         raise not_found(ref, map(Ref.parse, specs.list_keys(f"{ref.kind}/")))
 
 

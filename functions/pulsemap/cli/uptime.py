@@ -76,7 +76,7 @@ def _subjects(
     heads = table.tolerant().sinks.heads([*map(str, sinks)])
     overview.states |= {Ref.parse(row.value.sink): row.value for row in heads}
     # A workload that was deleted still has its past.
-    known = [r for r in named if r in overview.declared or table.spans.items_after("", 1, f"{r}/")]
+    known = [r for r in named if r in overview.declared or table.spans.first_items(f"{r}/", 1)]
     if not (known or sinks):
         ref = Ref("Workload", namespace or "default", name)
         raise options.not_found(ref, find.every_owner(table))

@@ -21,7 +21,8 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     if report.failures or survey is None:
         said = "; ".join(f"{step}: {error!r}" for step, error in report.failures.items())
         raise SweepFailed(said) from ExceptionGroup("steps", [*report.failures.values()])
-    return {"checks": survey.checks, "staleChecks": len(survey.stale_checks), "sinks": survey.sinks}
+    counts = {"checks": survey.checks, "staleChecks": len(survey.stale_checks)}
+    return {**counts, "sinks": survey.sinks, "rebuilt": survey.rebuilt}
 
 
 def _report(survey: Survey, runtime: Runtime) -> None:

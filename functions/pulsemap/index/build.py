@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from pulsemap.inventory.fleet import Fleet, selectors_of
 from pulsemap.model.base import digest
@@ -40,6 +41,10 @@ class Index:
     @property
     def checks(self) -> set[str]:
         return {shard.check for shard in self.shards}
+
+    @cached_property
+    def status_keys(self) -> set[str]:
+        return {shard.status_of(target) for shard in self.shards for target in shard.targets}
 
 
 def build_index(
@@ -108,7 +113,7 @@ def build_index(
         )
         for sink in fleet.sinks
     ]
-    routes, everyone = _sinks_by_owner(memberships, lost), [*workloads.values()]
+    routes, everyone = _sinks_by_owner(workloads, memberships, lost), [*workloads.values()]
     return Index(
         by_key, shards + as_stored, memberships, routes, everyone, expected, unreadable, lost
     )
@@ -231,9 +236,10 @@ def _expected_statuses(shards: list[CheckShard]) -> dict[Ref, list[ExpectedStatu
 
 
 def _sinks_by_owner(
-    memberships: list[SinkMembership], lost: Mapping[str, Kept]
+    workloads: Iterable[Ref], memberships: list[SinkMembership], lost: Mapping[str, Kept]
 ) -> list[SinksByOwner]:
-    sinks = defaultdict(set, {owner: {*mark.sinks} for owner, mark in lost.items() if mark.sinks})
+    sinks = defaultdict(set, {str(ref): set[str]() for ref in workloads})
+    sinks.update({owner: {*mark.sinks} for owner, mark in lost.items() if mark.sinks})
     for membership in memberships:
         for owner in {str(ref) for indexed in membership.workloads for ref in indexed.owners}:
             sinks[owner].add(membership.sink)

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count, pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
-from pulsemap.model.base import digest
-from pulsemap.model.definitions.base import Definition
-from pulsemap.model.records.rounds import CheckGroup, CheckShard
+from pulsemap.model.records.rounds import CheckGroup, CheckShard, GroupMember
 from pulsemap.store import layout
 
 _SLACK = 1.1  # How far registrations may overfill a group before its checks are packed again.
@@ -21,34 +19,18 @@ class Footprint:
 
     head: CheckShard  # Its outline.
     statuses: int
-    share: float  # How much of a group it takes up, by its targets or by its bytes.
-    content: str  # A digest of what a group's copy must have.
+    fill: float  # How much of a group it takes up, by its targets or by its bytes.
 
     @classmethod
     def of(cls, check: CheckShard) -> Self:
-        text = check.revised(group=None).model_dump_json(exclude_none=True)
+        text = check.model_dump_json(exclude_none=True)
         size = len(check.targets) if check.count == 1 else check.count * layout.PAGE_SIZE
-        share = max(size / layout.PAGE_SIZE, len(text.encode()) / layout.PAGE_BYTES)
-        return cls(check.outline, size, share, digest(text))
-
-    @property
-    def series(self) -> str:
-        """What its group's name begins with. It is empty if the check cannot share rounds."""
-        spec = self.head.spec
-        is_light = (spec.definition or Definition).SHARES_ROUNDS
-        can_share = is_light and self.head.count == 1 and not self.head.number and self.statuses
-        return f"+{spec.period:g}s{'-ttl' if spec.ttl else ''}" if can_share else ""
+        fill = max(size / layout.PAGE_SIZE, len(text.encode()) / layout.PAGE_BYTES)
+        return cls(check.outline, size, fill)
 
 
-class Pack(NamedTuple):
-    """The plan of a group."""
-
-    keys: tuple[str, ...]
-    breaks: tuple[str, ...]
-
-
-def packed(checks: Iterable[Footprint]) -> dict[str, Pack]:
-    """Returns the groups that these checks should be in, by name."""
+def packed(checks: Iterable[Footprint]) -> list[CheckGroup]:
+    """Returns the groups that these checks should be in."""
     in_order = sorted(checks, key=lambda each: each.head.key)
     ends = accumulate(each.statuses for each in in_order)
     last_status = {each.head.key: end for each, end in zip(in_order, ends, strict=True)}
@@ -59,17 +41,18 @@ def packed(checks: Iterable[Footprint]) -> dict[str, Pack]:
 
     alike = defaultdict(list)
     for each in in_order:
-        alike[each.series].append(each)
-    return {
-        name: Pack(
-            keys=tuple(each.head.key for each in pack),
+        alike[each.head.series].append(each)
+    return [
+        CheckGroup(
+            name=name,
+            members=tuple(GroupMember(check=each.head.check) for each in pack),
             breaks=tuple(next_.head.key for one, next_ in pairwise(pack) if is_far(one, next_)),
         )
         for series, members in alike.items()
         if series
         for name, pack in _named_packs(series, members).items()
         if len(pack) > 1
-    }
+    ]
 
 
 def grouped(checks: Sequence[CheckShard]) -> tuple[list[CheckShard], list[CheckGroup]]:
@@ -78,12 +61,8 @@ def grouped(checks: Sequence[CheckShard]) -> tuple[list[CheckShard], list[CheckG
     for check in checks:
         pages = [each.content for each in layout.drafted(check)]
         shards += (each.revised(number=n, count=len(pages)) for n, each in enumerate(pages))
-    by_key = {each.key: each for each in shards}
-    groups = [
-        CheckGroup(name=name, shards=tuple(by_key[key] for key in keys), breaks=breaks)
-        for name, (keys, breaks) in packed(Footprint.of(s) for s in shards if not s.number).items()
-    ]
-    names = {shard.key: group.name for group in groups for shard in group.shards}
+    groups = packed(Footprint.of(shard) for shard in shards if not shard.number)
+    names = {key: group.name for group in groups for key in group.check_keys}
     return [each.revised(group=names.get(each.key)) for each in shards], groups
 
 
@@ -97,7 +76,7 @@ def rounds_at_once(checks: Sequence[CheckShard]) -> int:
 
 
 def fill_of(checks: Iterable[Footprint]) -> float:
-    return round(sum(each.share for each in checks), 6)
+    return round(sum(each.fill for each in checks), 6)
 
 
 def _named_packs(series: str, checks: Sequence[Footprint]) -> dict[str, list[Footprint]]:
@@ -121,10 +100,10 @@ def _packs(checks: Iterable[Footprint]) -> Iterator[list[Footprint]]:
     pack: list[Footprint] = []
     filled = 0.0
     for each in checks:
-        if pack and round(filled + each.share, 6) > 1:
+        if pack and round(filled + each.fill, 6) > 1:
             yield pack
             pack, filled = [], 0
         pack.append(each)
-        filled += each.share
+        filled += each.fill
     if pack:
         yield pack

@@ -1,18 +1,18 @@
-"""Reads the specs of some workloads and nodes, and whatever else their index depends on."""
+"""Reads the specs of some or all workloads and nodes, and whatever else their index depends on."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from pulsemap.context import Context
 from pulsemap.index.build import Index, build_index
 from pulsemap.index.merge import Scope
-from pulsemap.model.base import digest
+from pulsemap.inventory.rules import around
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.declared import Declared, Kept, Reaped
 from pulsemap.model.resource import Ref
 from pulsemap.store.partition import Conflict, Row
-from pulsemap.store.table import Snapshot, Table
-
-SHARE = 5000  # The most workloads and nodes that are indexed at a time.
+from pulsemap.store.specs import Snapshot, versions_of
+from pulsemap.store.table import Table
 
 
 @dataclass(frozen=True)
@@ -25,23 +25,15 @@ class Inputs:
     reaped: dict[str, Reaped]
     kept: dict[str, Row[Kept]]
 
-    @property
-    def stamp(self) -> str:
-        """A digest of all that can change a workload's index while its own spec stays."""
-        specs = self.index.declared.items()
-        rules = sorted((key, each.version) for key, each in specs if not _is_owner(key))
-        unreadable = sorted(key for key in map(str, self.index.unreadable) if not _is_owner(key))
-        return digest(self.snapshot.applies.ended, rules, unreadable)
-
-    def outdated(self, table: Table, owners: Collection[str], rules: Collection[str]) -> set[str]:
+    def outdated(self, table: Table, owners: Collection[str], rule: Ref | None) -> set[str]:
         """Returns the `owners` that have changed since. Raises Conflict if anything else has."""
-        keys = {*owners, *rules}
-        specs, marks = table.in_force(keys), table.reaped.among(owners)
+        keys = {*owners, str(rule)} if rule else owners
+        specs, marks = table.specs.in_force(keys), table.reaped.among(owners)
         pairs = ((key, specs.get(key), self.index.declared.get(key)) for key in keys)
         changed = {
             k for k, new, old in pairs if (new and new.as_indexed) != (old and old.as_indexed)
         }
-        if changed.difference(owners) or table.read_applies().ended != self.snapshot.applies.ended:
+        if changed.difference(owners) or table.applies.read().ended != self.snapshot.applies.ended:
             raise Conflict("the manifests changed while they were being indexed")
         reaped = {key: row.value for key, row in marks.items()}
         kept = table.kept.among(owners)
@@ -64,30 +56,18 @@ def index_with(
     return build_index(specs, reaped, unreadable, shards, kept)
 
 
-def read_share(table: Table, after: str) -> Inputs:
-    """Reads the next SHARE of the nodes and workloads, and every check and sink."""
-    until = ""
+def read_all(table: Table) -> Inputs:
+    snapshot = table.specs.snapshot(table.specs.everything)
+    return _inputs(table, Scope(), snapshot, _values(table.reaped.rows()), table.kept.rows())
 
-    def read() -> list[Row[Declared]]:
-        nonlocal until
-        items = table.specs.items_after(after, SHARE + 1, "Node/")
-        if len(items) <= SHARE:
-            items += table.specs.items_after(after, SHARE + 1 - len(items), "Workload/")
-        until = items[SHARE - 1]["sk"]["S"] if len(items) > SHARE else ""
-        owners = [*filter(None, map(table.specs.open, items[:SHARE]))]
-        nodes = {str(Ref.node(name)) for name in _nodes_of(row.value for row in owners)}
-        elsewhere = {key for key in nodes if key not in Scope(after=after, until=until)}
-        return [*owners, *table.specs.among(elsewhere).values(), *table.rules()]
 
-    snapshot = table.snapshot(read)
-    ends = after or "Node/", until or "X"
-    reaped, kept = _values(table.reaped.between(*ends)), table.kept.between(*ends)
-    if after:  # The workloads' nodes may be in an earlier share.
-        kept |= table.kept.rows("Node/")
-    return _inputs(table, Scope(after=after, until=until), snapshot, reaped, kept)
+def read_rules(table: Table) -> Inputs:
+    """Reads every check and sink, and no workload or node."""
+    return _inputs(table, Scope(frozenset()), table.specs.snapshot(table.specs.rules), {}, {})
 
 
 def read_named(
+    context: Context,
     table: Table,
     keys: Collection[str],
     earlier: Sequence[Declared] = (),
@@ -98,15 +78,16 @@ def read_named(
 
     def read() -> list[Row[Declared]]:
         owners = [*table.specs.among(keys).values()]
-        specs = with_staged([*(row.value for row in owners), *earlier])
-        metadata = [each.resource.metadata for each in specs]
-        hosts = {*_nodes_of(specs), *(Ref.parse(key).name for key in keys if key[:5] == "Node/")}
+        versions = versions_of([*(row.value for row in owners), *earlier])
+        workloads = [each.resource for each in versions if isinstance(each.resource, Workload)]
+        hosts = {each.spec.node for each in workloads if each.spec.node}
+        hosts |= {Ref.parse(key).name for key in keys if key.startswith("Node/")}
         kept.update(table.kept.among({*keys, *(str(Ref.node(name)) for name in hosts)}))
         keeping = {key for row in kept.values() for key in row.value.checks}
         rules = table.specs.among({*also, *keeping})
-        return [*owners, *table.around(metadata, hosts), *rules.values()]
+        return [*owners, *around(context, table, workloads, hosts), *rules.values()]
 
-    snapshot = table.snapshot(read)
+    snapshot = table.specs.snapshot(read)
     return _inputs(table, Scope(frozenset(keys)), snapshot, _values(table.reaped.among(keys)), kept)
 
 
@@ -117,11 +98,6 @@ def workloads_on(table: Table, subjects: Iterable[str]) -> set[str]:
     rows = filter(None, map(table.memberships.open, table.memberships.items_among(sinks)))
     members = (each for row in rows for each in row.value.workloads)
     return {str(each.workload.ref) for each in members if str(each.owners[-1]) in nodes}
-
-
-def with_staged(specs: Iterable[Declared]) -> list[Declared]:
-    """Adds the versions that stand in for those of the specs that an apply wrote."""
-    return [version for each in specs for version in (each, each.before) if version]
 
 
 def _inputs(
@@ -138,12 +114,3 @@ def _inputs(
 
 def _values(rows: Mapping[str, Row[Reaped]]) -> dict[str, Reaped]:
     return {key: row.value for key, row in rows.items()}
-
-
-def _nodes_of(specs: Iterable[Declared]) -> set[str]:
-    workloads = (each.resource for each in with_staged(specs))
-    return {each.spec.node for each in workloads if isinstance(each, Workload) and each.spec.node}
-
-
-def _is_owner(key: str) -> bool:
-    return key.startswith(("Node/", "Workload/"))

@@ -68,7 +68,7 @@ def _left_checks(
 ) -> Iterator[tuple[str, str, bool]]:
     """Yields each owner that has left a HealthChecks, its key, and whether it may select nothing.
 
-    Only a whole index shows for certain that it selects nothing. The sweep settles other cases.
+    Only a rebuild shows for certain that it selects nothing. The sweep settles other cases.
     """
     targets, selecting = defaultdict[Ref, set[str]](set), set()
     for shard in index.shards:
@@ -81,7 +81,7 @@ def _left_checks(
             continue
         selected = [owner for owner, each in old.by_owner.items() if not each.kept]
         # A change to some workloads leaves the others selected. An apply may not.
-        has_others = scope.named is not None and any(each not in scope for each in selected)
+        has_others = not scope.is_whole and any(each not in scope for each in selected)
         for owner in selected:
             is_lost = owner not in targets[source] and owner not in reaped
             if is_lost and owner in scope and owner in index.declared:

@@ -1,143 +1,135 @@
-"""The indexer. The stream calls it for the workloads that change, and the sweep for a share."""
+"""The indexer. It either rebuilds the whole index, or changes the entries of some workloads."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
-from pulsemap.aws import AWS_ERRORS, side_by_side
+from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
-from pulsemap.index import laps
 from pulsemap.index.build import build_index
-from pulsemap.index.cleanup import forget_statuses
-from pulsemap.index.inputs import Inputs, read_named, read_share
-from pulsemap.index.regroup import refresh, regroup
-from pulsemap.index.selectors import file_selectors
-from pulsemap.index.write import CheckChange, Job, Stored, write
+from pulsemap.index.cleanup import delete_statuses
+from pulsemap.index.inputs import Inputs, read_all, read_named
+from pulsemap.index.merge import NeedsRebuild
+from pulsemap.index.regroup import is_overfull, regroup
+from pulsemap.index.write import CheckChange, IndexRun, StoredIndex, write
+from pulsemap.inventory.limits import label_bytes
 from pulsemap.model.records.declared import Declared
-from pulsemap.model.records.index import Selectors, SinksByOwner
+from pulsemap.model.records.index import IndexSummary, SinksByOwner
 from pulsemap.model.records.rounds import CheckShard, Round
 from pulsemap.rounds import dispatch
 from pulsemap.rounds.extra import extra_rounds
-from pulsemap.store.items import Item, TooLarge, has_room
-from pulsemap.store.partition import Conflict, Row, retrying
-from pulsemap.store.table import Table
+from pulsemap.store.items import Item, TooLarge
+from pulsemap.store.partition import Conflict, retrying
+from pulsemap.store.specs import versions_of
+
+PER_MINUTE = 5000  # Workloads. A fleet of ten times as many is rebuilt every ten minutes.
 
 
-def index_share(context: Context) -> Inputs:
-    """Indexes the next share of the fleet, which in most stacks is all of it."""
-    return retrying(partial(_index_share, context))
+def minutes_between_rebuilds(workloads: int) -> int:
+    return max(math.ceil(workloads / PER_MINUTE), 1)
+
+
+def rebuild_is_due(context: Context) -> bool:
+    summary = context.table.read_summary()
+    wait = 60 * minutes_between_rebuilds(summary.workloads) - 30
+    is_recent = 0 <= context.clock() - summary.built_at < wait
+    return not (is_recent and context.table.index_is_current())
+
+
+def rebuild(context: Context) -> Inputs:
+    """Builds the index from all the specs, and writes the records that differ."""
+    return retrying(partial(_rebuild, context))
 
 
 def index_workloads(context: Context, keys: Collection[str], earlier: Sequence[Declared]) -> None:
     """Indexes these workloads, and reads no others. `earlier` has their previous specs."""
-    if context.table.current_selectors() is None and index_share(context).scope.is_whole:
-        return  # An apply that has just ended comes first.
-    retrying(partial(_index_workloads, context, {*keys}, earlier))
-
-
-def _index_share(context: Context) -> Inputs:
-    table = context.table.tolerant()
-    was = table.read_lap()
-    selectors = table.selectors.rows()
-    partitions = (table.shards, table.memberships, table.sinks_by_owner)
-    checks, memberships, buckets = (_by_key(each.items()) for each in partitions)
-    inputs = read_share(table, was.after)
-    index, scope = inputs.index, inputs.scope
-    hurry = cache(partial(laps.hurry, table, None if was.after else was, inputs.stamp))
-    if not scope.is_whole and inputs.stamp != was.stamp:
-        hurry()
-    lap = was if scope.is_whole else table.read_lap()
-    stored = Stored(
-        dict.fromkeys(each.key for each in index.shards) | checks,
-        dict.fromkeys(each.key for each in index.memberships) | memberships,
-        dict.fromkeys(each.key for each in index.sinks_by_owner) | buckets,
-    )
-    job = Job(table, inputs, lap, hurry)
     try:
-        _store(context, job, stored)
+        retrying(partial(_index_workloads, context, {*keys}, earlier))
+    except NeedsRebuild:
+        rebuild(context)
+
+
+def _rebuild(context: Context) -> Inputs:
+    table, now = context.table.tolerant(), context.clock()
+    partitions = table.shards, table.memberships, table.sinks_by_owner
+    stored = StoredIndex(*(_by_key(partition.items()) for partition in partitions))
+    run = IndexRun(table, read_all(table))
+    try:
+        _store(context, run, stored)
     finally:
-        if index.checks != {key.rpartition("/")[0] for key in checks}:
-            context.schedules.keep(sorted(index.checks))
-    _keep_selectors(table, inputs, selectors)
-    laps.move_on(table, was, inputs)
-    if lap.hurries and not scope.until and not scope.is_whole:  # Sinks may have waited for this.
-        context.queues.enqueue_sync((each.sink for each in index.memberships), context.clock())
-    return job.inputs
+        if (checks := run.inputs.index.checks) != {key.rpartition("/")[0] for key in stored.checks}:
+            context.schedules.keep(sorted(checks))
+    snapshot, workloads = run.inputs.snapshot, len(run.inputs.index.workloads)
+    summary = IndexSummary(
+        applies=snapshot.applies.ended,
+        built_at=now if minutes_between_rebuilds(workloads) > 1 else 0,
+        workloads=workloads,
+        label_bytes=label_bytes(spec.resource for spec in snapshot.in_force),
+    )
+    table.summaries.update(summary.key, lambda _: summary)
+    return run.inputs
 
 
 def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declared]) -> None:
     table = context.table.tolerant()
-    inputs = read_named(table, keys, earlier)
+    inputs = read_named(context, table, keys, earlier)
+    if table.read_summary().applies != inputs.snapshot.applies.ended:
+        raise NeedsRebuild
     # A workload may also have to leave the checks and sinks that it had before a change or a reap.
-    specs, staged = inputs.snapshot.in_force, [each.before for each in earlier if each.before]
-    kept = [row.value for row in inputs.kept.values()]
-    before = (build_index([*specs, *each], kept=kept) for each in (earlier, staged))
-    indexes = [inputs.index, *before]
+    specs, kept = inputs.snapshot.in_force, [row.value for row in inputs.kept.values()]
+    replaced = [version for spec in earlier for version in versions_of([spec])[1:]]
+    indexes = [inputs.index, *(build_index([*specs, *e], kept=kept) for e in (earlier, replaced))]
     checks = {s.key for index in indexes for s in index.shards if s.targets and not s.of_nodes}
     sinks = {each.sink for index in indexes for each in index.memberships if each.workloads}
     buckets = {*map(SinksByOwner.bucket_of, keys), *(e.key for e in inputs.index.sinks_by_owner)}
-    stored = Stored(
+    stored = StoredIndex(
         dict.fromkeys(checks) | _by_key(table.shards.items_among(checks)),
         dict.fromkeys(sinks) | _by_key(table.memberships.items_among(sinks)),
         dict.fromkeys(buckets) | _by_key(table.sinks_by_owner.items_among(buckets)),
     )
-    lap = table.read_lap()
     # The records had to be read after the specs, so check that the specs have not changed since.
-    if inputs.outdated(table, keys, ()):
+    if inputs.outdated(table, keys, None):
         raise Conflict("a workload changed while it was being indexed")
-    hurry = cache(partial(laps.hurry, table, None))
-    holding = {
-        sink for mark in kept for sink in mark.sinks
-    }  # No membership tells them of a change.
-    _store(context, Job(table, inputs, lap, hurry, sinks=holding), stored)
-
-
-def _keep_selectors(table: Table, share: Inputs, stored: Mapping[str, Row[Selectors]]) -> None:
-    resources = (each.resource for each in share.index.declared.values())
-    wanted = file_selectors(resources, share.index.unreadable, share.snapshot.applies.ended)
-    wanted = wanted if has_room(wanted) else wanted.revised(specs=None)
-    if (row := stored.get(wanted.key)) is None or row.value != wanted:
-        table.selectors.put(wanted, row or table.selectors.unreadable.get(wanted.key))
+    # A sink that only holds one of them has no membership that would change, so it is synced too.
+    run = IndexRun(table, inputs, sinks={sink for mark in kept for sink in mark.sinks})
+    try:
+        _store(context, run, stored)
+    finally:
+        if gain := run.gain:  # A repeated event changes no bucket, so it is not counted.
+            table.summaries.update("all", lambda s: s and s.revised(workloads=s.workloads + gain))
 
 
 def _by_key(items: Iterable[Item]) -> dict[str, Item | None]:
     return {item["sk"]["S"]: item for item in items}
 
 
-def _store(context: Context, job: Job, stored: Stored) -> None:
+def _store(context: Context, run: IndexRun, stored: StoredIndex) -> None:
     """Writes the index, and starts the syncs and the rounds that its changes call for."""
-    write(job, stored, context.clock())
-    context.queues.enqueue_sync(job.sinks, context.clock())
-    changes = job.checks
+    write(run, stored, context.clock())
+    context.queues.enqueue_sync(run.sinks, context.clock())
     try:
-        _keep_groups(job)
+        _update_groups(run)
     except (Conflict, TooLarge, *AWS_ERRORS) as error:
-        job.failures.append(error)
-    _probe_newcomers(context, [each for each in changes.values() if each.new])
-    dispatch.start(context, [(each.old, each.new) for each in changes.values() if each.new])
-    forget_statuses(job.table, [key for each in changes.values() for key in each.departed])
-    if job.failures:  # A lost race comes first, since it is worth another try.
-        raise max(job.failures, key=lambda each: isinstance(each, Conflict))
+        run.failures.append(error)
+    changes = [change for _, change in sorted(run.checks.items())]
+    _probe_newcomers(context, changes)
+    dispatch.start(context, [(change.old, change.new) for change in changes if change.new])
+    departed = [key for change in changes for key in change.departed]
+    delete_statuses(run.table, departed, run.inputs.index)
+    if run.failures:  # A lost race comes first, since it is worth another try.
+        raise max(run.failures, key=lambda error: isinstance(error, Conflict))
 
 
-def _keep_groups(job: Job) -> None:
+def _update_groups(run: IndexRun) -> None:
     def moved(old: CheckShard, new: CheckShard) -> None:
-        change = job.checks.get(old.key) or CheckChange(old.outline, None)
-        job.checks[old.key] = replace(change, new=new.outline)
+        change = run.checks.get(old.key) or CheckChange(old.outline, None)
+        run.checks[old.key] = replace(change, new=new.outline)
 
-    groups, scope = defaultdict(list), job.inputs.scope
-    for key, change in job.checks.items():
-        if change.old and change.old.group:
-            groups[change.old.group].append(key)
-    if scope.named is not None:
-        must_pack = not all(
-            [*side_by_side(lambda name: refresh(job.table, name, groups[name]), [*groups])]
-        )
-    else:  # Packing reads every check, so new checks wait for the last share of a lap that hurries.
-        must_pack = bool(groups) or not (job.lap.hurries and scope.until)
-    if must_pack:
-        regroup(job.table, moved)
+    grown = {c.new.group for c in run.checks.values() if c.newcomers and c.new and c.new.group}
+    if run.inputs.scope.is_whole or any(is_overfull(run.table, name) for name in sorted(grown)):
+        regroup(run.table, moved)
 
 
 def _probe_newcomers(context: Context, changes: Sequence[CheckChange]) -> None:

@@ -2,19 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
-from pulsemap.inventory.deployed import DeployReader
 from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.limits import excesses
 from pulsemap.inventory.validation import Violation, review
 from pulsemap.messaging.pacing import in_vpc
-from pulsemap.model.endpoint import OWNER_ATTRIBUTE
+from pulsemap.model.kinds.cloudmap import OWNER_ATTRIBUTE
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.records.declared import DEPLOY
 from pulsemap.model.records.sink_state import SinkState
@@ -47,12 +45,12 @@ def deploy(
     """Replaces what earlier deploys declared with `resources`. A rollback is just another call."""
     # Synth could not see the values of tokens, and may not have known the region.
     _refuse(review(resources, context.aws.region, account))
-    catalog = Catalog(context, _WHO, reader := DeployReader(resources))
+    catalog = Catalog(context, _WHO)
     _refuse(catalog.conflicts(resources, aws_ids, DEPLOY))
     kept = {r: e for r, e in catalog.resources.items() if catalog.declared[r].declared_by != DEPLOY}
     after = [*(kept | {each.ref: each for each in resources}).values()]
     refs = {each.ref for each in resources}
-    for error, ref, other in excesses(after, Fleet(after), reader.unread):
+    for error, ref, other in excesses(after, Fleet(after)):
         if refs & {ref, other}:
             raise DeployFailed(f"{ref.title}: {error}")
     steps = list(catalog.put(resources, aws_ids, DEPLOY))
@@ -69,7 +67,7 @@ def _refuse(found: Iterable[Violation]) -> None:
 def refuse_to_remove(context: Context, kept: Collection[str]) -> None:
     """Fails a deploy that has no manifests, if earlier deploys declared anything but `kept`."""
     table = context.table.tolerant()
-    declared = table.snapshot(partial(DeployReader(), table)).in_force
+    declared = table.specs.snapshot(table.all_declared).in_force
     lost = [e.resource.ref for e in declared if e.declared_by == DEPLOY]
     if lost := [ref for ref in lost if str(ref) not in kept]:
         raise DeployFailed(
@@ -85,7 +83,7 @@ def _unfinalized(context: Context) -> list[SinkState]:
     states = [
         row.value.revised(last_applied=(), members=(), would=()) for row in table.sinks.heads()
     ]
-    declared = table.in_force([*(state.sink for state in states), *table.sinks.unreadable])
+    declared = table.specs.in_force([*(state.sink for state in states), *table.sinks.unreadable])
     for key, error in table.sinks.unreadable.items():
         if key not in declared and key not in table.specs.unreadable:
             raise DeployFailed(f"{Ref.parse(key).title} cannot be finalized. {error}")
@@ -121,8 +119,8 @@ def empty_service(context: Context, service_id: str, everyone: bool, wait: Wait)
 
     Instances that others registered are deregistered only if `everyone` is true.
     """
-    services = context.table.tolerant().specs.values("Service/")
-    if any(each.aws_id == service_id and not each.removed for each in services):
+    specs = context.table.tolerant().specs
+    if any(each.aws_id == service_id for each in specs.of_kind("Service")):
         return  # It has been adopted, and is still in use.
     asked, trouble = set[str](), ""
     while True:

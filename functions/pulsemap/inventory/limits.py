@@ -1,22 +1,26 @@
 """The most that one stack holds. docs/manifests.md lists these limits."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pulsemap.inventory.fleet import Fleet
 from pulsemap.model.base import Invalid
 from pulsemap.model.kinds.checks import HealthChecks
 from pulsemap.model.kinds.sink import Sink
+from pulsemap.model.records.index import IndexSummary
 from pulsemap.model.resource import Ref, Resource
 
 # A fleet of 100,000 has room to roll out.
 MOST = {"workloads": 110_000, "nodes": 110_000, "checks": 5_000, "sinks": 2_000}
 MOST["discoveries"] = 100  # Two at a time are listed, and each once a minute.
+_LABELS = "bytes of labels"
+MOST[_LABELS] = 200_000_000  # A rebuild of the index holds every spec in memory.
+_LABEL_OVERHEAD = 100  # Bytes that each label counts for besides its text.
 MOST_MEMBERS = 10_000
 MOST_LABELS, MOST_LABEL_BYTES = 64, 16_384
 MOST_CHECK_BYTES = 131_072  # A check shares an item with its targets.
-MOST_DEPLOYED = 20_000  # The deploy function holds all that a deploy declares.
+MOST_DEPLOYED = 20_000  # A deploy must write them all within its timeout.
 
 
 class Excess(NamedTuple):
@@ -25,24 +29,20 @@ class Excess(NamedTuple):
     other: Ref | None = None  # The workload that is one too many for the sink `ref`.
 
 
-def excesses(
-    resources: Sequence[Resource], fleet: Fleet, unread: Mapping[object, int] = {}
-) -> Iterator[Excess]:
-    """Yields the limits that are passed, each with the last resource that counts against it.
-
-    `unread` is the `tally` of the stack's other workloads and nodes.
-    """
-    totals, last = Counter(unread), {}
+def excesses(resources: Sequence[Resource], fleet: Fleet) -> Iterator[Excess]:
+    """Yields the limits that are passed, each with the last resource that counts against it."""
+    totals, last = Counter[str](), {}
     for each in resources:
-        noun, number = _counts_as(each)
-        totals[noun] += number
-        last[noun] = each.ref
+        for noun, number in (_counts_as(each), (_LABELS, label_bytes([each]))):
+            if number:
+                totals[noun] += number
+                last[noun] = each.ref
     for noun in (each for each in MOST if each in last and totals[each] > MOST[each]):
         yield Excess(too_many(noun, totals[noun]), last[noun])
     positions = {each.ref: position for position, each in enumerate(resources)}
     for sink in fleet.sinks:
         members = [each.ref for each in fleet.members_of(sink)]
-        if (total := len(members) + totals[sink.ref]) > most_members(sink):
+        if (total := len(members)) > most_members(sink):
             latest = max(members, key=positions.__getitem__, default=None)
             yield Excess(too_many_members(sink, total), sink.ref, latest)
     for checks in fleet.checks:
@@ -52,19 +52,31 @@ def excesses(
                 at = ("spec", "healthChecks", index)
                 yield Excess(Invalid(cause, "Shorten what it sends or expects.", at), checks.ref)
     for each in (*fleet.workloads, *fleet.nodes.values()):
-        labels = each.metadata.labels
-        size = len("".join([*labels, *labels.values()]).encode(errors="replace"))
+        size = _size(labels := each.metadata.labels)
         if len(labels) > MOST_LABELS or size > MOST_LABEL_BYTES:
             cause = f"it has {len(labels)} labels of {size:,} bytes in all"
             hint = f"The limit is {MOST_LABELS} labels of {MOST_LABEL_BYTES:,} bytes."
             yield Excess(Invalid(cause, hint, ("metadata", "labels")), each.ref)
 
 
-def tally(owners: Sequence[Resource], sinks: Sequence[Sink]) -> Counter[object]:
-    """Counts workloads and nodes, and the members that they give each sink."""
-    fleet = Fleet([*owners, *sinks])
-    counts = Counter[object]({sink.ref: len(fleet.members_of(sink)) for sink in sinks})
-    return counts + Counter(workloads=len(fleet.workloads), nodes=len(fleet.nodes))
+def label_bytes(resources: Iterable[Resource]) -> int:
+    """Returns how much these count against the limit on a whole stack's labels."""
+    labels = (each.metadata.labels for each in resources)
+    return sum(_size(each) + _LABEL_OVERHEAD * len(each) for each in labels)
+
+
+def _size(labels: Mapping[str, str]) -> int:
+    return len("".join([*labels, *labels.values()]).encode(errors="replace"))
+
+
+def require_room(stack: IndexSummary, new: Sequence[Resource], old: Sequence[Resource]) -> None:
+    """Raises Invalid if the stack would grow past a limit when these workloads replace those."""
+    for noun, present, gain in (
+        ("workloads", stack.workloads, len(new) - len(old)),
+        (_LABELS, stack.label_bytes, label_bytes(new) - label_bytes(old)),
+    ):
+        if gain > 0 and present + gain > MOST[noun]:
+            raise too_many(noun, present + gain)
 
 
 def too_many(noun: str, number: int) -> Invalid:

@@ -35,10 +35,7 @@ def start_all(
 
     def in_turn(admit: Callable[[], None]) -> None:
         table, turn = context.table.tolerant(), Turn(subject=waiting[0][0].subject)
-        last, stored = (
-            table.turns.row(turn.key) or table.turns.unreadable.get(turn.key),
-            read(table),
-        )
+        last, stored = table.turns.stored(turn.key), read(table)
         admit()
         while waiting:
             puts = [(each, stored.get(each.key)) for each in waiting[0]]

@@ -8,6 +8,7 @@ from pulsemap.inventory import limits
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.push import drop_push, pushes_of
+from pulsemap.inventory.rules import around
 from pulsemap.inventory.validation import review
 from pulsemap.model.base import Invalid
 from pulsemap.model.kinds.sink import Sink
@@ -27,7 +28,7 @@ class NotYours(Exception):
 
 
 def find(context: Context, ref: Ref) -> Declared:
-    if declared := context.table.in_force([str(ref)]).get(str(ref)):
+    if declared := context.table.specs.in_force([str(ref)]).get(str(ref)):
         return declared
     raise Unknown(f"there is no {ref.title}. Register it with PUT.")
 
@@ -38,7 +39,7 @@ def register(
     ref = workload.ref
     if reserved := [key for key in workload.metadata.labels if key.startswith("pulsemap/")]:
         raise Invalid(f"the label {reserved[0]} is pulsemap's own", "Use another.", ("labels",))
-    catalog = Catalog(context, by, partial(_around, ref, workload))
+    catalog = Catalog(context, by, partial(_around, context, ref, workload))
     for needed in (ref, Ref.node(workload.spec.node)):
         if needed in catalog.unreadable:
             raise catalog.unreadable[needed]
@@ -60,18 +61,16 @@ def register(
 
 def _set_expiry(context: Context, ref: Ref, after: float | None) -> bool:
     """Returns False if the workload is gone, because its old deadline has just struck."""
-    table, row = context.table, context.table.specs.row(str(ref))
-    open_applies = table.read_applies().open_ids if row and row.value.apply else ()
-    if row and row.value.apply not in open_applies and (stored := row.value.in_force(())):
-        now = context.clock()
+    specs, key, now = context.table.specs, str(ref), context.clock()
+    if row := specs.editable([key]).get(key):
         deadline = {"expires_at": after and now + after, "repeated_at": after and now}
-        table.specs.put(stored.revised(**deadline), over=row)
-    return row is not None
+        specs.put(row.value.revised(**deadline), over=row)
+    return bool(row or specs.item(key))
 
 
 def deregister(context: Context, ref: Ref, by: str) -> None:
     _require_editable(find(context, ref))
-    catalog = Catalog(context, by, partial(_around, ref, None))
+    catalog = Catalog(context, by, partial(_around, context, ref, None))
     record_steps(context, list(catalog.remove([ref])), by)
 
 
@@ -83,22 +82,22 @@ def withdraw(context: Context, ref: Ref, check: str) -> None:
         drop_push(context, row.value.key)
 
 
-def _around(ref: Ref, new: Workload | None, table: Table) -> list[Row[Declared]]:
+def _around(context: Context, ref: Ref, new: Workload | None, table: Table) -> list[Row[Declared]]:
     """Reads a workload and its pushes, and all that may check or route to its `new` version."""
     rows = [*table.specs.among([str(ref)]).values()]
     if new:
-        rows += table.around([new.metadata], [new.spec.node] if new.spec.node else [])
+        rows += around(context, table, [new], [new.spec.node] if new.spec.node else [])
     return [*rows, *table.pushed.rows(f"{ref}/").values()]
 
 
 def _require_room(table: Table, catalog: Catalog, workload: Workload) -> None:
     """Goes by the index's counts, which lag behind other registrations by a moment."""
     old = catalog.resources.get(workload.ref)
-    if old is None and (total := table.read_lap().workloads + 1) > limits.MOST["workloads"]:
-        raise limits.too_many("workloads", total)
+    limits.require_room(table.read_summary(), [workload], [old] if old else [])
     sinks = [each for each in catalog.resources.values() if isinstance(each, Sink)]
-    joined = limits.tally([workload], sinks) - limits.tally([old] if old else [], sinks)
-    growing = {str(each.ref): each for each in sinks if joined[each.ref]}
+    had = Fleet([old] if old else [])
+    joined = (sink for sink in sinks if Fleet([workload]).members_of(sink))
+    growing = {str(sink.ref): sink for sink in joined if not had.members_of(sink)}
     for row in table.tolerant().memberships.heads([*growing]):
         if row.size >= limits.most_members(sink := growing[row.value.sink]):
             error = limits.too_many_members(sink, row.size + 1)

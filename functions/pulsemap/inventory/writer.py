@@ -1,12 +1,12 @@
 """Writes a change to the declared resources, in an order that is safe to cut off at any point."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from pulsemap.aws import AWS_ERRORS, side_by_side
 from pulsemap.context import Context
-from pulsemap.inventory import applies
 from pulsemap.inventory.push import PUSH, drop_push, store_push
 from pulsemap.model.base import printable
 from pulsemap.model.kinds.status import PushedStatus
@@ -17,7 +17,7 @@ from pulsemap.store.table import Table
 
 log = logging.getLogger(__name__)
 
-Read = Callable[[Table], list[Row[Declared]]]
+Read = Callable[[Table], Iterable[Row[Declared]]]
 
 
 class Writer:
@@ -25,12 +25,11 @@ class Writer:
 
     def __init__(self, context: Context, who: str, read: Read) -> None:
         self._context, self._who, self._table = context, who, context.table.tolerant()
-        snapshot = self._table.snapshot(lambda: read(self._table))
-        self._open = snapshot.applies.open_ids
+        self._read = snapshot = self._table.specs.snapshot(lambda: read(self._table))
         self._rows = {row.value.resource.ref: row for row in snapshot.rows}
         self.in_force = {each.resource.ref: each for each in snapshot.in_force}
         # The specs that open applies have written, which are not in force yet.
-        self.staged = {ref: row.value for ref, row in self._rows.items() if self._apply_of(ref)}
+        self.staged = {spec.resource.ref: spec for spec in chain(*snapshot.staged.values())}
         self.unreadable = {Ref.parse(key): e for key, e in self._table.specs.unreadable.items()}
 
     def write(self, wanted: Mapping[Ref, Declared], doomed: Collection[Ref]) -> Iterator[Step]:
@@ -85,38 +84,23 @@ class Writer:
                 specs.put(new, self._rows.get(ref)) if new else specs.delete(self._rows.pop(ref))
                 yield self._step(ref, new)
             return
-        superseded = set(filter(None, map(self._apply_of, refs)))
-        in_use = set(filter(None, map(self._apply_of, self.staged)))
-        apply = applies.begin(self._context, self._who, superseded, in_use)
+        by_key = {str(ref): new for ref, new in changes.items()}
+        for row in specs.put_together(by_key, self._read, self._who, self._context.clock):
+            self._rows[ref := row.value.resource.ref] = row
+            yield self._step(ref, changes[ref])
 
-        def stage(ref: Ref) -> Step:
-            new, row, before = changes[ref], self._rows.get(ref), self.in_force.get(ref)
-            staged = {"apply": apply, "before": before, "removed": new is None}
-            stamp = {} if new is before else {"updated_at": self._context.clock()}
-            value = new or self._rows[ref].value
-            self._rows[ref] = specs.put(value.revised(**staged | stamp), over=row)
-            return self._step(ref, new)
-
-        yield from side_by_side(stage, refs)
-        applies.end(self._context, apply)
-
-    def _tidy(self, pushes: Iterable[Ref]) -> None:
+    def _tidy(self, pushes: Sequence[Ref]) -> None:
         """Deletes removed specs and orphaned pushes. The change stands even if this fails."""
-        removed = (ref for ref, row in self._rows.items() if row.value.removed)
 
-        def delete(ref: Ref) -> None:
+        def delete(push: Ref) -> None:
             with suppress(Conflict):
-                self._table.home_of(ref.kind).delete(self._rows[ref])
+                self._table.pushed.delete(self._rows[push])
 
         try:
-            list(side_by_side(delete, [*pushes, *(r for r in removed if not self._apply_of(r))]))
+            list(side_by_side(delete, pushes))
+            self._table.specs.delete_removed(self._rows.values(), self._read.applies.open_ids)
         except AWS_ERRORS as error:
             log.warning("some removed items are left in the table: %s", printable(str(error)))
-
-    def _apply_of(self, ref: Ref) -> str | None:
-        """Returns the id of the open apply that wrote this spec, if any."""
-        apply = self._rows[ref].value.apply if ref in self._rows else None
-        return apply if apply in self._open else None
 
     def _step(self, ref: Ref, new: Declared | None) -> Step:
         old = self.in_force.get(ref)

@@ -57,13 +57,8 @@ def delete_leavers(context: Context, index: Index) -> None:
 
 
 def _unchanged(context: Context, index: Index, keys: Sequence[str]) -> Mapping[str, Row[Declared]]:
-    table = context.table.tolerant()
-    open_applies = table.read_applies().open_ids if keys else ()
-    return {
-        key: row
-        for key, row in table.specs.among(keys).items()
-        if row.value.apply not in open_applies and row.value.in_force(()) == index.declared[key]
-    }
+    rows = context.table.tolerant().specs.editable(keys)
+    return {key: row for key, row in rows.items() if row.value == index.declared[key]}
 
 
 def _expiring(context: Context, index: Index) -> Iterator[tuple[str, Expiry]]:

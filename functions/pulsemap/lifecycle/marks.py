@@ -15,11 +15,10 @@ from pulsemap.store.partition import Conflict
 from pulsemap.store.table import Table
 
 
-def release_marks(context: Context, share: Inputs) -> None:
-    table, now, index = context.table.tolerant(), context.clock(), share.index
-    rows = [row for key, row in share.kept.items() if key in share.scope]
-    rows = [row for row in rows if abs(now - row.value.at) >= SYNC_TIME]
-    if not rows or table.read_lap().hurries:  # A check may be about to get other targets.
+def release_marks(context: Context, inputs: Inputs) -> None:
+    table, now, index = context.table.tolerant(), context.clock(), inputs.index
+    rows = [row for row in inputs.kept.values() if abs(now - row.value.at) >= SYNC_TIME]
+    if not rows:
         return
     sinks = Places(context, index, overrides_of(context))
     has_a_typo = cache(lambda checks: selects_nothing(table, Ref.parse(checks)))

@@ -59,7 +59,7 @@ class Embedded:
         list(catalog.put(resources, ids, APPLY))
         table = self.context.table.tolerant()
         needed = rounds_at_once(
-            index_with(table, table.snapshot(table.all_specs).in_force, ()).shards
+            index_with(table, table.specs.snapshot(table.specs.everything).in_force, ()).shards
         )
         self.pump.concurrency = wiring.concurrency(needed, self.probe_concurrency)
         self.server.outputs[wiring.CONCURRENCY_OUTPUT] = str(self.pump.concurrency["probe"])
@@ -95,8 +95,7 @@ def embedded_aws(
         undo.callback(server.close)
 
         aws = clients_for(server.endpoint)
-        hooks = aws.session.get_component("event_emitter")
-        hooks.register("before-parameter-build", limits.check_request)
+        aws.session.events.register("before-parameter-build", limits.check_request)
         handler = log or logging.NullHandler()
         service = f"pulsemap-{uuid.uuid4().hex[:8]}"  # Powertools sets up each name only once.
         logger = Logger(service=service, level="INFO", logger_handler=handler)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from boto3 import Session
 from botocore.config import Config
 
 from pulsemap.aws import Aws
@@ -38,6 +39,5 @@ def sealed_environment() -> Iterator[None]:
 
 def clients_for(endpoint: str) -> Aws:
     # The timeout is long because requests share one lock, and moto imports a service on first use.
-    aws = Aws(REGION, endpoint, Config(proxies={}, inject_host_prefix=False, read_timeout=60))
-    aws.session.set_credentials("embedded", "embedded")
-    return aws
+    config = Config(proxies={}, inject_host_prefix=False, read_timeout=60)
+    return Aws(Session("embedded", "embedded", region_name=REGION), endpoint, config)

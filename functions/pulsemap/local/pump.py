@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cache
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any
 
 from moto.dynamodb.models import dynamodb_backends
@@ -18,16 +18,11 @@ from moto.scheduler.models import scheduler_backends
 from moto.sqs.models import sqs_backends
 
 from pulsemap import wiring
-from pulsemap.handlers.runtime import Event, Handle, Runtime
+from pulsemap.handlers.runtime import Event, Runtime
 from pulsemap.local.isolation import ACCOUNT, REGION
 
 _POLL = 0.05
 _STREAM_KEPT = 5000
-
-
-def handler_of(function: str) -> Handle:
-    handle: Handle = resolve_name(f"pulsemap.handlers.{wiring.FUNCTIONS[function].handler}:handle")
-    return handle
 
 
 @dataclass
@@ -56,7 +51,7 @@ class Pump:
         self._runtime, self._lock = runtime, lock
         self._settings, self._clock = runtime.context.settings, runtime.context.clock
         self.runtime_of = cache(runtime.of)
-        self._handlers = {name: handler_of(name) for name in wiring.FUNCTIONS}
+        self._handlers = {name: import_module(wiring.module_of(name)) for name in wiring.FUNCTIONS}
         # The most invocations that each queue makes at once, and how many it has running.
         self.concurrency = wiring.concurrency(needed=0)
         self._running: Counter[str] = Counter()
@@ -75,7 +70,7 @@ class Pump:
         deadline = self._clock() + wiring.FUNCTIONS[delivery.function].timeout
         answer = None
         try:
-            handle = self._handlers[delivery.function]
+            handle = self._handlers[delivery.function].handle
             runtime = self.runtime_of(delivery.function, delivery.zone)
             answer = handle(delivery.event, runtime, lambda: deadline - self._clock())
         except Exception:

@@ -18,7 +18,9 @@ class Chooser:
         self._owners: list[tuple[Ref, Mapping[str, str], str | None]] = []
         if namespaces:
             prefixes = ["Node/", *(f"Workload/{each}/" for each in sorted(namespaces) if each)]
-            snapshot = table.snapshot(lambda: [r for e in prefixes for r in table.specs.each(e)])
+            snapshot = table.specs.snapshot(
+                lambda: [r for e in prefixes for r in table.specs.each(e)]
+            )
             fleet = Fleet([each.resource for each in snapshot.in_force])
             owners: list[Node | Workload] = [*fleet.nodes.values(), *fleet.workloads]
             self._owners = [(each.ref, each.metadata.labels, each.spec.zone) for each in owners]

@@ -24,7 +24,7 @@ def in_vpc(sink: str) -> bool:
     """Returns whether the sink with this key is synced by the function that runs in the VPC."""
     from pulsemap.model.kinds.registry import SINKS  # `dispatch` starts without the sinks' models.
 
-    kind = Ref.parse(sink).kind  # A later release may have left a sink of an unknown kind.
+    kind = Ref.parse(sink).kind  # It may also be a Discovery.
     return kind in SINKS and SINKS[kind].IN_VPC
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from pulsemap.aws import Aws, batched
 from pulsemap.messaging.pacing import in_vpc, waves
-from pulsemap.model.base import Record, digest
-from pulsemap.model.formats import added
+from pulsemap.model.base import Record, digest, omit_default
 from pulsemap.model.records.rounds import Round
 from pulsemap.wiring import Queue, Settings
 
@@ -18,7 +17,7 @@ class SyncRequest(Record):
     """The message on a FIFO queue. It names a sink or a Discovery, and nothing of what to do."""
 
     sink: str
-    retries: int = added(0)  # How many syncs in a row were throttled or left unfinished.
+    retries: int = omit_default(0)  # How many syncs in a row were throttled or left unfinished.
 
 
 class Wave(Record):

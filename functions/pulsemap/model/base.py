@@ -5,12 +5,13 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 Path = tuple[str | int, ...]
+T = TypeVar("T")
 
 
 class Model(BaseModel):
@@ -32,7 +33,7 @@ class Model(BaseModel):
 
 
 class Record(Model):
-    """Something that pulsemap writes. Unknown fields are ignored, so old code reads new records."""
+    """Something that pulsemap writes. A stored field that it no longer has is ignored."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -50,8 +51,6 @@ class Paged(Keyed):
 
     # Each list's field, and how to get the name of one of its entries.
     LISTS: ClassVar[Mapping[str, Callable[[Any], str]]]
-    # Whether it stays in one item for as long as it fits, where the first release can read it.
-    KEEPS_WHOLE: ClassVar[bool] = False
 
     @property
     def names(self) -> list[str]:
@@ -66,6 +65,11 @@ class Paged(Keyed):
     def as_head(self, pages: int) -> Self:
         """Returns what to store in the record's own item, which has this many pages or none."""
         return self
+
+
+def omit_default(default: T) -> T:
+    """Declares a field that is not written while it has its default, which keeps items small."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Invalid(ValueError):

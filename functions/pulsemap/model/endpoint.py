@@ -9,8 +9,6 @@ from pydantic import Field
 from pulsemap.model.base import Record
 from pulsemap.model.fields import join_address
 
-OWNER_ATTRIBUTE = "PULSEMAP_WORKLOAD"  # Marks the Cloud Map instances that pulsemap registered.
-
 
 class Endpoint(Record):
     """A Cloud Map instance, an EC2 instance, or a target and its port."""
@@ -49,6 +47,7 @@ class Listed:
     endpoint: Endpoint
     observed: Observed
     placement: dict[str, str] | None = None
+    left_alone: str = ""  # Why pulsemap must not take it out, if so.
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,10 @@ class Listing:
     # Whether a new member gets traffic only once the sink's own check has passed.
     has_verdicts: bool = False
     runs_checks: bool = False  # Whether the sink itself keeps traffic from a dead member.
+    owner_attribute: str = ""  # Marks what pulsemap registered, if the sink keeps attributes.
+
+    def is_ours(self, endpoint: Endpoint) -> bool:
+        return self.owner_attribute in endpoint.attributes
 
     def shows_serving(self, key: str) -> bool:
         return key in self.listed and self.listed[key].observed is Observed.SERVING

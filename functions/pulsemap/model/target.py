@@ -6,9 +6,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field
 
-from pulsemap.model.base import Invalid, Record, suggest
+from pulsemap.model.base import Invalid, Record, omit_default, suggest
 from pulsemap.model.fields import Address, InstanceId, Name, Port, is_host, join_address
-from pulsemap.model.formats import added
 
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
 
@@ -21,7 +20,7 @@ class Target(Record):
     since: float | None = None  # For a ttl check: when the wait for the first push began.
     # A digest of the definition and this target. A status with another fingerprint does not count.
     fingerprint: str = ""
-    kept: bool = added(False)  # The check no longer selects it. See `index.kept`.
+    kept: bool = omit_default(False)  # The check no longer selects it. See `index.kept`.
 
     def port(self, name: str | None = None) -> int:
         """Returns the port with this name or, given no name, the target's only port."""

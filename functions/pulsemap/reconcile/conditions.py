@@ -37,14 +37,14 @@ def incomplete(unreadable: Iterable[str]) -> Condition | None:
 def ready(
     sink: Sink,
     listing: Listing,
-    at_provider: Mapping[str, object],
+    is_pending: bool,
     synced: Condition,
     members: Iterable[Member],
     now: float,
 ) -> Condition:
     if listing.cannot_gate and sink.spec.effective_mode is not Mode.MANAGE:
         return Condition.of("Ready", False, "NoCustomHealth", listing.cannot_gate)
-    if at_provider.get("phase") == "PENDING" and not sink.spec.observes:
+    if is_pending and not sink.spec.observes:
         message = synced.message or "No target has passed yet."
         return Condition.of("Ready", False, "Pending", message)
     stuck = [

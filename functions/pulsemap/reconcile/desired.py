@@ -115,11 +115,8 @@ def within_bounds(
             return candidate
         deregisters = candidate.desired is Desired.UNQUALIFIED and sink.spec.registers
         why_not = None if deregisters and not candidate.foreign else listing.cannot_gate
-        if "ECS_SERVICE_NAME" in listed.endpoint.attributes and not sink.spec.gates_ecs:
-            why_not = (
-                f"{candidate.workload} should be out, but ECS manages it and may stop a task that "
-                "is marked unhealthy. Set allowEcs: true to gate it anyway."
-            )
+        if listed.left_alone:
+            why_not = f"{candidate.workload} should be out, but {listed.left_alone}"
         if why_not is None:
             return candidate
         left_alone[candidate.workload] = why_not

@@ -14,8 +14,7 @@ from pulsemap.reconcile.record import SinkRecord
 
 def heir_of(context: Context, state: SinkState) -> str | None:
     """Returns the key of the declared sink that has this state's AWS resource, if there is one."""
-    table, prefix = context.table.tolerant(), f"{Ref.parse(state.sink).kind}/"
-    declared = table.snapshot(lambda: [*table.specs.each(prefix)]).in_force
+    declared = context.table.tolerant().specs.of_kind(Ref.parse(state.sink).kind)
     return next((each.key for each in declared if each.aws_id == state.aws_id), None)
 
 

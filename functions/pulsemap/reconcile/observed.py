@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from pulsemap.health.assessment import Desired
-from pulsemap.model.endpoint import OWNER_ATTRIBUTE, Endpoint, Listed, Listing, Observed
+from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
 from pulsemap.model.records.sink_state import Action, LastApplied
 
 OPERATION_PATIENCE = 600  # Seconds that an asynchronous call may take.
@@ -69,6 +69,7 @@ class Member(Candidate):
     observed: Observed = Observed.ABSENT
     last_applied: LastApplied | None = None  # None if there is nothing to remember.
     long_idle: bool = False  # It has had no traffic for too long to count towards the floor.
+    ours: bool = False  # Its registration is marked as pulsemap's.
 
     @property
     def key(self) -> str:
@@ -132,11 +133,6 @@ class Member(Candidate):
         return bool(self.last_applied and self.last_applied.lingers and self.last_action)
 
     @property
-    def ours(self) -> bool:
-        """Whether pulsemap made the member's registration in Cloud Map."""
-        return bool(self.last_applied and OWNER_ATTRIBUTE in self.last_applied.endpoint.attributes)
-
-    @property
     def may_be_left_out(self) -> bool:
         """Whether the member was taken out, or a re-registration in doubt hides if it was."""
         registered_again = self.ours and self.last_action is Action.REGISTER
@@ -174,7 +170,8 @@ def locate(
                 placement=placement,
                 inherited=each.inherited,
             )
-        members.append(Member(**vars(each), observed=observed, last_applied=applied))
+        ours = bool(applied and listing.is_ours(applied.endpoint))
+        members.append(Member(**vars(each), observed=observed, last_applied=applied, ours=ours))
     return members
 
 
@@ -212,7 +209,7 @@ def _observe(
     # From here on the listing is trusted, and no call of ours is left to be undone.
     may_return = candidate.is_leaving or not candidate.desired.has_left
     has_a_place = applied is not None and applied.served and may_return
-    awaited_since = _awaited_since(applied, now) if applied and listed is None else None
+    awaited_since = _awaited_since(applied, listing, now) if applied and listed is None else None
     if listed is None and not has_a_place and not awaited_since:
         return seen, None
     endpoint = listed.endpoint if listed else candidate.endpoint
@@ -229,7 +226,7 @@ def _observe(
     )
 
 
-def _awaited_since(unlisted: LastApplied, now: float) -> float | None:
+def _awaited_since(unlisted: LastApplied, listing: Listing, now: float) -> float | None:
     """Returns since when a registration has been expected in the listing, or None if it is not.
 
     Its record is kept meanwhile, so that it is not taken for someone else's if it appears late.
@@ -238,7 +235,7 @@ def _awaited_since(unlisted: LastApplied, now: float) -> float | None:
     if unlisted.action is None:
         return since if since and now - since < OPERATION_PATIENCE else None
     unsettled = unlisted.action is Action.REGISTER or unlisted.accepted_at is None
-    return now if since or (unsettled and OWNER_ATTRIBUTE in unlisted.endpoint.attributes) else None
+    return now if since or (unsettled and listing.is_ours(unlisted.endpoint)) else None
 
 
 def _confirm_take_out(taken_out: LastApplied, seen: Observed) -> LastApplied:

@@ -14,7 +14,7 @@ from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.records.declared import Declared
-from pulsemap.model.records.index import IndexedWorkload, Lap, SinkMembership
+from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.override import OverrideType
 from pulsemap.model.records.sink_state import LastApplied
 from pulsemap.model.resource import Ref
@@ -27,21 +27,6 @@ if TYPE_CHECKING:
     from pulsemap.index.build import Index
 
 _FIRST_LISTING = 90  # Seconds for a new Discovery's workloads to reach their sinks.
-
-
-def read_membership(context: Context, sink: Declared) -> SinkMembership | None:
-    """Returns the sink's membership, or None if the indexer has yet to complete it."""
-    table, lap = context.table, Lap()
-    membership = table.memberships.get(sink.key)
-    if membership and membership.awaits_a_lap:
-        # The lap is read first, so that the membership has all that an ended lap added to it.
-        lap, membership = table.read_lap(), table.memberships.get(sink.key)
-    if not membership or not membership.is_for(sink.version):
-        return None
-    if lap.number <= membership.incomplete_until:
-        return None
-    staying = (each for each in membership.workloads if not lap.lets_go(each))
-    return membership.revised(workloads=tuple(staying))
 
 
 def read_desired(
@@ -83,10 +68,10 @@ def _whereabouts(
     table, namespace = context.table.tolerant(), sink.metadata.namespace
     keys = {str(Ref("Workload", namespace, each.workload)) for each in behind}
     index = dry_run
-    if index is None and (found := table.in_force(keys)):
+    if index is None and (found := table.specs.in_force(keys)):
         from pulsemap.index.inputs import read_named  # Most syncs never pay for this import.
 
-        index = read_named(table, found).index
+        index = read_named(context, table, found).index
     existing = [each for each in index.workloads if str(each.workload.ref) in keys] if index else []
     marks = {key: row.value for key, row in table.kept.among(keys).items()}
     marks |= dry_run.kept if dry_run else {}
@@ -114,7 +99,7 @@ def _suppliers(table: Table, sink: Sink) -> Iterator[Declared]:
         table.specs.list_keys(f"Discovery/{sink.metadata.namespace}/"),
         sink.spec.workloads,
     )
-    for each in table.in_force(keys).values():
+    for each in table.specs.in_force(keys).values():
         if selector and isinstance(each.resource, Discovery) and each.resource.may_match(selector):
             yield each
 
@@ -129,7 +114,7 @@ def deleted_meanwhile(
     by_name = {each.workload.name: each for each in workloads}
     pairs = [(c.endpoint.key, by_name[c.workload]) for c in candidates if c.workload in by_name]
     sources = {key for _, each in pairs for key in (str(each.workload.ref), each.host) if key}
-    specs = context.table.tolerant().in_force(sources)
+    specs = context.table.tolerant().specs.in_force(sources)
 
     def exists(indexed: IndexedWorkload) -> bool:
         spec = specs.get(str(indexed.workload.ref))

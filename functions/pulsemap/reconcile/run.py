@@ -64,8 +64,8 @@ def reconcile(
     synced = conditions.incomplete(unreadable) or conditions.synced(
         applier.errors, applier.put_off, desired.left_alone, members
     )
-    at_provider = applier.adapter.at_provider
-    ready = conditions.ready(sink, listing, at_provider, synced, members, applier.read_at)
+    is_pending = applier.adapter.is_pending
+    ready = conditions.ready(sink, listing, is_pending, synced, members, applier.read_at)
     alert = _judge_floor(context, sink, members, desired, applier)
     statuses = member_statuses(desired, members, holds)
     return applier.save(

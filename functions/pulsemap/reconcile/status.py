@@ -17,14 +17,12 @@ def member_statuses(
     assessed, misfits = desired.assessed, desired.left_alone
 
     def member_status(name: str, key: str | None, traffic: Traffic, why: str) -> MemberStatus:
-        joining = traffic is Traffic.JOINING
         return MemberStatus(
             workload=name,
             endpoint=key,
             health=assessed[name].health if name in assessed else Health.PENDING,
-            stored_traffic=Traffic.OUT if joining else traffic,
+            traffic=traffic,
             why=why,
-            joining=joining,
             needed=key in holds.needed and name == by_key[key].workload if key else False,
         )
 

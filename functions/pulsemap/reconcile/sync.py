@@ -17,7 +17,6 @@ from pulsemap.reconcile import conditions, handover
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.desired import remembered
 from pulsemap.reconcile.plan import finalizing
-from pulsemap.reconcile.read import read_membership
 from pulsemap.reconcile.record import SinkRecord, SyncReport
 from pulsemap.reconcile.run import reconcile
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
@@ -29,7 +28,7 @@ from pulsemap.uptime.spans import unwatched
 
 def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], float]) -> None:
     key, table = report.sink, context.table.tolerant()
-    declared, record = table.in_force([key]).get(key), SinkRecord(context.table.sinks, key)
+    declared, record = table.specs.in_force([key]).get(key), SinkRecord(context.table.sinks, key)
     sync, stored = _Sync(context, record, report, time_left), record.stored
     report.before = stored
     if stored and key in table.specs.unreadable:
@@ -64,11 +63,11 @@ class _Sync:
 
     def reconcile(self, declared: Declared, sink: Sink, state: SinkState) -> SinkState | None:
         try:
-            membership = read_membership(self.context, declared)
+            membership = self.context.table.memberships.get(declared.key)
         except Unreadable as error:
             return self.record.give_up(state, "Unreadable", str(error), self.context.clock())
-        if membership is None:
-            return None  # Whoever brings the membership up to date asks for another sync.
+        if membership is None or membership.version != declared.version:
+            return None  # The indexer asks for another sync once it has stored the new membership.
         state = state.revised(retained=sink.spec.retained, observed_generation=declared.generation)
         if isinstance(opened := self._read(state, sink), SinkError):
             return self._save_read_error(state, opened)

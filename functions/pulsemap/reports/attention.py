@@ -18,6 +18,7 @@ from pulsemap.reports.reading import Reading, reading_of
 from pulsemap.store.items import text_of
 from pulsemap.store.table import Table
 
+MOST_OPENED = 5000  # Workloads. In a larger fleet, only those that need attention are opened.
 _SAMPLE = 30  # Other workloads, to fill the screen.
 
 
@@ -35,10 +36,10 @@ class Glance:
 
 
 def glance(context: Context, namespace: str | None, events: Iterable[Event]) -> Glance:
-    """Reads every sink and check, and a share of the workloads at most, the worst first."""
+    """Reads every sink and check, and the workloads that need attention, the worst first."""
     table = context.table.tolerant()
     states = [row.value.revised(last_applied=()) for row in table.sinks.each()]
-    rules = {row.value.key: row.value for row in table.rules()}
+    rules = {row.value.key: row.value for row in table.specs.rules()}
     statuses, found = 0, defaultdict(set)
     for urgency, owner in _probed(
         table, inputs.index_with(table, rules.values(), ()), context.clock()
@@ -50,8 +51,8 @@ def glance(context: Context, namespace: str | None, events: Iterable[Event]) -> 
         found[urgency].add(owner)
     for owners in found.values():
         owners |= inputs.workloads_on(table, owners)
-    sample = table.specs.items_after(
-        "", _SAMPLE, f"Workload/{namespace}/" if namespace else "Workload/"
+    sample = table.specs.first_items(
+        f"Workload/{namespace}/" if namespace else "Workload/", _SAMPLE
     )
     found[_Urgency.FINE_NOW] = {each["sk"]["S"] for each in sample}
     found[_Urgency.FINE_NOW] |= {
@@ -63,8 +64,8 @@ def glance(context: Context, namespace: str | None, events: Iterable[Event]) -> 
         owners = (each for each in refs if each.kind in ("Workload", "Node"))
         return [*{str(each): None for each in owners if namespace in (None, each.namespace)}]
 
-    named = inputs.read_named(table, shown(_Urgency)[: inputs.SHARE], also=rules)
-    unopened = len(shown([_Urgency.UNWELL, _Urgency.NOTABLE])) - inputs.SHARE
+    named = inputs.read_named(context, table, shown(_Urgency)[:MOST_OPENED], also=rules)
+    unopened = len(shown([_Urgency.UNWELL, _Urgency.NOTABLE])) - MOST_OPENED
     return Glance(reading_of(table, named, states), statuses, max(unopened, 0))
 
 

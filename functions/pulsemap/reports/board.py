@@ -13,8 +13,7 @@ from pulsemap.model.duration import age
 from pulsemap.model.health import Health
 from pulsemap.model.records.sink_state import MemberStatus, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
-from pulsemap.reports import failures, roles, timeline, zones
-from pulsemap.reports.attention import glance
+from pulsemap.reports import attention, failures, roles, timeline, zones
 from pulsemap.reports.overview import Overview, trouble_of
 
 _EVENTS = 5000  # The latest events, which are all that a large fleet's timelines show.
@@ -43,15 +42,16 @@ class WorkloadRow:
 
 class Board:
     def __init__(self, context: Context, namespace: str | None, everything: bool) -> None:
-        """Unless it is to have `everything`, it opens only a share of a large fleet."""
-        self._total = 0 if everything else context.table.read_lap().workloads
+        """Unless it is to have `everything`, it opens only a part of a large fleet."""
+        total = context.table.read_summary().workloads
+        self._total = total if total > attention.MOST_OPENED and not everything else 0
         most = _EVENTS if self._total else None
         recent = context.table.history.read(context.clock() - timeline.SPAN, limit=most)
-        self._glance = glance(context, namespace, recent) if self._total else None
+        self._glance = attention.glance(context, namespace, recent) if self._total else None
         reading = self._glance.reading if self._glance else None
         self.overview = overview = Overview(context, reading)
         self.namespace = namespace
-        # Of a share of the fleet, a check may seem to select nothing.
+        # In a part of the fleet, a check may seem to select nothing.
         self.checks = {
             ref: each
             for ref, each in sorted(overview.troubled_checks.items())

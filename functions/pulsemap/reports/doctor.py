@@ -28,6 +28,7 @@ from pulsemap.reports import roles, zones
 from pulsemap.reports.overview import Overview, trouble_of
 from pulsemap.sinks.balancer import Balancer
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
+from pulsemap.sinks.cloudmap import is_ecs_task
 from pulsemap.sinks.types import ADAPTERS, adapter_for
 
 _BACKLOG = 100
@@ -203,8 +204,7 @@ class Doctor:
             return
         if listing.cannot_gate:
             yield Diagnosis("warning", f"{title} cannot be gated", listing.cannot_gate)
-        attributes = (each.endpoint.attributes for each in listing.listed.values())
-        if tasks := sum("ECS_SERVICE_NAME" in each for each in attributes):
+        if tasks := sum(is_ecs_task(listed.endpoint) for listed in listing.listed.values()):
             hint = "They are left alone. Set allowEcs: true to gate them too."
             if sink.spec.gates_ecs:
                 risk = "ECS may stop a task that is marked unhealthy."

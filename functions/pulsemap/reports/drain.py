@@ -9,6 +9,7 @@ from pulsemap.model.records.sink_state import SinkState, Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview, trouble_of
 from pulsemap.sinks.types import adapter_for
+from pulsemap.store.items import Unreadable
 
 
 def acting_sinks(overview: Overview, workloads: Collection[Ref]) -> list[Sink]:
@@ -37,7 +38,7 @@ def not_serving(overview: Overview, workloads: Iterable[Ref]) -> Iterator[str]:
         for sink in (s for s in acting_sinks(overview, [ref]) if s in overview.sinks_of(ref)):
             place = overview.places[ref].get(sink.ref)
             if not place or place.endpoint not in serving[sink.ref] or not place.health.serves:
-                where = "joining" if place and place.joining else "not in"
+                where = "joining" if place and place.traffic is Traffic.JOINING else "not in"
                 why = f" ({place.why})" if place and place.why else ""
                 yield f"{ref.short_name} is {where} {sink.ref.title}{why}"
 
@@ -46,9 +47,10 @@ def stopped_sinks(context: Context, keys: Collection[str] | None) -> Iterator[st
     """Yields why each of these sinks cannot act on an override. None stands for every sink."""
     table = context.table.tolerant()
     stopped = {row.value.key: row.value.stopped for row in table.sinks.heads(keys)}
-    table.specs.among(stopped)
     troubles = {key: condition.message for key, condition in stopped.items() if condition}
-    troubles |= {error.key: str(error) for error in table.unreadable}
+    specs = map(table.specs.opened, table.specs.items_among(stopped))
+    errors = (each for each in (*specs, *table.unreadable) if isinstance(each, Unreadable))
+    troubles |= {error.key: str(error) for error in errors}
     yield from (f"{Ref.parse(key).title}: {why}" for key, why in sorted(troubles.items()))
 
 

@@ -41,7 +41,7 @@ def every_owner(table: Table) -> list[Ref]:
 
 def _namespaces(table: Table) -> Iterator[str]:
     after = ""
-    while items := table.specs.items_after(after, 1, "Workload/"):
+    while items := table.specs.first_items("Workload/", 1, after):
         yield (namespace := Ref.parse(items[0]["sk"]["S"]).namespace)
         after = f"Workload/{namespace}/{LAST}"
 

@@ -11,7 +11,6 @@ from pulsemap.health.assessment import Assessment, CheckResult
 from pulsemap.health.read import overrides_of, unreadable_statuses
 from pulsemap.health.requirements import Standing, qualification
 from pulsemap.health.snapshot import HealthSnapshot
-from pulsemap.inventory.applies import unfinished_applies
 from pulsemap.model.clock import is_stale
 from pulsemap.model.duration import timestamp
 from pulsemap.model.health import Health
@@ -27,6 +26,7 @@ from pulsemap.model.records.sink_state import Condition, MemberStatus, SinkState
 from pulsemap.model.resource import HOST_KINDS, Ref
 from pulsemap.reconcile import conditions as sink_conditions
 from pulsemap.reports import discovery
+from pulsemap.reports.applies import unfinished_applies
 from pulsemap.reports.plant import plant_status
 from pulsemap.reports.reading import Reading, read_about, read_everything
 from pulsemap.rounds.slots import last_runs
@@ -46,7 +46,7 @@ class Overview:
         table, pushed, self.index = reading.table, reading.pushed, reading.index
         self._table = table
         self.declared = {each.resource.ref: each for each in reading.snapshot.in_force + pushed}
-        self.unfinished = unfinished_applies(reading.snapshot, self.now)
+        self.unfinished = [*unfinished_applies(reading.snapshot, self.now)]
         self.states = {Ref.parse(state.sink): state for state in reading.states}
         self.states |= {Ref.parse(k): _stand_in(e) for k, e in table.sinks.unreadable.items()}
         statuses, heartbeats = reading.statuses, reading.heartbeats
@@ -231,10 +231,7 @@ def health_status(assessment: Assessment, places: Mapping[Ref, MemberStatus]) ->
 
 def _sink_status(state: SinkState) -> Document:
     shown = {"observed_generation", "failed_open", "would", "at_provider"}
-    members = [
-        each.model_dump(mode="json", exclude={"joining", "needed"}) | {"traffic": each.traffic}
-        for each in state.members
-    ]
+    members = [each.model_dump(mode="json", exclude={"needed"}) for each in state.members]
     counts = {"size": state.size, "floor": state.floor}
     return state.model_dump(mode="json", include=shown) | counts | {"members": members}
 

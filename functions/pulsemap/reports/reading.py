@@ -13,7 +13,8 @@ from pulsemap.model.records.rounds import Heartbeat, ProbedStatus
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.store.pages import everything, naming
-from pulsemap.store.table import Snapshot, Table
+from pulsemap.store.specs import Snapshot
+from pulsemap.store.table import Table
 
 _RECENT = 200  # How many of a workload's events are searched for the sinks that it has left.
 
@@ -31,7 +32,7 @@ class Reading:
 
 def read_everything(context: Context) -> Reading:
     table = context.table.tolerant()
-    snapshot, pushed = table.snapshot(table.all_specs), table.pushed.values()
+    snapshot, pushed = table.specs.snapshot(table.specs.everything), table.pushed.values()
     index = index_with(table, snapshot.in_force, table.reaped.values(), table.kept.values())
     states, statuses = table.sinks.values(), table.statuses.values()
     return Reading(table, snapshot, index, states, statuses, table.heartbeats.of_all(), pushed)
@@ -43,10 +44,10 @@ def read_about(context: Context, subjects: Collection[Ref], peers: bool = False)
     With `peers` it also reads every other member of those sinks.
     """
     table, keys = context.table.tolerant(), {*map(str, subjects)}
-    if peers and (table.current_selectors() is None or table.read_lap().hurries):
+    if peers and not table.index_is_current():
         return read_everything(context)  # The index does not yet know what the last apply did.
     keys |= workloads_on(table, keys)
-    inputs = read_named(table, keys)
+    inputs = read_named(context, table, keys)
     sinks = {each.sink for each in inputs.index.memberships if each.workloads}
     # A sink may still hold a workload that it no longer selects.
     held_by = _lately_in(context, keys) if len(keys) <= _RECENT else ()
@@ -60,7 +61,7 @@ def read_about(context: Context, subjects: Collection[Ref], peers: bool = False)
         }
     also = sinks | {*filter(None, (each.found_in for each in inputs.index.workloads))}
     if peers or not also <= inputs.index.declared.keys():
-        inputs = read_named(table, keys, also=also)
+        inputs = read_named(context, table, keys, also=also)
     return reading_of(table, inputs, states)
 
 

@@ -28,7 +28,7 @@ def page_of_workloads(
     context: Context, after: Ref, limit: int
 ) -> tuple[list[Document], str | None]:
     """Returns the workloads that follow one in its namespace, and the name to go on after."""
-    items = context.table.specs.items_after(str(after), limit + 1, str(after._replace(name="")))
+    items = context.table.specs.first_items(str(after._replace(name="")), limit + 1, str(after))
     keys = [each["sk"]["S"] for each in items]
     for item in items[:limit]:
         context.table.specs.open(item)  # It raises for a damaged one, which is not a deleted one.
@@ -42,7 +42,7 @@ def page_of_workloads(
 
 def _documents(context: Context, keys: Collection[str]) -> Iterator[Document]:
     table = context.table.tolerant()
-    index = read_named(table, keys).index
+    index = read_named(context, table, keys).index
     health = read_health(context, index.workloads, overrides_of(context))
     names = naming(each.workload.name for each in index.workloads)
     places: dict[str, dict[Ref, MemberStatus]] = defaultdict(dict)

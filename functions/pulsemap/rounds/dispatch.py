@@ -9,7 +9,7 @@ from pulsemap.model.clock import is_future
 from pulsemap.model.records.rounds import CheckShard, DispatchCursor, Round, shard_key
 from pulsemap.rounds.quorum import Probers
 from pulsemap.rounds.slots import LOOKAHEAD, rounds_due
-from pulsemap.store.partition import Conflict
+from pulsemap.store.partition import Conflict, value_of
 from pulsemap.wiring import FUNCTIONS
 
 # A group is queued a minute further ahead than it must be, so that one tick a minute does it all.
@@ -36,7 +36,7 @@ def tick(context: Context, check: str) -> int:
     except Conflict:
         return 0
     if shard.group and (group := context.table.groups.get(shard.group)):
-        queued_until.update({each.check: now + _GROUP_LOOKAHEAD for each in group.shards})
+        queued_until.update({each.check: now + _GROUP_LOOKAHEAD for each in group.members})
     return queued
 
 
@@ -75,10 +75,9 @@ def _queue(context: Context, shard: CheckShard, ahead: float) -> int:
         zones=zones,
         silent=Probers.from_missed(zones, beat.missed if beat else {}).silent,
     )
-    row = table.cursors.row(series)
-    over = row or table.cursors.unreadable.get(series)
-    trusted = row and not is_future(row.value.queued_until, now + _GROUP_LOOKAHEAD)
-    stored = row.value if row and trusted else wanted.revised(queued_until=0)
+    stored = value_of(over := table.cursors.stored(series))
+    if stored is None or is_future(stored.queued_until, now + _GROUP_LOOKAHEAD):
+        stored = wanted.revised(queued_until=0)
     queued = set(rounds_due(stored, now))
     rounds = [
         Round(check=series, **each._asdict())

@@ -130,8 +130,7 @@ class Recorder:
     def _claim(self, proven: str | None) -> None:
         """Claims the slot, and learns which zones are silent."""
         zones, now = self._probers.zones, self._clock()
-        # A round that was queued before there were zones says nothing about the other zones.
-        others = [zone for zone in zones if zone != self._zone and self._round.zone]
+        others = [zone for zone in zones if zone != self._zone]
         noted = {"proven": proven, "start": self._roster.span[0], "end": self._roster.span[1]}
         was = self._table.heartbeats.advance(self._round, self._zone, others, noted, now)
         self._has_claimed = True

@@ -1,21 +1,21 @@
 """Reads what a round is to probe, and what is known of it, in as few calls as it can."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from pulsemap.context import Context
 from pulsemap.model.records.rounds import (
+    CheckGroup,
     CheckShard,
     Heartbeat,
     ProbedStatus,
     Round,
     is_group,
     shard_key,
-    status_key,
 )
-from pulsemap.store.pages import Pages, naming
+from pulsemap.store.pages import Pages, naming, nothing
 from pulsemap.store.partition import Partition, Row
 
 
@@ -37,38 +37,46 @@ class Roster:
         return bool(self.shards[0].spec.ttl)
 
     def heartbeats(self, partition: Partition[Heartbeat]) -> dict[str, Heartbeat]:
-        ranges = ((first.key, last.key) for first, last in self._spans(self.shards))
-        return {k: row.value for each in ranges for k, row in partition.between(*each).items()}
+        ranges = _ranges((shard.key for shard in self.shards), self.breaks)
+        return {k: row.value for ends in ranges for k, row in partition.between(*ends).items()}
 
     def statuses(
         self, partition: Partition[ProbedStatus], shards: Iterable[CheckShard]
     ) -> dict[str, Row[ProbedStatus]]:
         if self.is_named:
             return partition.among([each.status_of(t) for each in shards for t in each.targets])
+        by_key = {shard.key: shard for shard in shards if shard.targets}
         rows: dict[str, Row[ProbedStatus]] = {}
-        for first, last in self._spans(each for each in shards if each.targets):
-            start, end = first.targets[0].name, last.targets[-1].name
-            rows |= partition.between(status_key(first.check, start), status_key(last.check, end))
+        for first, last in (map(by_key.__getitem__, ends) for ends in _ranges(by_key, self.breaks)):
+            start, end = first.status_of(first.targets[0]), last.status_of(last.targets[-1])
+            rows |= partition.between(start, end)
         return rows
 
-    def _spans(self, shards: Iterable[CheckShard]) -> Iterator[tuple[CheckShard, CheckShard]]:
-        """Yields the first and the last of each run of shards that one query can cover."""
-        in_order = sorted(shards, key=lambda each: each.key)
-        for _, members in groupby(in_order, lambda each: bisect_right(self.breaks, each.key)):
-            span = list(members)
-            yield span[0], span[-1]
+
+def _ranges(keys: Iterable[str], breaks: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields the first and the last key of each run of checks that one query can cover."""
+    for _, run in groupby(sorted(keys), lambda key: bisect_right(breaks, key)):
+        in_order = list(run)
+        yield in_order[0], in_order[-1]
 
 
 def read_roster(context: Context, round_: Round) -> Roster | None:
     if is_group(round_.check):
         group = context.table.groups.get(round_.check)
-        return Roster(group.shards, group.breaks) if group else None
+        checks = read_members(context.table.tolerant().shards, group) if group else ()
+        return Roster(checks, group.breaks) if group and checks else None
     if round_.targets:
         return _named(context.table.shards, round_)
     page = context.table.shards.page(shard_key(round_.check, 0), round_.shard)
-    if page is None and round_.shard:  # Format 1 stored each shard as an item of its own.
-        page = context.table.shards.page(shard_key(round_.check, round_.shard), 0)
     return Roster((page[0].revised(number=round_.shard),), span=page[1]) if page else None
+
+
+def read_members(checks: Pages[CheckShard], group: CheckGroup) -> tuple[CheckShard, ...]:
+    """Reads a group's checks, except those that have changed and no longer fit it."""
+    keys, series = set(group.check_keys), group.name.rpartition(".")[0]
+    items = (item for ends in _ranges(keys, group.breaks) for item in checks.items_between(*ends))
+    rows = (checks.part_of(item, nothing) for item in items if item["sk"]["S"] in keys)
+    return tuple(row.value for row in rows if row and row.value.series == series)
 
 
 def _named(shards: Pages[CheckShard], round_: Round) -> Roster | None:

@@ -117,8 +117,14 @@ class Adapter(ABC):
     def __init__(self, clients: Clients, state: SinkState, sink: Sink | None) -> None:
         """`sink` is None once the manifest is gone."""
         self._clients, self._aws, self._id = clients, clients.aws, state.aws_id
+        self._sink = sink
         self._last_applied = {each.endpoint.key: each for each in state.last_applied}
         self.at_provider: dict[str, JsonValue] = {}
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether the sink has yet to be sent its members or its settings."""
+        return False
 
     @staticmethod
     @abstractmethod

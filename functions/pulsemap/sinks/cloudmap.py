@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from pulsemap.aws import AWS_ERRORS, Aws, error_code
 from pulsemap.model.base import printable
-from pulsemap.model.endpoint import OWNER_ATTRIBUTE, Endpoint, Listed, Listing, Observed
-from pulsemap.model.kinds.cloudmap import service_instance
+from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
+from pulsemap.model.kinds.cloudmap import OWNER_ATTRIBUTE, service_instance
 from pulsemap.model.kinds.sink import Properties
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
 from pulsemap.model.records.sink_state import Action, Change, LastApplied
@@ -22,6 +22,10 @@ _NO_CUSTOM_HEALTH = (
     "The service has no custom health, so no instance can be marked unhealthy, and AWS cannot add "
     "it. Create a service with healthCheckCustomConfig, and move the instances and clients to it."
 )
+_ECS_TASK = (
+    "ECS manages it and may stop a task that is marked unhealthy. "
+    "Set allowEcs: true to gate it anyway."
+)
 _FULL = "ResourceLimitExceeded"
 _ADDRESSES = ("AWS_INSTANCE_IPV4", "AWS_INSTANCE_IPV6", "AWS_INSTANCE_CNAME")
 
@@ -29,6 +33,10 @@ _ADDRESSES = ("AWS_INSTANCE_IPV4", "AWS_INSTANCE_IPV6", "AWS_INSTANCE_CNAME")
 def list_instances(aws: Aws, service: str) -> dict[str, Endpoint]:
     pages = aws.cloudmap.get_paginator("list_instances").paginate(ServiceId=service)
     return {each["Id"]: _instance(each) for page in pages for each in page["Instances"]}
+
+
+def is_ecs_task(instance: Endpoint) -> bool:
+    return "ECS_SERVICE_NAME" in instance.attributes
 
 
 def deregister(aws: Aws, service: str, instance: str) -> Any:
@@ -76,14 +84,24 @@ class CloudMap(Adapter):
         self._instances = list_instances(self._aws, self._id)
         # Without custom health the statuses come from Route 53, not from pulsemap.
         unhealthy = self._unhealthy() if self._has_custom_health and self._instances else set()
+        gates_ecs = self._sink and self._sink.spec.gates_ecs
         listed = {
-            key: Listed(endpoint, Observed.OUT if key in unhealthy else Observed.SERVING)
+            key: Listed(
+                endpoint,
+                Observed.OUT if key in unhealthy else Observed.SERVING,
+                left_alone=_ECS_TASK if is_ecs_task(endpoint) and not gates_ecs else "",
+            )
             for key, endpoint in self._instances.items()
         }
         cannot_gate = None if self._has_custom_health else _NO_CUSTOM_HEALTH
         # The service may be empty, because its DNS returns every instance when none is healthy.
         return Listing(
-            listed, can_mark_unhealthy=True, may_be_empty=True, lag=_LAG, cannot_gate=cannot_gate
+            listed,
+            can_mark_unhealthy=True,
+            may_be_empty=True,
+            lag=_LAG,
+            cannot_gate=cannot_gate,
+            owner_attribute=OWNER_ATTRIBUTE,
         )
 
     def endpoint(self, workload: Workload, port: int | str | None) -> Endpoint:

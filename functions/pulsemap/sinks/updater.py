@@ -57,6 +57,10 @@ class Updater(Adapter):
             if any(self.at_provider.get(key) != value for key, value in settings.items()):
                 self.at_provider |= {**settings, "phase": "PENDING"}
 
+    @property
+    def is_pending(self) -> bool:
+        return self.at_provider["phase"] == "PENDING"
+
     @staticmethod
     def steady_calls(members: int) -> tuple[int, int]:
         return 0, 1  # The list is sent again, and the time of that is stored.
@@ -71,7 +75,7 @@ class Updater(Adapter):
     def refresh(self) -> None:
         sent_at = self.at_provider.get("sentAt")
         fresh = isinstance(sent_at, int | float) and abs(self._now - sent_at) < _RESEND_AFTER
-        if self._servers and not (fresh and self.at_provider["phase"] == "READY"):
+        if self._servers and (self.is_pending or not fresh):
             self._post(())
 
     def remove(self) -> None:

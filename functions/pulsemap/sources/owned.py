@@ -77,16 +77,13 @@ class Owned:
 
     def write(self, edits: Sequence[Edit], go_on: Callable[[], bool] = lambda: True) -> list[Edit]:
         """Makes edits while `go_on()` holds, and returns them. It yields to an open apply."""
-        applied = any(each.new and each.new.apply for each in edits)
-        open_applies = self._table.read_applies().open_ids if applied else set()
 
         def make(edit: Edit) -> Edit | None:
             with suppress(Conflict):  # The next listing looks again.
-                if not go_on() or (edit.new and edit.new.apply in open_applies):
+                if not go_on():
                     return None
                 if edit.new:
-                    settled = edit.new.revised(apply=None, before=None)
-                    self._rows[settled.key] = self._table.specs.put(settled, over=edit.old)
+                    self._rows[edit.new.key] = self._table.specs.put_now(edit.new, edit.old)
                 elif edit.old:
                     self._table.specs.delete(edit.old)
                     del self._rows[edit.old.value.key]
@@ -112,7 +109,7 @@ class Owned:
         """Returns the Discoveries that were removed, whose workloads another may take over."""
         owners = {row.value.declared_by for row in self._rows.values()} - {str(self._owner)}
         keys = {each for each in owners if is_discovery(each)}
-        return keys - self._table.in_force(keys).keys() - self._table.specs.unreadable.keys()
+        return keys - self._table.specs.in_force(keys).keys() - self._table.specs.unreadable.keys()
 
     def _stands_for(self, key: str, member: Endpoint, owners: set[str]) -> bool:
         stored = self._rows[key].value if key in self._rows else None

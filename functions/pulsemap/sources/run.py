@@ -12,6 +12,7 @@ from pulsemap.context import Context
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.inventory import limits
+from pulsemap.model.base import Invalid
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.discovery import DiscoveryState
@@ -21,8 +22,7 @@ from pulsemap.sources.base import SOURCE_ERRORS, Source, SourceError
 from pulsemap.sources.listing import Comparison, compare
 from pulsemap.sources.owned import Edit, Owned, stem_of
 from pulsemap.sources.types import source_for
-from pulsemap.store.items import Unreadable
-from pulsemap.store.partition import Row
+from pulsemap.store.partition import Stored, value_of
 
 _KEEP_FOR_RECORD = 20  # Seconds of the function's time.
 _MOST_NOTICES = 5
@@ -38,14 +38,14 @@ class Lister:
     time_left: Callable[[], float]
     state: DiscoveryState = field(init=False)
     edits: list[Edit] = field(default_factory=list)
-    _stored: Row[DiscoveryState] | Unreadable | None = None
+    _stored: Stored[DiscoveryState] = None
 
     def run(self, in_vpc: bool, asked_at: float) -> bool:
         """Returns whether it listed the source, or tried to."""
         table, now = self.context.table.tolerant(), self.context.clock()
-        declared, row = table.in_force([self.key]).get(self.key), table.discoveries.row(self.key)
-        self._stored = row or table.discoveries.unreadable.get(self.key)
-        self.state = row.value if row else DiscoveryState(discovery=self.key)
+        declared = table.specs.in_force([self.key]).get(self.key)
+        self._stored = table.discoveries.stored(self.key)
+        self.state = value_of(self._stored) or DiscoveryState(discovery=self.key)
         if error := table.specs.unreadable.get(self.key):
             self._save(tried_at=now, conditions=_stopped(SourceError("Unreadable", str(error))))
             return True
@@ -71,7 +71,10 @@ class Lister:
         except SOURCE_ERRORS as raised:
             self._save(conditions=_stopped(SourceError.of(raised)))
             return
-        if comparison.edits and self.context.table.in_force([self.key]).get(self.key) != declared:
+        if (
+            comparison.edits
+            and self.context.table.specs.in_force([self.key]).get(self.key) != declared
+        ):
             return  # The edits are out of date. Whoever changed the spec has asked for a listing.
         trouble, rows = self._write(comparison), comparison.owned.rows
         names = {row.value.resource.name for row in rows}
@@ -90,12 +93,12 @@ class Lister:
         owned, edits, trouble = comparison.owned, comparison.edits, None
         if not edits:
             return None
-        gain = sum(each.old is None for each in edits)
-        if (total := self.context.table.read_lap().workloads + gain) > limits.MOST["workloads"]:
-            edits = [each for each in edits if each.old]
-            trouble = _not_synced(
-                "TooMany", f"None is added: {limits.too_many('workloads', total)}"
-            )
+        try:
+            newcomers = [edit.new.resource for edit in edits if edit.new and not edit.old]
+            limits.require_room(self.context.table.read_summary(), newcomers, [])
+        except Invalid as refusal:
+            edits = [edit for edit in edits if edit.old]
+            trouble = _not_synced("TooMany", f"None is added: {refusal}")
         # The new members are stored first, so that a crash leaves no workload that is not known.
         self._save(members=_stems(owned, *(each.new for each in edits if each.new)))
         try:

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from pulsemap.context import Context
-from pulsemap.index.build import Index
-from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.kinds.discovery import Discovery
 
 
-def enqueue_every_listing(context: Context, index: Index | None) -> None:
+def enqueue_every_listing(context: Context) -> None:
     """Includes the Discoveries that were removed, and whose workloads are still to be deleted."""
-    declared = filter(is_discovery, index.declared if index else ())
-    keys = {*declared, *context.table.discoveries.list_keys()}
+    keys = {*context.table.specs.list_keys("Discovery/"), *context.table.discoveries.list_keys()}
     context.queues.enqueue_sync(keys, context.clock())
 
 

@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 from pulsemap.aws import error_code
 from pulsemap.model.clock import SKEW
 from pulsemap.model.records.rounds import Heartbeat, Round, is_group, shard_key
-from pulsemap.store.items import Item, Unreadable, key_of
+from pulsemap.store.items import FORMAT, Item, Unreadable, key_of
 from pulsemap.store.partition import Partition, Row
 
 _EARLIER = "attribute_not_exists(#claim) OR #claim < :slot OR #claim > :future"
@@ -82,7 +82,7 @@ class Heartbeats(Partition[Heartbeat]):
     ) -> dict[str, Any]:
         """Returns the request to set the values that are not None, and to add the numbers."""
         given = {name: value for name, value in values.items() if value is not None}
-        operands: dict[str, str | float] = {**given, "v": 1, "rev": "-", **added}
+        operands: dict[str, str | float] = {**given, "v": FORMAT, "rev": "-", **added}
         sets = ", ".join(f"#a{n} = :a{n}" for n, name in enumerate(operands) if name not in added)
         adds = ", ".join(f"#a{n} :a{n}" for n, name in enumerate(operands) if name in added)
         return {

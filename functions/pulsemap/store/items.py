@@ -7,8 +7,8 @@ with every write. `body` is the record as JSON: text, or zlib-compressed bytes w
 import base64
 import uuid
 import zlib
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from pulsemap.model.base import Record
 
@@ -17,6 +17,7 @@ _COMPRESS_ABOVE = 4096  # Reads are billed by 4 KB.
 _LARGEST = 398 * 1024
 
 Item = dict[str, Any]
+Images = tuple[Item | None, Item | None]  # An item before and after a write.
 R = TypeVar("R", bound=Record)
 
 
@@ -43,21 +44,12 @@ def key_of(partition: str, key: str) -> Item:
 
 
 def encode(partition: str, key: str, record: Record) -> Item:
-    formats = {1}  # Each item is in the earliest format that can hold it.
-    body = _body(record.model_dump_json(exclude_none=True, context=formats))
+    text = record.model_dump_json(exclude_none=True)
+    body: Item = {"B": zlib.compress(text.encode())} if len(text) > _COMPRESS_ABOVE else {"S": text}
     if len(body.get("B", "")) > _LARGEST:
         raise TooLarge(f"The {partition} item of {key} would be over DynamoDB's 400 KB.")
-    stamps = {"v": {"N": str(max(formats))}, "rev": {"S": uuid.uuid4().hex[:12]}}
+    stamps = {"v": {"N": str(FORMAT)}, "rev": {"S": uuid.uuid4().hex[:12]}}
     return {**key_of(partition, key), **stamps, "body": body}
-
-
-def has_room(record: Record) -> bool:
-    text = record.model_dump_json(exclude_none=True)
-    return len(text.encode()) <= _LARGEST or len(_body(text)["B"]) <= _LARGEST
-
-
-def _body(text: str) -> Item:
-    return {"B": zlib.compress(text.encode())} if len(text) > _COMPRESS_ABOVE else {"S": text}
 
 
 def size_of(item: Item) -> int:
@@ -91,3 +83,19 @@ def _bytes(value: bytes | str) -> bytes:
 
 def decode_image(kind: type[R], image: Item | None) -> R | None:
     return decode(kind, image) if image else None
+
+
+class Write(NamedTuple):
+    """One record of the table's stream."""
+
+    part: str
+    key: str
+    images: Images
+    at: float | None
+
+
+def writes_in(event: Mapping[str, Any]) -> Iterator[Write]:
+    for change in (record["dynamodb"] for record in event["Records"]):
+        part, key = (change["Keys"][name]["S"] for name in ("pk", "sk"))
+        images = change.get("OldImage"), change.get("NewImage")
+        yield Write(part, key, images, change.get("ApproximateCreationDateTime"))

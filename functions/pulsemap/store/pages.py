@@ -15,9 +15,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pulsemap.aws import AWS_ERRORS, Aws, side_by_side
-from pulsemap.store.items import Item, Unreadable, decode, encode, has_room, key_of
+from pulsemap.store.items import Item, Unreadable, decode, encode, key_of
 from pulsemap.store.layout import Draft, P, Page, divided, drafted, joined, merged, same_entries
-from pulsemap.store.partition import LAST, Conflict, Partition, Row, retrying
+from pulsemap.store.partition import LAST, Conflict, Partition, Row, Stored, retrying
 from pulsemap.wiring import Part
 
 # Tells whether any workload or node is wanted from the first key to the second, both included.
@@ -55,15 +55,6 @@ class PagedRow(Row[P]):
     def size(self) -> int:
         """How many names the whole record has."""
         return sum(page.size for page in self.pages) or len(self.value.names)
-
-    def is_same(self, record: P) -> bool:
-        """Returns whether putting the record would change nothing."""
-        return record.as_head(len(self.pages)) == self.value
-
-
-def may_have(item: Item, wanted: Wanted) -> bool:
-    """Returns whether a record may have a wanted entry, without decoding it."""
-    return "first" not in item or wanted(item["first"]["S"], item["last"]["S"])
 
 
 def pages_of(head: Item) -> tuple[Page, ...]:
@@ -131,10 +122,10 @@ class Pages(Partition[P]):
         items = self.items() if keys is None else self.items_among(keys)
         return filter(None, (self.part_of(item, nothing) for item in items))
 
-    def put(self, record: P, over: Row[P] | Unreadable | None, anew: bool = False) -> PagedRow[P]:
-        """Writes the record. The pages of `over` that were not read stay, unless it is `anew`."""
+    def put(self, record: P, over: Stored[P]) -> PagedRow[P]:
+        """Writes the record. The pages of `over` that were not read stay."""
         old = over if isinstance(over, PagedRow) else PagedRow(record, "")
-        layout = self._layout(record, PagedRow(record, "") if anew else old)
+        layout = self._layout(record, old)
         if len(layout) < 2:
             record = joined(record, [each.content for each in layout if isinstance(each, Draft)])
             layout = []
@@ -163,10 +154,10 @@ class Pages(Partition[P]):
         if isinstance(row, PagedRow):
             self._delete_pages(row.value.key, (each.id for each in row.pages))
 
-    def forget_strays(self, pages: Collection[Item]) -> None:
-        """Deletes those of these pages that a writer left behind when it was cut off."""
+    def delete_stray_pages(self) -> None:
+        """Deletes the pages that a writer left behind when it was cut off."""
         bases: dict[str, dict[str, str | None]] = defaultdict(dict)
-        for page in pages:
+        for page in self.pages.items():
             key, _, id_ = page["sk"]["S"].rpartition("/")
             bases[key][id_] = page.get("base", {}).get("S")
         for key, each in bases.items():
@@ -225,8 +216,7 @@ class Pages(Partition[P]):
 
     def _layout(self, record: P, old: PagedRow[P]) -> list[Page | Draft[P]]:
         if not old.pages:
-            whole = record.KEEPS_WHOLE and has_room(record)
-            return [Draft("", record, 1)] if whole else [*drafted(record)]
+            return [*drafted(record)]
         layout: list[Page | Draft[P]] = []
         parts = divided(record, [each.start for each in old.pages])
         for page, part in zip(old.pages, parts, strict=True):
@@ -254,16 +244,10 @@ class Pages(Partition[P]):
         return Page(page.start, id_, len(page.content.names), math.ceil(page.fill * 1000) / 1000)
 
     def _head(self, record: P, pages: tuple[Page, ...]) -> Item:
-        if pages:
-            item = encode(self._part, record.key, joined(record, []).as_head(len(pages)))
-            return item | {"pages": {"S": json.dumps(pages, separators=(",", ":"))}}
-        item, names = encode(self._part, record.key, record.as_head(0)), record.names
-        if names and not record.KEEPS_WHOLE:
-            item |= {
-                "first": {"S": record.prefix + names[0]},
-                "last": {"S": record.prefix + names[-1]},
-            }
-        return item
+        if not pages:
+            return encode(self._part, record.key, record.as_head(0))
+        item = encode(self._part, record.key, joined(record, []).as_head(len(pages)))
+        return item | {"pages": {"S": json.dumps(pages, separators=(",", ":"))}}
 
     def _delete_pages(self, key: str, ids: Iterable[str]) -> None:
         def delete(id_: str) -> None:

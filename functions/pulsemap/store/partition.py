@@ -19,6 +19,7 @@ R = TypeVar("R", bound=Keyed)
 T = TypeVar("T")
 
 LAST = "\U0010ffff"  # It sorts after every key.
+RACES = 20  # Attempts to write one item. Each lost race means that another writer made progress.
 _BETWEEN = "sk BETWEEN :a AND :b"
 _CONFLICT_CODES = {"ConditionalCheckFailedException", "TransactionConflictException"}
 _CONFLICT_REASONS = {"ConditionalCheckFailed", "TransactionConflict"}
@@ -40,6 +41,13 @@ def retrying(attempt: Callable[[], T], times: int = 4) -> T:
 class Row(Generic[R]):
     value: R
     revision: str
+
+
+Stored = Row[R] | Unreadable | None  # What a read found under a key.
+
+
+def value_of(stored: Stored[R]) -> R | None:
+    return stored.value if isinstance(stored, Row) else None
 
 
 class Partition(Generic[R]):
@@ -69,6 +77,11 @@ class Partition(Generic[R]):
         item = self.item(key)
         return self.open(item) if item else None
 
+    def stored(self, key: str) -> Stored[R]:
+        """Returns what a write of this key must replace."""
+        item = self.item(key)
+        return self.opened(item) if item else None
+
     def get(self, key: str) -> R | None:
         row = self.row(key)
         return row.value if row else None
@@ -80,25 +93,30 @@ class Partition(Generic[R]):
         """Yields the items as they are stored, which takes far less memory than their records."""
         return self._query("begins_with(sk, :a)", a=prefix) if prefix else self._query(None)
 
+    def items_between(self, first: str, last: str) -> Iterator[Item]:
+        return self._query(_BETWEEN, a=first, b=last)
+
     def list_keys(self, prefix: str = "") -> list[str]:
         return [item["sk"]["S"] for item in self.items(prefix)]
 
     def open(self, item: Item) -> Row[R] | None:
         return self._decode_all([item]).get(item["sk"]["S"])
 
+    def opened(self, item: Item) -> Stored[R]:
+        """Like `open`, but a tolerant partition returns the error of an unreadable item."""
+        return self.open(item) or self.unreadable.get(item["sk"]["S"])
+
     def each(self, prefix: str = "") -> Iterator[Row[R]]:
         """Yields the rows, without holding them all."""
         return filter(None, map(self.open, self.items(prefix)))
 
-    def items_after(self, key: str, limit: int, prefix: str = "") -> list[Item]:
-        """Returns up to `limit` of the items under `prefix` whose keys come after `key`."""
-        first, last = max(key, prefix) or "\0", prefix + LAST
-        if first > last:
-            return []
+    def first_items(self, prefix: str, limit: int, after: str = "") -> list[Item]:
+        """Returns up to `limit` of the items under `prefix` whose keys come after `after`."""
+        first, last = max(after, prefix), prefix + LAST
         request = self._request(_BETWEEN, a=first, b=last)
         request["Limit"] = limit + 1
         pages = self._aws.dynamodb.get_paginator("query").paginate(**request)
-        later = (item for page in pages for item in page["Items"] if item["sk"]["S"] != key)
+        later = (item for page in pages for item in page["Items"] if item["sk"]["S"] != after)
         return list(islice(later, limit))
 
     def under(self, prefixes: Collection[str]) -> Iterator[Row[R]]:
@@ -126,7 +144,7 @@ class Partition(Generic[R]):
         return [row.value for row in self.rows(prefix).values()]
 
     def between(self, first: str, last: str) -> dict[str, Row[R]]:
-        return self._decode_all(self._query(_BETWEEN, a=first, b=last))
+        return self._decode_all(self.items_between(first, last))
 
     def backwards(self, first: str, last: str, page: int | None = None) -> Iterator[R]:
         """Yields the records from `last` down to `first`, reading each page only when needed."""
@@ -163,16 +181,30 @@ class Partition(Generic[R]):
                 items += (item for each in found for item in each)
         return items
 
-    def put(self, record: R, over: Row[R] | Unreadable | None) -> Row[R]:
+    def put(self, record: R, over: Stored[R]) -> Row[R]:
         """Writes the record if the table still holds `over`, and raises Conflict if not."""
         return Row(record, self._put(encode(self._part, record.key, record), over))
+
+    def update(self, key: str, change: Callable[[R | None], R | None]) -> None:
+        """Stores `change(record)`, and tries again if someone else writes first.
+
+        A missing record is None, and so is an unreadable one, which a tolerant partition replaces.
+        If `change` returns None or the same record, nothing is written.
+        """
+
+        def attempt() -> None:
+            stored = self.stored(key)
+            if (new := change(value_of(stored))) and new != value_of(stored):
+                self.put(new, stored)
+
+        retrying(attempt, RACES)
 
     def put_with(
         self,
         record: R,
-        over: Row[R] | Unreadable | None,
+        over: Stored[R],
         other: "Partition[Any]",
-        with_: Iterable[tuple[Keyed, Row[Any] | Unreadable | None]],
+        with_: Iterable[tuple[Keyed, Stored[Any]]],
     ) -> Row[R]:
         """Puts the record, and those of `with_` in another partition. All are written, or none."""
         puts: list[Any] = [other._put_request(encode(other._part, e.key, e), o) for e, o in with_]
@@ -200,12 +232,12 @@ class Partition(Generic[R]):
                 TableName=self._table, Key=key_of(self._part, key), **condition
             )
 
-    def _put(self, item: Item, over: Row[R] | Unreadable | None) -> str:
+    def _put(self, item: Item, over: Stored[R]) -> str:
         with self._raising_conflict():
             self._aws.dynamodb.put_item(**self._put_request(item, over))
         return str(item["rev"]["S"])
 
-    def _put_request(self, item: Item, over: Row[R] | Unreadable | None) -> dict[str, Any]:
+    def _put_request(self, item: Item, over: Stored[R]) -> dict[str, Any]:
         condition = _unless_changed(over, "rev = :new", new=item["rev"])
         return {"TableName": self._table, "Item": item, **condition}
 
@@ -269,9 +301,7 @@ class Partition(Generic[R]):
                 time.sleep(0.05)  # The partition is at its limit.
 
 
-def _unless_changed(
-    over: Row[Any] | Unreadable | None, done: str, **values: Item
-) -> dict[str, Any]:
+def _unless_changed(over: Stored[Any], done: str, **values: Item) -> dict[str, Any]:
     """Returns the condition that the item is still `over`, or that `done` holds.
 
     `done` lets a call succeed when botocore repeats it because the first answer was lost.

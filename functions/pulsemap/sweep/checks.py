@@ -9,7 +9,7 @@ from pulsemap.model.records.outbox import Announced
 from pulsemap.model.records.rounds import CheckShard, Heartbeat, source_of
 from pulsemap.model.resource import Ref
 from pulsemap.rounds.troubles import troubles
-from pulsemap.store.partition import Conflict
+from pulsemap.store.partition import Conflict, value_of
 
 _SETTLED = 90  # Seconds after which a check's kept targets are not just on their way out.
 
@@ -28,12 +28,11 @@ def announce_troubles(
     shards += (e for ref in keeping for e in table.shards.values(f"{ref.namespace}/{ref.name}/"))
     found = {str(ref): each for ref, each in troubles(shards, heartbeats, now).items()}
 
-    row = table.announced.rows("announced").get("announced")
-    told = row.value.reasons if row else {}
+    stored = table.announced.stored("announced")
+    told = (value_of(stored) or Announced(reasons={})).reasons
     known = {
         k: announce(context, k, told.get(k, ""), found.get(k)) for k in sorted({*told, *found})
     }
     if (reasons := {key: each for key, each in known.items() if each}) != told:
         with suppress(Conflict):
-            over = row or table.announced.unreadable.get("announced")
-            table.announced.put(Announced(reasons=reasons), over)
+            table.announced.put(Announced(reasons=reasons), stored)

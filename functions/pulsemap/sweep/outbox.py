@@ -11,7 +11,7 @@ from pulsemap.messaging.queues import NotSent
 from pulsemap.messaging.topic import notify
 from pulsemap.model.records.outbox import Sent
 from pulsemap.model.resource import Ref
-from pulsemap.store.partition import Conflict
+from pulsemap.store.partition import Conflict, Row
 
 _AT_A_TIME = 2000  # Items. The rest wait for the next sweep.
 
@@ -19,23 +19,22 @@ _AT_A_TIME = 2000  # Items. The rest wait for the next sweep.
 def send_news(context: Context) -> Message | None:
     """Returns the message that it sent, if any."""
     table, now = context.table.tolerant(), context.clock()
-    rows = [*filter(None, map(table.news.open, table.news.items_after("", _AT_A_TIME, "news/")))]
+    rows = [*filter(None, map(table.news.open, table.news.first_items("news/", _AT_A_TIME)))]
     if not rows:
         return None
-    last, news = table.sent.rows("sent").get("sent"), [row.value for row in rows]
-    times = last.value.times if last else ()
+    last, news = table.sent.stored("sent"), [row.value for row in rows]
+    times = last.value.times if isinstance(last, Row) else ()
     if not is_due(times, news[-1].at, now):
         return None
-    workloads = [each.resource for each in table.in_force(workloads_in(news)).values()]
+    workloads = [each.resource for each in table.specs.in_force(workloads_in(news)).values()]
     nodes = {
         str(Ref.node(node)) for each in workloads if (node := getattr(each.spec, "node", None))
     }
-    fleet = Fleet([*workloads, *(each.resource for each in table.in_force(nodes).values())])
+    fleet = Fleet([*workloads, *(each.resource for each in table.specs.in_force(nodes).values())])
     message = compose(news, {each.ref: each.spec for each in fleet.workloads})
     with suppress(Conflict):  # Another sweep is sending it.
         if message.lines:
-            last_or_damaged = last or table.sent.unreadable.get("sent")
-            table.sent.put(Sent(times=(*times[-1:], now)), last_or_damaged)
+            table.sent.put(Sent(times=(*times[-1:], now)), last)
             notify(context.aws, context.settings, message.title, message.lines)
         list(side_by_side(table.news.delete, rows))
         return message if message.lines else None
@@ -44,7 +43,7 @@ def send_news(context: Context) -> Message | None:
 
 def send_events_again(context: Context) -> None:
     unsent = context.table.tolerant().unsent
-    rows = [*filter(None, map(unsent.open, unsent.items_after("", _AT_A_TIME, "event/")))]
+    rows = [*filter(None, map(unsent.open, unsent.first_items("event/", _AT_A_TIME)))]
     refused = publish(context.aws, context.settings.stack, [row.value.event for row in rows])
     ids = {each.id for each in refused}
     with suppress(Conflict):

@@ -8,11 +8,9 @@ from typing import TypeVar
 
 from pulsemap.context import Context
 from pulsemap.history.news import Message
-from pulsemap.index.build import Index
-from pulsemap.index.cleanup import forget_orphans, forget_ownerless, forget_stray_pages
-from pulsemap.index.inputs import Inputs, read_named, read_share, workloads_on
-from pulsemap.index.update import index_share
-from pulsemap.inventory import applies
+from pulsemap.index.cleanup import delete_bookkeeping, delete_orphans
+from pulsemap.index.inputs import Inputs, read_all, read_named, read_rules, workloads_on
+from pulsemap.index.update import rebuild, rebuild_is_due
 from pulsemap.inventory.overrides import forget_expired
 from pulsemap.lifecycle.expire import delete_leavers, expire
 from pulsemap.lifecycle.marks import release_marks
@@ -29,6 +27,7 @@ from pulsemap.reconcile.triggers import recorded_sinks
 from pulsemap.rounds.recheck import review_rechecks
 from pulsemap.rounds.slots import last_runs
 from pulsemap.sources.triggers import enqueue_every_listing
+from pulsemap.store.items import Unreadable
 from pulsemap.sweep.checks import announce_troubles
 from pulsemap.sweep.outbox import send_events_again, send_news
 from pulsemap.uptime.recorder import begin, keep_last_stops, keep_stops
@@ -45,6 +44,7 @@ class Survey:
     silence: float  # By how many seconds even the most punctual check is overdue.
     plants: Counter[Health]
     unreadable: list[str]
+    rebuilt: bool  # Whether this sweep rebuilt the index.
 
 
 @dataclass(frozen=True)
@@ -66,61 +66,66 @@ def sweep(context: Context) -> SweepReport:
             failures[name] = error
             return None
 
+    # A rebuild of a large index takes a while, so what is urgent comes before it.
     table = context.table
-    share = step("index", lambda: index_share(context))
-    share = share or step(
-        "read the specs", lambda: read_share(table.tolerant(), table.read_lap().after)
-    )
-    step("request syncs", lambda: _enqueue_every_sync(context, share.index if share else None))
-    step("request listings", lambda: enqueue_every_listing(context, share.index if share else None))
+    synced = step("request syncs", lambda: _request_syncs(context, recorded_sinks(context)))
+    step("request listings", lambda: enqueue_every_listing(context))
     step("end overrides", lambda: forget_expired(context))
-    heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
-    if share and heartbeats:
-        step("keep stops", lambda: keep_last_stops(context, heartbeats, share.index.checks))
-    checks = step("delete orphans", lambda: forget_orphans(table))
-    step("delete pushes", lambda: forget_ownerless(table))
-    step("delete pages", lambda: forget_stray_pages(table))
     notified = step("notify", lambda: send_news(context))
-    step("begin uptime", lambda: begin(context))
-    if share is None:
-        return SweepReport(None, [], notified, failures)
-    step("keep the schedules", lambda: context.schedules.keep(sorted(share.index.checks)))
-    step("recheck", lambda: review_rechecks(context, partial(_look_up, context, share)))
-    reaped = step("reap", lambda: reap(context, share.index))
-    survey = None
-    if heartbeats is not None:
-        survey = step("survey", lambda: _survey(context, share, checks or [], heartbeats))
-    step("expire", lambda: expire(context, share.index))
-    step("delete leavers", lambda: delete_leavers(context, share.index))
-    step("release marks", lambda: release_marks(context, share))
     step("publish events", lambda: send_events_again(context))
-    step("repair the applies", lambda: applies.repair(context))
+    step("begin uptime", lambda: begin(context))
+    damaged = step("repair the applies", table.tolerant().applies.repair)
+
+    is_due = step("read the summary", lambda: rebuild_is_due(context))
+    rebuilt = step("rebuild the index", lambda: rebuild(context)) if is_due else None
+    read = read_all if is_due else read_rules
+    if (inputs := rebuilt or step("read the specs", lambda: read(table.tolerant()))) is None:
+        return SweepReport(None, [], notified, failures)
+    index, reaped, survey = inputs.index, None, None
+    new_sinks = {membership.sink for membership in index.memberships} - (synced or set())
+    step("request first syncs", lambda: _request_syncs(context, new_sinks))
+    step("keep the schedules", lambda: context.schedules.keep(sorted(index.checks)))
+    heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
+    step("keep stops", lambda: keep_last_stops(context, heartbeats or (), index.checks))
+    checks = step("delete bookkeeping", lambda: delete_bookkeeping(table))
+    step("recheck", lambda: review_rechecks(context, partial(_look_up, context, inputs)))
+    if heartbeats is not None:
+        survey = step("survey", lambda: _survey(context, inputs, checks or [], heartbeats, damaged))
+    if inputs.scope.is_whole:
+        step("delete orphans", lambda: delete_orphans(table, index))
+        reaped = step("reap", lambda: reap(context, index))
+        step("expire", lambda: expire(context, index))
+        step("delete leavers", lambda: delete_leavers(context, index))
+        step("release marks", lambda: release_marks(context, inputs))
     step("start maintenance", lambda: start_due(context))
+    step("tidy the specs", lambda: table.specs.tidy(inputs.snapshot))
     return SweepReport(survey, reaped or [], notified, failures)
 
 
-def _enqueue_every_sync(context: Context, index: Index | None) -> None:
-    """Requests a sync of every sink, including removed sinks that are still to be finalized."""
-    declared = {each.sink for each in index.memberships} if index else set()
-    context.queues.enqueue_sync(declared | recorded_sinks(context), context.clock())
+def _request_syncs(context: Context, sinks: set[str]) -> set[str]:
+    context.queues.enqueue_sync(sinks, context.clock())
+    return sinks
 
 
 def _look_up(
-    context: Context, share: Inputs, subjects: Collection[str]
+    context: Context, inputs: Inputs, subjects: Collection[str]
 ) -> tuple[list[IndexedWorkload], Collection[Ref]]:
     table = context.table.tolerant()
-    if not share.scope.is_whole:
-        share = read_named(table, {*subjects, *workloads_on(table, subjects)})
-    return share.index.workloads, share.index.unreadable
+    if not inputs.scope.is_whole:
+        inputs = read_named(context, table, {*subjects, *workloads_on(table, subjects)})
+    return inputs.index.workloads, inputs.index.unreadable
 
 
 def _survey(
-    context: Context, share: Inputs, stored: list[CheckShard], heartbeats: list[Heartbeat]
+    context: Context,
+    inputs: Inputs,
+    stored: list[CheckShard],
+    heartbeats: list[Heartbeat],
+    damaged: list[Unreadable] | None,
 ) -> Survey:
-    table, now, index = context.table.tolerant(), context.clock(), share.index
+    table, now, index = context.table.tolerant(), context.clock(), inputs.index
     plant_shards = (each for each in index.shards if isinstance(each.spec, PlantCheck))
     plants = [status_key(each.check, each.targets[0].name) for each in plant_shards]
-    table.read_applies()  # Only to find out whether the item is readable.
     # A check that could not be stored counts too, as it is the most likely not to run.
     checks = {each.check: each for each in (*index.shards, *stored) if each.has_targets}
     runs = last_runs(checks.values(), heartbeats, now)
@@ -128,12 +133,13 @@ def _survey(
     announce_troubles(context, checks.values(), heartbeats)
     return Survey(
         checks=len(index.checks),
-        workloads=len(index.workloads) if share.scope.is_whole else table.read_lap().workloads,
+        workloads=len(index.workloads) if inputs.scope.is_whole else table.read_summary().workloads,
         sinks=len(index.memberships),
         stale_checks=sorted(
             {s.check for s, at in runs if is_stale(at, s.spec.period, now) and not s.spec.advisory}
         ),
         silence=max(0, min((now - last - s.spec.period for s, last in runs), default=0)),
         plants=Counter(row.value.status for row in table.statuses.among(plants).values()),
-        unreadable=[*index.unreadable.values(), *map(str, table.applies.unreadable.values())],
+        unreadable=[*index.unreadable.values(), *map(str, damaged or ())],
+        rebuilt=inputs.scope.is_whole,
     )

@@ -7,7 +7,7 @@ from pulsemap.context import Context
 from pulsemap.model.clock import is_stale
 from pulsemap.model.records.rounds import CheckShard, Heartbeat
 from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span, Stop
-from pulsemap.store.partition import Conflict
+from pulsemap.store.partition import Conflict, value_of
 from pulsemap.uptime.spans import pauses_of, stops_of
 
 _USUAL_PERIOD = 60  # Seconds. A deleted check's own is not known.
@@ -20,20 +20,18 @@ def keep(context: Context, spans: Iterable[Span]) -> None:
 
 def begin(context: Context) -> None:
     """Notes that spans are being kept, unless that is known already."""
-    epochs = context.table.tolerant().epochs
-    if not epochs.values():
-        with suppress(Conflict):
-            epochs.put(Epoch(at=context.clock()), over=next(iter(epochs.unreadable.values()), None))
+    new = Epoch(at=context.clock())
+    context.table.tolerant().epochs.update(new.key, lambda stored: stored or new)
 
 
 def note_pulse(context: Context, function: str) -> None:
     """Notes that sinks are being synced, and stores the time in which they were not, if any."""
     pulses, now = context.table.tolerant().pulses, context.clock()
-    row = pulses.row(function)
-    if row is None or not 0 <= now - row.value.at < _PULSE:
-        keep(context, pauses_of([row.value] if row else [], now))
+    last = value_of(stored := pulses.stored(function))
+    if last is None or not 0 <= now - last.at < _PULSE:
+        keep(context, pauses_of([last] if last else [], now))
         with suppress(Conflict):
-            pulses.put(Pulse(function=function, at=now), row or pulses.unreadable.get(function))
+            pulses.put(Pulse(function=function, at=now), stored)
 
 
 def keep_last_stops(

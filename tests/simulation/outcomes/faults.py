@@ -103,7 +103,9 @@ class Faults(Incidents):
 
     @incident()
     def the_functions_stop(self):
-        halted = self.random.choice([{"sync"}, {"sync", "sweep", "dispatch", "stream", "discover"}])
+        halted = self.random.choice(
+            [{"sync"}, {"sync", "sweep", "dispatch", "stream", "index", "discover"}]
+        )
         with self.owners.holding("manifests", "maintenance", "pin", "freeze"):
             self.rig.halted = halted
             with self._marking("all halted" if "sweep" in halted else "syncs halted"):

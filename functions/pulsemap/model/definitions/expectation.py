@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pulsemap.model.base import Invalid, Model, suggest
+from pulsemap.model.base import Invalid, Model, omit_default, suggest
 from pulsemap.model.fields import HeaderName
-from pulsemap.model.formats import added, needs_format
 
 _LONGEST = 1000  # Characters of an expression or a pattern.
 # The time that a search takes grows with this, times the length of the body.
@@ -17,7 +16,7 @@ _MOST_INSTRUCTIONS = 5000
 
 
 def _statuses(given: object) -> object:
-    """Spells out the ranges, so that they are stored as any release can read them."""
+    """Spells out ranges such as 200-299, so that a stored check has only numbers."""
     listed = given if isinstance(given, list | tuple) else [given]
     parts = (p for each in listed for p in (each.split(",") if isinstance(each, str) else [each]))
     found: list[object] = []
@@ -115,11 +114,9 @@ Pattern = Annotated[_Text, _compiles(compiled_pattern)]
 class HttpExpectation(Model):
     status: Statuses = ()
     body: str | None = Field(default=None, min_length=1)
-    body_regex: Annotated[Pattern | None, needs_format(2)] = added(None)
-    json_expression: Annotated[Expression | None, needs_format(2), Field(alias="json")] = added(
-        None
-    )
-    header: Annotated[dict[HeaderName, str], needs_format(2)] = added({})
+    body_regex: Pattern | None = None
+    json_expression: Expression | None = Field(default=None, alias="json")
+    header: dict[HeaderName, str] = omit_default({})
 
     @property
     def needs_whole_body(self) -> bool:

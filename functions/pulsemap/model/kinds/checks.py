@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from pulsemap.model.base import Invalid, Model, digest
+from pulsemap.model.base import Invalid, Model, digest, omit_default
 from pulsemap.model.definitions.base import Definition
 from pulsemap.model.definitions.database import MysqlCheck, PostgresCheck, RedisCheck
 from pulsemap.model.definitions.dns import DnsCheck
@@ -16,7 +16,6 @@ from pulsemap.model.definitions.http import HttpCheck
 from pulsemap.model.definitions.os_service import OsServiceCheck
 from pulsemap.model.duration import Duration, format_duration
 from pulsemap.model.fields import Name
-from pulsemap.model.formats import added, needs_format
 from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.resource import Resource
@@ -65,12 +64,12 @@ class HealthCheck(Model):
     udp: UdpCheck | None = None
     grpc: GrpcCheck | None = None
     os_service: OsServiceCheck | None = None
-    redis: Annotated[RedisCheck | None, needs_format(2)] = added(None)
-    postgres: Annotated[PostgresCheck | None, needs_format(2)] = added(None)
-    mysql: Annotated[MysqlCheck | None, needs_format(2)] = added(None)
-    dns: Annotated[DnsCheck | None, needs_format(2)] = added(None)
+    redis: RedisCheck | None = None
+    postgres: PostgresCheck | None = None
+    mysql: MysqlCheck | None = None
+    dns: DnsCheck | None = None
     ttl: Duration | None = None
-    advisory: Annotated[bool, needs_format(2)] = added(False)
+    advisory: bool = omit_default(False)
     interval: Duration = Field(default_factory=_default_interval)
     timeout: Duration | None = None
     success_before_passing: Count = _threshold(2)
@@ -79,7 +78,7 @@ class HealthCheck(Model):
     confirm_interval: Duration | None = None
     warn_slower_than: Duration | None = None
     deregister_critical_after: Duration | None = None
-    flap_damping: Annotated[FlapDamping | None, needs_format(2)] = added(None)
+    flap_damping: FlapDamping | None = None
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

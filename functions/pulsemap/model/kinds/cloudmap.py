@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pulsemap.model.base import Invalid, Model
-from pulsemap.model.endpoint import OWNER_ATTRIBUTE, Endpoint
+from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.fields import Name, NamespaceId, Upper, ip_version, is_token, matching
 from pulsemap.model.kinds.namespace import CloudMapNamespace, Description, require_dns_name
 from pulsemap.model.kinds.sink import PortChoice, Properties, Sink, SinkSpec, Tags, port_of, present
@@ -21,6 +21,7 @@ _RECORD_NEEDS: dict[str, tuple[set[int | None], str]] = {
     "SRV": ({4, 6}, "an IP address"),
     "CNAME": ({None}, "a host name"),
 }
+OWNER_ATTRIBUTE = "PULSEMAP_WORKLOAD"  # Marks the instances that pulsemap registered.
 _CUSTOM_ATTRIBUTES = 30  # The most that an instance may have. OWNER_ATTRIBUTE is one of them.
 
 ServiceId = Annotated[str, matching(r"srv-\w+", "a service id", "It starts with srv-.")]

@@ -17,7 +17,6 @@ from pulsemap.model.fields import (
     is_token,
     matching,
 )
-from pulsemap.model.formats import needs_format
 from pulsemap.model.kinds.sink import Tags
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
 from pulsemap.model.resource import Metadata, Resource
@@ -187,7 +186,7 @@ class DiscoverySpec(Model):
 
 
 class Discovery(Resource):
-    kind: Annotated[Literal["Discovery"], needs_format(2)] = "Discovery"
+    kind: Literal["Discovery"] = "Discovery"
     spec: DiscoverySpec
 
     @property

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field
 from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.fields import DnsName, Upper, ip_version, is_token, matching
-from pulsemap.model.formats import needs_format
 from pulsemap.model.kinds.sink import Sink, SinkSpec
 from pulsemap.model.kinds.workload import Workload
 
@@ -43,7 +42,7 @@ class RecordSetSpec(SinkSpec):
 class RecordSet(Sink):
     MOST_MEMBERS = 400  # Route 53's limit on the values of one set.
 
-    kind: Annotated[Literal["RecordSet"], needs_format(2)] = "RecordSet"
+    kind: Literal["RecordSet"] = "RecordSet"
     spec: RecordSetSpec
 
     @property

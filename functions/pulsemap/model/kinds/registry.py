@@ -16,8 +16,7 @@ from pulsemap.model.kinds.target_group import TargetGroup
 from pulsemap.model.kinds.updater import LoadBalancer
 from pulsemap.model.kinds.workload import Workload
 
-# Resources are written in this order. A workload with no checks is passing, so whatever may keep
-# it out of traffic is stored first. That protects a reader that does not look at open applies.
+# Commands list resources in this order, and `dev` creates a namespace before its services.
 AnyResource = (
     HealthChecks
     | HealthStatus

@@ -10,9 +10,8 @@ from pydantic import BeforeValidator, Field, ValidationError, WrapValidator, mod
 from pydantic import ValidatorFunctionWrapHandler as Validate
 from pydantic.alias_generators import to_camel
 
-from pulsemap.model.base import Invalid, Model
+from pulsemap.model.base import Invalid, Model, omit_default
 from pulsemap.model.fields import Listed, Name, Port, PortName, is_token
-from pulsemap.model.formats import added, needs_format
 from pulsemap.model.kinds.checks import target_of
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.resource import Metadata, Ref, Resource
@@ -146,7 +145,7 @@ class SinkSpec(AwsSpec):
     }
 
     workloads: Selector | None = None
-    requires: Annotated[tuple[Name, ...], Listed, needs_format(2)] = added(())
+    requires: Annotated[tuple[Name, ...], Listed] = omit_default(())
     mode: Mode | None = None
     guard: Guard = Field(default_factory=Guard)
 

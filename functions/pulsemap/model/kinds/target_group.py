@@ -10,7 +10,6 @@ from pulsemap.model.base import Invalid, Model
 from pulsemap.model.duration import Duration
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.fields import Lower, Port, Upper, VpcId, ip_version, is_token, matching
-from pulsemap.model.formats import added, needs_format
 from pulsemap.model.kinds import balancer
 from pulsemap.model.kinds.sink import PortChoice, Properties, Sink, SinkSpec, Tags, port_of, present
 from pulsemap.model.kinds.workload import Workload
@@ -52,7 +51,7 @@ class TargetGroupSpec(SinkSpec):
     name: str | None = None
     protocol: Annotated[Literal["HTTP", "HTTPS", "TCP", "TLS", "UDP", "TCP_UDP"], Upper] = "HTTP"
     target_type: Literal["ip", "instance"] = "ip"
-    ip_address_type: Annotated[Literal["ipv4", "ipv6"] | None, Lower, needs_format(2)] = added(None)
+    ip_address_type: Annotated[Literal["ipv4", "ipv6"] | None, Lower] = None
     vpc_id: VpcId | None = None
     health_check: TargetGroupHealthCheck | None = None
     tags: Tags = Field(default_factory=dict)

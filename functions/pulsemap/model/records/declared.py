@@ -1,13 +1,11 @@
 """A resource as the table holds it, and the marks that pulsemap puts on workloads."""
 
-from collections.abc import Container
 from typing import Annotated
 
 from pydantic import Field
 
-from pulsemap.model.base import Keyed
+from pulsemap.model.base import Keyed, omit_default
 from pulsemap.model.endpoint import Endpoint
-from pulsemap.model.formats import added, needs_format
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.kinds.status import PushedStatus
 
@@ -25,32 +23,25 @@ class Declared(Keyed):
     aws_id: str | None = None
     # For a discovered workload: how the sink or the Discovery in `declared_by` knows it.
     member: Endpoint | None = None
-    unmatched: bool = added(False)  # Its Discovery no longer finds it.
+    unmatched: bool = omit_default(False)  # Its Discovery no longer finds it.
     # The workload is no longer wanted, but no command named it. Nothing selects it, and it is
     # deleted once its sinks have let it go.
-    withdrawn: bool = added(False)
-    placed_at: float | None = added(None)  # When the workload got its address, if updated since.
-    replaces: str | None = added(None)  # The key of the sink that had this AWS resource before.
-    status_since: float | None = added(None)  # For a push that repeats a status: when that began.
+    withdrawn: bool = omit_default(False)
+    placed_at: float | None = None  # When the workload got its address, if updated since.
+    replaces: str | None = None  # The key of the sink that had this AWS resource before.
+    status_since: float | None = None  # For a push that repeats a status: when that began.
     # For a registration with `expiresAfter`: the time by which it must be repeated.
-    expires_at: Annotated[float | None, needs_format(2)] = added(None)
-    repeated_at: float | None = added(None)  # When such a registration was last made.
-    # The apply that wrote this item. Until that apply ends, `before` is in force instead.
-    apply: str | None = added(None)
-    before: "Declared | None" = added(None)
-    removed: bool = added(False)
-
-    def in_force(self, open_applies: Container[str | None]) -> "Declared | None":
-        if self.apply is None:
-            return self
-        if self.apply in open_applies:
-            return self.before
-        return None if self.removed else self.revised(apply=None, before=None)
+    expires_at: float | None = None
+    repeated_at: float | None = None  # When such a registration was last made.
+    # Only `store.specs` uses these. Until the apply ends, `before` is in force instead.
+    apply: str | None = None
+    before: "Declared | None" = None
+    removed: bool = omit_default(False)
 
     @property
     def as_indexed(self) -> "Declared":
         """Without what a repeated registration changes, which is nothing to the index."""
-        return self.revised(expires_at=None, repeated_at=None, apply=None, before=None)
+        return self.revised(expires_at=None, repeated_at=None)
 
     @property
     def at_address_since(self) -> float:

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from pulsemap.model.base import Keyed, Record
 from pulsemap.model.duration import timestamp
-from pulsemap.model.formats import added
 from pulsemap.model.resource import Ref
 
 EVERY_SINK = "Stack//all"
@@ -105,7 +104,7 @@ class Recheck(Keyed):
     subject: str  # A workload or a node.
     # A status copies this time to show which recheck it answers, so no two clocks are compared.
     at: float
-    revived: bool = added(False)  # Then it has no old pass, and this only restarts its reaping.
+    revived: bool = False  # Then it has no old pass, and this only restarts its reaping.
 
     @property
     def key(self) -> str:

@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
-from pulsemap.model.base import Keyed, Model, Paged, Record
-from pulsemap.model.formats import added
+from pulsemap.model.base import Keyed, Model, Paged, Record, omit_default
+from pulsemap.model.definitions.base import Definition
 from pulsemap.model.health import ANSWERS, Health, Reason, Verdict
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.plant import PlantCheck
@@ -58,7 +58,7 @@ class CheckShard(Paged):
     of_nodes: bool = False
     targets: tuple[Target, ...]  # In the order of their names.
     since: float  # When the check first had something to probe.
-    group: str | None = added(None)  # The group whose rounds it shares.
+    group: str | None = None  # The group whose rounds it shares.
 
     @property
     def key(self) -> str:
@@ -83,6 +83,14 @@ class CheckShard(Paged):
         """The check with one target at most, which is enough to show that it has any."""
         return self.revised(targets=self.targets[:1])
 
+    @property
+    def series(self) -> str:
+        """What its group's name begins with. It is empty if the check cannot share rounds."""
+        is_light = (self.spec.definition or Definition).SHARES_ROUNDS
+        if not (is_light and self.count == 1 and self.targets):
+            return ""
+        return f"+{self.spec.period:g}s{'-ttl' if self.spec.ttl else ''}"
+
     def as_head(self, pages: int) -> Self:
         return self.revised(count=pages or 1, group=None if pages else self.group)
 
@@ -94,17 +102,25 @@ class CheckShard(Paged):
         return status_key(self.check, target.name)
 
 
-class CheckGroup(Keyed):
-    """Small checks of one period that share their rounds. It has a copy of each one's shard."""
+class GroupMember(Record):
+    check: str
 
-    name: str
-    shards: tuple[CheckShard, ...]  # In the order of their keys.
-    # The keys of the shards that come after many statuses of other checks. A query stops there.
+
+class CheckGroup(Keyed):
+    """Small checks of one period that share their rounds."""
+
+    name: str  # Its checks' `series`, a dot and a number.
+    members: tuple[GroupMember, ...] = Field(alias="shards")  # In the order of their keys.
+    # The keys of the checks that come after many statuses of other checks. A query stops there.
     breaks: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
         return self.name
+
+    @property
+    def check_keys(self) -> list[str]:
+        return [shard_key(member.check, 0) for member in self.members]
 
 
 class Tick(Record):
@@ -120,9 +136,9 @@ class DispatchCursor(Keyed):
     period: float
     shards: int
     queued_until: float
-    zones: tuple[str, ...] = added(("",))
-    silent: tuple[str, ...] = added(())  # Other zones were sent these zones' rounds too.
-    claimed_at: float | None = added(None)  # When a tick began to queue more of a group's rounds.
+    zones: tuple[str, ...] = ("",)
+    silent: tuple[str, ...] = ()  # Other zones were sent these zones' rounds too.
+    claimed_at: float | None = None  # When a tick began to queue more of a group's rounds.
 
     @property
     def key(self) -> str:
@@ -139,10 +155,10 @@ class Round(Record):
     # probes the targets that have no status yet.
     period: float | None = None
     # An extra round that names targets looks only at them, whichever shards they are in by then.
-    targets: tuple[str, ...] = added(())
+    targets: tuple[str, ...] = omit_default(())
     # An extra round also probes these targets, whose maintenance ended at these times.
-    rechecks: dict[str, tuple[float, ...]] = added({})
-    zone: str = added("")  # The zone that it is sent to, if there are several.
+    rechecks: dict[str, tuple[float, ...]] = omit_default({})
+    zone: str = omit_default("")  # The zone that it is sent to, if there are several.
 
 
 class TryOut(Model):
@@ -216,22 +232,22 @@ class ProbedStatus(Keyed):
     cluster: ClusterStatus | None = None  # For a Plant.
     slot: float = 0  # Of the round that last changed this status.
     # When the last probe of an unfinished run was really made, which may be long after its slot.
-    counted_at: float | None = added(None)
+    counted_at: float | None = None
     # The times of the rechecks that the target has been probed for, and of those that it passed.
-    rechecks: tuple[float, ...] = added(())
-    passed_rechecks: tuple[float, ...] = added(())
+    rechecks: tuple[float, ...] = omit_default(())
+    passed_rechecks: tuple[float, ...] = omit_default(())
     # The zones' results that differ from this status, and during a run the others too.
-    zones: dict[str, ZoneResult] = added({})
+    zones: dict[str, ZoneResult] = omit_default({})
     # The zones whose result is all that a change still waits for.
-    asking: tuple[str, ...] = added(())
+    asking: tuple[str, ...] = omit_default(())
     # With flapDamping: the recent failures, the end of the wait, and the end of the last wait.
-    flaps: int = added(0)
-    returns_at: float | None = added(None)
-    returned_at: float | None = added(None)
-    erring_since: float | None = added(None)  # When the present prober error began.
-    advisory: bool = added(False)
+    flaps: int = omit_default(0)
+    returns_at: float | None = None
+    returned_at: float | None = None
+    erring_since: float | None = None  # When the present prober error began.
+    advisory: bool = omit_default(False)
     # While it is critical for want of an answer: whether the answer before that was a pass.
-    passed_before: bool | None = added(None)
+    passed_before: bool | None = None
 
     @property
     def key(self) -> str:

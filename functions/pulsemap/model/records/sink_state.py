@@ -2,13 +2,12 @@
 
 from enum import StrEnum
 from operator import attrgetter
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar
 
 from pydantic import AliasChoices, Field, JsonValue
 
-from pulsemap.model.base import Paged, Record
+from pulsemap.model.base import Paged, Record, omit_default
 from pulsemap.model.endpoint import Endpoint
-from pulsemap.model.formats import added, needs_format
 from pulsemap.model.health import Health
 
 MEMORY = 24 * 3600  # Seconds for which a number of serving members, or an idle member, counts.
@@ -44,19 +43,25 @@ class LastApplied(Record):
     operation: str | None = None  # The id of a Cloud Map operation that is under way.
     instance: str | None = None  # The id of its EC2 instance.
     foreign: bool = False  # Someone else registered it, and we discovered it.
-    confirmed: bool = added(False)  # A listing has shown that it was taken out.
-    joining_since: float | None = added(None)  # Set until the balancer's own check first passes.
-    idle_since: float | None = added(None)  # Set while it gets no traffic.
-    held: bool = added(False)  # It was kept in or added without a pass, and has had none since.
+    confirmed: bool = omit_default(False)  # A listing has shown that it was taken out.
+    joining_since: float | None = None  # Set until the balancer's own check first passes.
+    idle_since: float | None = None  # Set while it gets no traffic.
+    held: bool = omit_default(
+        False
+    )  # It was kept in or added without a pass, and has had none since.
     # Until when a held member may stay although the floor no longer needs it. 0 is not at all.
-    grace_until: float | None = added(None)
-    inherited: bool = added(False)  # Its workload is in the namespace that the sink had before.
-    departed: bool = added(False)  # Its workload was deleted, or has moved.
-    lingers: bool = added(False)  # The sink still had it when a removal should have taken effect.
+    grace_until: float | None = None
+    inherited: bool = omit_default(
+        False
+    )  # Its workload is in the namespace that the sink had before.
+    departed: bool = omit_default(False)  # Its workload was deleted, or has moved.
+    lingers: bool = omit_default(
+        False
+    )  # The sink still had it when a removal should have taken effect.
     # The target's zone and QUIC server id, which a target group needs to register it again.
-    placement: dict[str, str] | None = added(None)
+    placement: dict[str, str] | None = None
     # The network interface of the ECS task that had this address when it was taken out.
-    task: str | None = added(None)
+    task: str | None = None
 
 
 class Traffic(StrEnum):
@@ -76,15 +81,9 @@ class MemberStatus(Record):
     workload: str
     endpoint: str | None = None
     health: Health
-    # Format 1 has no word for joining, so that is stored as out.
-    stored_traffic: Traffic = Field(alias="traffic")
+    traffic: Traffic
     why: str
-    joining: bool = added(False)
-    needed: bool = added(False)  # It is on its way out, and the sink cannot forget it yet.
-
-    @property
-    def traffic(self) -> Traffic:
-        return Traffic.JOINING if self.joining else self.stored_traffic
+    needed: bool = omit_default(False)  # It is on its way out, and the sink cannot forget it yet.
 
 
 SERVING = "Serving"  # The type of a condition that a sink has only while it is false.
@@ -130,7 +129,6 @@ class Availability(Record):
 
 class SinkState(Paged):
     LISTS: ClassVar = dict.fromkeys(("last_applied", "members", "would"), attrgetter("workload"))
-    KEEPS_WHOLE: ClassVar[bool] = True
 
     sink: str
     aws_id: str
@@ -145,21 +143,16 @@ class SinkState(Paged):
     at_provider: dict[str, JsonValue] = Field(default_factory=dict)
     # None until one has served. Format 2 has the number under other names.
     capacity: Capacity | None = Field(None, validation_alias=AliasChoices("capacity", "turnover"))
-    relapses: Relapses | None = added(None)
-    size: int = added(0)
-    floor: int = added(0)
-    under_floor_since: float | None = added(None)
-    announced: str = added("")  # The reason of the `alert` that a notification has told of.
-    availability: Availability | None = added(None)
-    # The first release would take a head for the state of an empty sink, so it must not read one.
-    paged: Annotated[bool, needs_format(2)] = added(False)
+    relapses: Relapses | None = None
+    size: int = 0
+    floor: int = 0
+    under_floor_since: float | None = None
+    announced: str = ""  # The reason of the `alert` that a notification has told of.
+    availability: Availability | None = None
 
     @property
     def key(self) -> str:
         return self.sink
-
-    def as_head(self, pages: int) -> Self:
-        return self.revised(paged=bool(pages))
 
     @property
     def in_sync(self) -> bool:

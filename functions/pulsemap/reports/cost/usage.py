@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass
 
 from pulsemap.index.build import Index
 from pulsemap.index.groups import grouped
-from pulsemap.index.inputs import SHARE
+from pulsemap.index.update import minutes_between_rebuilds
 from pulsemap.messaging.pacing import in_vpc, waves
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.base import Keyed
@@ -70,15 +70,16 @@ def per_minute(index: Index, zones: int = 1, *, timing_out: bool = False) -> dic
     """Returns each function's usage. `timing_out` assumes that every round has a timeout."""
     shards, groups = grouped(index.shards)
     alone = [each for each in shards if not each.group]
-    rounds = [_round(each, [each], 0, timing_out) for each in alone if each.targets]
-    rounds += [_round(each, each.shards, len(each.breaks) + 1, timing_out) for each in groups]
+    members = {group.name: [s for s in shards if s.group == group.name] for group in groups}
+    rounds = [_round(None, [each], timing_out) for each in alone if each.targets]
+    rounds += [_round(group, members[group.name], timing_out) for group in groups]
     ticks = [_tick(each, zones) for each in alone if each.number == 0]
     instances = math.ceil(len(index.checks) / TICKS_PER_INSTANCE)
-    ticks += [_shared_ticks(each, zones, min(instances, len(each.shards))) for each in groups]
+    ticks += [_shared_ticks(group, members[group.name][0], zones, instances) for group in groups]
     discoveries = [*filter(is_discovery, index.declared)]
     due = waves([*discoveries, *(each.sink for each in index.memberships)], now=0)
     at_once = due.pop(None, [])
-    sharing = {shard.check: group.name for group in groups for shard in group.shards}
+    sharing = {shard.check: shard.group for shard in shards if shard.group}
     return {
         "probe": sum(rounds, Usage()),
         "dispatch": sum([*ticks, *map(_wave, due.values())], Usage()),
@@ -96,11 +97,13 @@ def _size(records: Iterable[Keyed]) -> int:
     return sum(size_of(encode("selection", each.key, each)) for each in records)
 
 
-def _round(item: Keyed, shards: Sequence[CheckShard], spans: int, timing_out: bool) -> Usage:
-    """Returns a minute of the rounds of a shard, or of a group that is read in `spans` queries."""
+def _round(group: CheckGroup | None, shards: Sequence[CheckShard], timing_out: bool) -> Usage:
+    """Returns a minute of the rounds of a shard, or of a group and its checks."""
     targets, first = sum(len(each.targets) for each in shards), shards[0].spec
-    reads = [_size([item]), *[targets * _STATUS / max(spans, 1)] * max(spans, 1)]
-    reads += [len(shards) * _BOOKKEEPING / spans for _ in range(spans)]
+    queries = len(group.breaks) + 1 if group else 1  # For the checks, and for their statuses.
+    reads = [_size(shards) / queries, targets * _STATUS / queries] * queries
+    if group:
+        reads += [_size([group]), *[len(shards) * _BOOKKEEPING / queries] * queries]
     reads += [targets * _PUSH] if first.ttl else []
     probing = sum(_PER_CHECK + len(each.targets) * _cpu_of_probe(each.spec) for each in shards)
     once = Usage(
@@ -138,9 +141,10 @@ def _tick(shard: CheckShard, zones: int) -> Usage:
     return Usage(1, calls, sends, reads, 1 + queueing, 200 * queueing, cpu=calls * _PER_CALL)
 
 
-def _shared_ticks(group: CheckGroup, zones: int, instances: int) -> Usage:
+def _shared_ticks(group: CheckGroup, first: CheckShard, zones: int, instances: int) -> Usage:
     """Each tick renews a lease. One tick in each instance of `dispatch` also reads the group."""
-    checks, first = len(group.shards), group.shards[0]
+    checks = len(group.members)
+    instances = min(instances, checks)
     renewals = Usage(1, 1, write_units=1, cpu=_PER_CALL) * (checks - 1)
     reading = Usage(calls=1, read_units=_units(_size([group])), cpu=_PER_CALL + checks * _PER_ITEM)
     lookups = Usage(calls=2, read_units=2, cpu=2 * _PER_CALL) * (instances - 1)
@@ -163,21 +167,20 @@ def _sweep(index: Index, groups: Sequence[CheckGroup], sends: int) -> Usage:
     statuses = sum(len(each.targets) for each in index.shards)
     members = sum(len(each.workloads) for each in index.memberships)
     bookkeeping = len(index.shards) * _BOOKKEEPING
-    share = min(1, SHARE / max(len(index.declared), 1))  # Of the specs and the statuses.
+    rebuilds = 1 / minutes_between_rebuilds(len(index.workloads))
+    rebuilt = [index.declared.values(), index.memberships, index.sinks_by_owner, groups]
     partitions = [
-        math.ceil(_size(index.declared.values()) * share),
-        _size(index.memberships),
-        _size(index.sinks_by_owner),
-        min(statuses, SHARE) * _STATUS,
-        *[_size(index.shards)] * 4,
-        _size(groups),
+        *(math.ceil(_size(records) * rebuilds) for records in (*rebuilt, *[index.shards] * 2)),
+        math.ceil(statuses * _STATUS * rebuilds),
+        _size(index.shards),
         *[bookkeeping] * 2,
-        (len(groups) + len(index.shards) - sum(len(each.shards) for each in groups)) * _BOOKKEEPING,
+        (len(groups) + len(index.shards) - sum(len(each.members) for each in groups))
+        * _BOOKKEEPING,
     ]
     pages = sum(size // 2**20 for size in partitions)
     calls = _SWEEP_QUERIES + pages + sends + max(1, math.ceil(len(index.checks) / 100))
     reads = _SWEEP_QUERIES + sum(size // 4096 for size in partitions)
-    items = (len(index.declared) + statuses + members) * share + 3 * len(index.shards)
+    items = (len(index.declared) + statuses + members) * rebuilds + 3 * len(index.shards)
     return Usage(1, calls, sends, reads, 0, 440, cpu=calls * _PER_CALL + items * _PER_ITEM)
 
 

@@ -1,4 +1,4 @@
-"""A fleet that the indexer goes through in shares. Here a share has 5 workloads."""
+"""A fleet whose index is not rebuilt each minute. Here 17 workloads take four minutes."""
 
 import json
 
@@ -10,12 +10,12 @@ from tests.support.documents import document
 
 @pytest.fixture
 def sizes():
-    return {"share": 5}
+    return {"large_above": 5}
 
 
 @pytest.fixture
 def shop(shop):
-    shop.open(17)
+    shop.open(17)  # Its last sweep has just rebuilt the index.
     return shop
 
 
@@ -44,9 +44,13 @@ def workloads_among(keys):
     return {key.rpartition("/")[2] for key in keys if key.startswith("Workload/")}
 
 
-def test_a_sweep_reads_one_share_and_a_lap_of_sweeps_repairs_every_lost_event(shop):
-    _, keys = read_by(shop, shop.rig.invoke("sweep", {}))
-    assert 0 < len(workloads_among(keys)) <= 7
+def test_most_sweeps_read_no_workload_and_a_rebuild_repairs_every_lost_event(shop):
+    shop.rig.sweeps, read = False, []
+    for _ in range(8):
+        shop.run(60)
+        read.append(len(workloads_among(read_by(shop, shop.rig.invoke("sweep", {}))[1])))
+    assert sorted(read) == [0] * 6 + [17] * 2
+    shop.rig.sweeps = True
     shop.rig.streams = False
     shop.register("web-99", 99)
     shop.request("DELETE", "web-1")
@@ -54,6 +58,29 @@ def test_a_sweep_reads_one_share_and_a_lap_of_sweeps_repairs_every_lost_event(sh
     assert shop.serving() == {*range(2, 18), 99}
     shop.run(4 * 60)
     assert (shop.metric("Workloads")[-1], shop.rig.errors) == (17, [])
+
+
+def test_a_change_of_health_waits_behind_no_indexing(shop):
+    shop.rig.sweeps = False
+    shop.once_before("query", "routes", lambda: shop.run(300))
+    shop.apply(workload("zoo-1", 101), workload("zoo-2", 102))
+    shop.run(1)
+    shop.rig.down = {9}
+    shop.run(35)
+    assert 9 not in shop.serving()
+    assert not shop.rig.context.table.index_is_current()
+
+
+def test_a_repeated_batch_counts_no_workload_twice(shop):
+    invoke, batches = shop.rig.invoke, []
+    shop.rig.invoke = lambda *call: (batches.append(call), invoke(*call))[1]
+    shop.rig.sweeps = False
+    shop.register("web-98", 98)
+    shop.register("zoo-1", 99, app="zoo")
+    shop.run(2)
+    for call in [call for call in batches if call[0] == "index"]:
+        shop.rig.time.join(invoke(*call))
+    assert shop.rig.context.table.read_summary().workloads == 19
 
 
 def test_an_apply_is_indexed_at_once_with_no_sweep(shop):
@@ -66,21 +93,19 @@ def test_an_apply_is_indexed_at_once_with_no_sweep(shop):
     assert shop.serving() == set(range(1, 10))
 
 
-def test_workloads_that_an_apply_renames_into_another_share_lose_no_traffic(shop):
+def test_workloads_that_an_apply_renames_lose_no_traffic(shop):
     old, new = ([workload(f"{name}-{n}", 100 + n, app="web") for n in range(4)] for name in "az")
     shop.deploy(*shop.rules(), *old)
     shop.run(70)
     began = shop.rig.time.now
-    shop.once_before(
-        "put_item", "lap", lambda: shop.once_before("put_item", "lap", lambda: shop.run(20))
-    )
+    shop.once_before("put_item", "roster", lambda: shop.run(20))
     shop.deploy(*shop.rules(), *new)
-    shop.run(130)
+    shop.run(400)
     assert (shop.calls_since(began), len(shop.serving())) == ([], 21)
     assert "a-0" not in shop.command("status", everything=True).text
 
 
-def test_nor_do_those_that_are_renamed_again_before_the_lap_has_ended(shop):
+def test_nor_do_those_that_are_renamed_again_before_the_rebuild_has_ended(shop):
     first, second, third = (
         [workload(f"{name}-{n}", 100 + n, app="web") for n in range(4)] for name in "ayb"
     )
@@ -88,26 +113,24 @@ def test_nor_do_those_that_are_renamed_again_before_the_lap_has_ended(shop):
     shop.run(70)
     began, queues = shop.rig.time.now, shop.rig.context.queues
 
-    def between_shares(operation, part, _):
-        if (operation, part) == ("put_item", "lap"):
-            lap = shop.rig.context.table.read_lap()
-            if lap.hurries and lap.after and not again:
+    def between_writes(operation, part, _):
+        if operation == "put_item" and shop.rig.time.current.name.startswith("index"):
+            if not again:
                 again.append(shop.start_deploy(*shop.rules(), *third))
             queues.enqueue_sync(["TargetGroup/default/web"], shop.rig.time.now)
             shop.run(3)
 
-    again, shop.rig.before_call = [], between_shares
+    again, shop.rig.before_call = [], between_writes
     shop.deploy(*shop.rules(), *second)
     shop.run(200)
     assert (shop.calls_since(began), len(shop.serving()), len(again)) == ([], 21, 1)
 
 
-def test_applies_that_never_pause_starve_no_share_and_no_removal(shop):
+def test_applies_that_never_pause_starve_no_removal(shop):
     shop.rig.lags = True
     shop.apply(workload("web-1", 1, app="other"), workload("web-9", 9, app="other"))
     for number in range(80):
         shop.apply(checks(timeout=f"{1000 + number}ms"))
-    assert shop.rig.context.table.read_lap().hurries
     shop.run(1)
     assert not {1, 9} & shop.serving()
 
@@ -129,11 +152,11 @@ def test_sweeps_finish_among_registrations_and_each_newcomer_is_probed_at_once(s
     assert max(probed[name] - at for name, at in registered.items()) < 30
 
 
-@pytest.mark.parametrize("part", ["selection", "roster", "lap", "selectors"])
+@pytest.mark.parametrize("part", ["selection", "roster", "routes", "summary"])
 def test_a_deleted_item_of_the_index_is_rebuilt_and_moves_no_traffic(shop, part):
     began = shop.rig.time.now
     shop.items(part).clear()
-    shop.run(130)
+    shop.run(250)
     assert shop.calls_since(began) == []
     shop.rig.down = {9}
     shop.run(35)
@@ -142,7 +165,7 @@ def test_a_deleted_item_of_the_index_is_rebuilt_and_moves_no_traffic(shop, part)
 
 def test_a_registration_reads_only_the_checks_and_sinks_that_may_select_it(shop):
     shop.deploy(*shop.rules(), *(checks(f"app{n}") for n in range(30)))
-    shop.run(5)
+    shop.register("web-98", 98)  # The first request after an apply reads every check and sink.
     code, keys = read_by(
         shop,
         shop.start_request(
