@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.rig import Rig, as_usage
 from benchmarks.scripted import Scripted
 from pulsemap import wiring
-from pulsemap.reports.cost import bill
-from pulsemap.reports.cost.usage import Usage
+from pulsemap.cost import bill
+from pulsemap.cost.usage import Usage
 
 
 def modelled(function, cpu=0, calls=0):

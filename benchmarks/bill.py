@@ -5,9 +5,9 @@ import socket
 from benchmarks import peers
 from benchmarks.fleet import fleet
 from benchmarks.rig import Rig, as_usage
+from pulsemap.cost import bill
+from pulsemap.cost.usage import Usage, per_minute
 from pulsemap.index.build import index_of
-from pulsemap.reports.cost import bill
-from pulsemap.reports.cost.usage import Usage, per_minute
 from tests.support.documents import parsed
 
 ONE, THREE = (), ("a", "b", "c")

@@ -13,7 +13,7 @@ from benchmarks import peers
 from benchmarks.fleet import fleet
 from benchmarks.probes import round_of
 from benchmarks.rig import Rig, sqs_event
-from pulsemap.reports.cost.bill import ONE_VCPU
+from pulsemap.cost.bill import ONE_VCPU
 
 BUILD = """
 import platform, sys

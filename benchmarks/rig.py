@@ -20,11 +20,11 @@ from benchmarks.table import READERS
 from benchmarks.worker import Log
 from pulsemap import wiring
 from pulsemap.aws import batched
+from pulsemap.cost.usage import TICKS_PER_INSTANCE, Usage
 from pulsemap.handlers.runtime import Runtime, as_line
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.model.records.declared import APPLY
-from pulsemap.reports.cost.usage import TICKS_PER_INSTANCE, Usage
 from tests.support.documents import parsed
 
 SETTINGS = wiring.Settings(

@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(items):
         if item.path.parent.name == "infra":
             item.add_marker(pytest.mark.e2e)
         elif (
-            item.path.parent.name in ("pipeline", "cli", "databases", "page")
+            item.path.parent.name in ("pipeline", "cli", "databases", "dashboard")
             or "world" in item.fixturenames
         ):
             item.add_marker(pytest.mark.integration)

@@ -8,6 +8,7 @@ from importlib import import_module
 
 import pytest
 
+from pulsemap.cost.usage import PROBES
 from pulsemap.model import definitions, kinds
 from pulsemap.model.definitions.base import Definition
 from pulsemap.model.kinds.checks import HealthCheck
@@ -16,7 +17,6 @@ from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.kinds.registry import SINKS
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.probes.engine import PROBERS
-from pulsemap.reports.cost.usage import PROBES
 from pulsemap.sinks.types import ADAPTERS
 from pulsemap.sources.types import SOURCES
 from tests.simulation import sinks as simulated

@@ -15,10 +15,10 @@ from constructs import Construct
 from pulsemap import wiring
 from pulsemap.index.build import index_of
 from pulsemap.index.groups import rounds_at_once
-from pulsemap.inventory.fleet import of_kind
 from pulsemap.inventory.validation import elsewhere
 from pulsemap.model.base import Invalid, suggest
 from pulsemap.model.fields import is_token
+from pulsemap.model.fleet import of_kind
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.resource import Ref

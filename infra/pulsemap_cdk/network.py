@@ -5,11 +5,11 @@ from contextlib import suppress
 from ipaddress import ip_address
 from itertools import product
 
-from pulsemap.inventory.fleet import Fleet, of_kind
 from pulsemap.inventory.validation import Violation, destination
 from pulsemap.model.base import Invalid
 from pulsemap.model.definitions.http import origin
 from pulsemap.model.fields import ip_version, is_token
+from pulsemap.model.fleet import Fleet, of_kind
 from pulsemap.model.kinds.sink import AwsResource
 from pulsemap.model.kinds.updater import LoadBalancer
 from pulsemap.model.resource import Resource

@@ -9,8 +9,8 @@ from aws_cdk import CfnOutput, CfnResource, RemovalPolicy, Stack
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from pulsemap.inventory.fleet import Fleet, of_kind
 from pulsemap.model.base import digest
+from pulsemap.model.fleet import Fleet, of_kind
 from pulsemap.model.kinds.namespace import CloudMapNamespace
 from pulsemap.model.kinds.sink import AwsResource, Properties
 from pulsemap.model.resource import Ref, Resource

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from pulsemap.inventory.overrides import start_all
 from pulsemap.model.records.override import EVERY_SINK, Override
+from pulsemap.overrides.changes import start_all
 from tests.support.cloudformation import deploy_manifests
 from tests.support.documents import checks, document, sinks, workload
 

@@ -7,13 +7,13 @@ from functools import partial
 import pytest
 from moto.moto_api._internal import mock_random
 
+from pulsemap.cost import bill
 from pulsemap.handlers.metrics import NAMESPACE, Metric
-from pulsemap.inventory.overrides import start_all
 from pulsemap.local.pump import Delivery
 from pulsemap.model.records.index import SinksByOwner
 from pulsemap.model.records.override import EVERY_SINK, Override
+from pulsemap.overrides.changes import start_all
 from pulsemap.reconcile.triggers import enqueue_syncs_for
-from pulsemap.reports.cost import bill
 from pulsemap.wiring import FUNCTIONS, Part, Queue, variable
 from tests.simulation.fleet import registration
 from tests.simulation.history import History

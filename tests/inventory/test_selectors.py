@@ -2,7 +2,7 @@ import pytest
 
 from pulsemap.index import build
 from pulsemap.index.groups import grouped
-from pulsemap.inventory.fleet import Fleet
+from pulsemap.model.fleet import Fleet
 from tests.support.documents import checks, document, parsed, workload
 
 FLEET = {

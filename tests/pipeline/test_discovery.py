@@ -153,7 +153,7 @@ def test_an_empty_listing_removes_nothing_even_if_all_fail(world, cloud, fleet):
     ids=["a missing right", "the second page", "the look at the missing"],
 )
 def test_a_failed_listing_removes_nothing(world, cloud, fleet, monkeypatch, code, reason, fails):
-    monkeypatch.setattr("pulsemap.sinks.instances._PER_PAGE", 5)
+    monkeypatch.setattr("pulsemap.ec2._PER_PAGE", 5)
     fleet += [id_ for _ in range(6) for id_ in cloud.launch()]
     world.skip(minutes=1)
     cloud.ec2.terminate_instances(InstanceIds=fleet[:1])

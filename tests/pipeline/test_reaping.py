@@ -1,9 +1,9 @@
 import pytest
 
-from pulsemap.inventory.overrides import start_all
 from pulsemap.lifecycle.reap import revive
 from pulsemap.model.records.override import Override
 from pulsemap.model.resource import Ref
+from pulsemap.overrides.changes import start_all
 from tests.support.documents import checks, document, sinks, workload
 from tests.support.world import GONE, OUT, SERVING
 

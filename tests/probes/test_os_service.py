@@ -51,7 +51,7 @@ def test_systemd(ssm, unit, expected):
     assert outcome(ssm.ask(unit)[0]) == expected
 
 
-def test_windows(ssm):
+def test_planned_maintenance(ssm):
     states = ["Running", "StartPending", "StopPending", "unknown", "Stopped", "Paused"]
     for number, state in enumerate(states):
         steps = [{"Name": "windows", "Output": f"pulsemap-state={state}\r\n"}]

@@ -61,11 +61,9 @@ MUTATIONS = {
     "what is not listed is deleted": Mutation(
         "sources/listing", "rows[name].value.unmatch(now)", "None", "leave_servers"
     ),
-    "plans skip the floor": Mutation(
-        "maintenance/plans", "if not plan.force:", "if False:", "twice"
-    ),
+    "plans skip the floor": Mutation("overrides/plans", "if not plan.force:", "if False:", "twice"),
     "maintenance skips the floor": Mutation(
-        "maintenance/floor", "breaches and not force", "False", "twice"
+        "overrides/floor", "breaches and not force", "False", "twice"
     ),
     "the floor is rounded down once more": Mutation(
         "reconcile/guard",
@@ -149,10 +147,10 @@ MUTATIONS = {
         "checks_selector",
     ),
     "uptime claims the time without probes": Mutation(
-        "uptime/tally", "*stops.get(source, ()), ", "", "probes_stop"
+        "history/uptime/tally", "*stops.get(source, ()), ", "", "probes_stop"
     ),
     "uptime counts any member in traffic": Mutation(
-        "uptime/spans",
+        "history/uptime/spans",
         "each.health.serves and not _is_doubtful(each) for each in used",
         "True for each in used",
         "servers_break",

@@ -1,8 +1,8 @@
 """Fleets to look at, on the simulation's AWS."""
 
+from pulsemap.dashboard.widget import render
 from pulsemap.handlers import page
 from pulsemap.reports.board import Board
-from pulsemap.reports.page import render
 from tests.simulation.fleet import checks, registration
 from tests.support.documents import document
 

@@ -7,14 +7,14 @@ from typer import Option
 
 from pulsemap.cli import output
 from pulsemap.cli.options import Files, Json, Zones, load_files, zone_names
+from pulsemap.cost import bill
+from pulsemap.cost.usage import per_minute
 from pulsemap.index.build import index_of
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.model.base import digest
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.discovery import MOST_FOUND, Discovery
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
 from pulsemap.model.resource import Metadata
-from pulsemap.reports.cost import bill
-from pulsemap.reports.cost.usage import per_minute
 
 
 def cost(

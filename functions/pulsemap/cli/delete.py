@@ -7,9 +7,9 @@ from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, StackName
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
-from pulsemap.inventory.fleet import of_kind
 from pulsemap.inventory.validation import still_required
 from pulsemap.local import provision
+from pulsemap.model.fleet import of_kind
 from pulsemap.model.kinds.cloudmap import Service
 from pulsemap.model.kinds.registry import STACK_WIDE, AnyResource
 from pulsemap.model.kinds.sink import AwsResource

@@ -10,13 +10,13 @@ from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, Patience, StackName
 from pulsemap.cli.overrides import End, For, Reason, Request, require_acting, require_known
-from pulsemap.maintenance import plans
-from pulsemap.maintenance.choice import chosen
-from pulsemap.maintenance.floor import BreaksTheFloor, Leaving
 from pulsemap.model.duration import timestamp
 from pulsemap.model.records.history import KEPT
 from pulsemap.model.records.override import Choice, OverrideType, Plan
 from pulsemap.model.resource import Ref
+from pulsemap.overrides import plans
+from pulsemap.overrides.choice import chosen
+from pulsemap.overrides.floor import BreaksTheFloor, Leaving
 from pulsemap.reports import drain
 from pulsemap.reports.overview import Overview
 

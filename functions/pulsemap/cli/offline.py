@@ -14,7 +14,7 @@ from pulsemap.cli.connect import connect, usual_aws
 from pulsemap.cli.options import DEFAULT_STACK, Files, Json, Namespace, StackName, load_files
 from pulsemap.index.build import index_of
 from pulsemap.inventory.expand import valid_name
-from pulsemap.inventory.fleet import of_kind
+from pulsemap.model.fleet import of_kind
 from pulsemap.model.health import Reason, Verdict
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.discovery import Discovery

@@ -11,9 +11,9 @@ from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Into, StackName, require
 from pulsemap.context import Context
 from pulsemap.inventory import push as pushing
-from pulsemap.inventory.fleet import of_kind
 from pulsemap.lifecycle import reap
 from pulsemap.model.explain import explain
+from pulsemap.model.fleet import of_kind
 from pulsemap.model.kinds.checks import HealthChecks
 from pulsemap.model.kinds.status import HealthStatusSpec, PushedStatus
 from pulsemap.model.resource import Ref

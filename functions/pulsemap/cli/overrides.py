@@ -9,13 +9,13 @@ from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, StackName
 from pulsemap.health.read import overrides_of
-from pulsemap.inventory import overrides
 from pulsemap.model.base import printable, suggest
 from pulsemap.model.duration import timestamp
 from pulsemap.model.kinds.registry import SINKS
 from pulsemap.model.records.history import KEPT
 from pulsemap.model.records.override import EVERY_SINK, Override, OverrideType
 from pulsemap.model.resource import Ref
+from pulsemap.overrides import changes
 from pulsemap.reports import drain, find
 from pulsemap.reports.overview import Overview
 
@@ -113,7 +113,7 @@ class Request:
 
     def _end(self, connection: Connection, subject: str) -> tuple[str, str]:
         context, state = connection.context, _STATES[self.type]
-        if overrides.end(context, subject, self.type, connection.who, self.reason):
+        if changes.end(context, subject, self.type, connection.who, self.reason):
             return "ended", f"is no longer {state}"
         if subject != EVERY_SINK and Ref.parse(subject).kind == "Workload":
             options.require(context, Ref.parse(subject))
@@ -131,7 +131,7 @@ class Request:
             put_back=self.put_back,
         )
         alike = [override.revised(subject=each) for each in subjects]
-        for old in overrides.start_all(connection.context, alike, admit):
+        for old in changes.start_all(connection.context, alike, admit):
             whose = f" of {_title(old.subject)}" if subjects[1:] else ""
             output.warn(f"notice: this replaces the {old.type}{whose} {old.said}")
         return "started", f"is {_STATES[self.type]} until {timestamp(override.until)}"

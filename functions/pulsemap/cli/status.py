@@ -48,7 +48,9 @@ def status(
     if json:
         output.print_json(_document(board))
     elif html:
-        from pulsemap.reports.page import render  # Only this option pays for the template engine.
+        from pulsemap.dashboard.widget import (
+            render,  # Only this option pays for the template engine.
+        )
 
         sys.stdout.write(render(connection.context, board))
     else:

@@ -9,6 +9,7 @@ from pulsemap.cli import options, output
 from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Json, Namespace, Since, StackName, Until
 from pulsemap.context import Context
+from pulsemap.history.uptime.tally import Uptime
 from pulsemap.model.duration import format_duration, timestamp
 from pulsemap.model.kinds.registry import SINKS
 from pulsemap.model.records.uptime import REACH
@@ -16,7 +17,6 @@ from pulsemap.model.resource import Ref
 from pulsemap.reports import find
 from pulsemap.reports.overview import Document, Overview
 from pulsemap.reports.uptime import Uptimes
-from pulsemap.uptime.tally import Uptime
 
 _HEADER = ("UPTIME", "DOWN", "OUTAGES", "LONGEST", "MAINTENANCE", "NO DATA")
 

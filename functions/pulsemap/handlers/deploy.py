@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from aws_lambda_powertools.utilities.data_classes import CloudFormationCustomResourceEvent
 from pydantic import Field, TypeAdapter
 
+from pulsemap.handlers.custom_resources import Wait, deploy, empty_service, refuse_to_remove
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
-from pulsemap.inventory.deploy import Wait, deploy, empty_service, refuse_to_remove
 from pulsemap.model.base import printable
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.resource import Ref

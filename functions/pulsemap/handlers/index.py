@@ -4,12 +4,12 @@ This is a function of its own so that a dead server never waits behind a rebuild
 """
 
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
+from pulsemap.history.uptime.recorder import begin
 from pulsemap.index.update import index_workloads, rebuild
 from pulsemap.model.records.declared import Declared
 from pulsemap.sources.triggers import enqueue_every_listing
 from pulsemap.store.items import Unreadable, decode_image, writes_in
 from pulsemap.store.specs import takes_effect_at_once
-from pulsemap.uptime.recorder import begin
 from pulsemap.wiring import Part
 
 

@@ -1,8 +1,8 @@
 """Called by the dashboard's custom widget, with the viewer's theme. It only reads."""
 
+from pulsemap.dashboard.widget import render
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
 from pulsemap.reports.board import Board
-from pulsemap.reports.page import render
 
 _DESCRIPTION = """## pulsemap
 Shows each sink and its members, who is out and why, and uptime.

@@ -9,18 +9,18 @@ from functools import partial
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
 from pulsemap.history import events
 from pulsemap.history.recorder import record
+from pulsemap.history.uptime.recorder import keep
+from pulsemap.history.uptime.spans import ended
 from pulsemap.messaging.bus import publish
 from pulsemap.model.records import history, outbox
 from pulsemap.model.records.declared import Declared, Reaped
 from pulsemap.model.records.override import Override
 from pulsemap.model.records.rounds import ProbedStatus
 from pulsemap.model.records.uptime import Span
+from pulsemap.overrides.recheck import recheck_members
 from pulsemap.reconcile.triggers import enqueue_syncs_for, probed_owners, pushed_owners
 from pulsemap.rounds.extra import Asked, ask_zones, newly_asked
-from pulsemap.rounds.recheck import recheck_members
 from pulsemap.store.items import Images, Unreadable, decode_image, writes_in
-from pulsemap.uptime.recorder import keep
-from pulsemap.uptime.spans import ended
 from pulsemap.wiring import Part
 
 

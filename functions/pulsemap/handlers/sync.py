@@ -15,6 +15,8 @@ from pulsemap.context import Context
 from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, batch_failures, entry_point
 from pulsemap.history.recorder import record_sync
+from pulsemap.history.uptime.recorder import keep, note_pulse
+from pulsemap.history.uptime.spans import ended
 from pulsemap.inventory.limits import MOST_MEMBERS
 from pulsemap.messaging.pacing import RETRIES, in_vpc, syncing_function
 from pulsemap.messaging.queues import NotSent, SyncRequest, Wave, is_discovery
@@ -23,8 +25,6 @@ from pulsemap.model.records.sink_state import UNDER_FLOOR, Traffic
 from pulsemap.reconcile.record import SyncReport
 from pulsemap.reconcile.sync import sync_sink
 from pulsemap.store.batches import NotRecorded
-from pulsemap.uptime.recorder import keep, note_pulse
-from pulsemap.uptime.spans import ended
 
 
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from pulsemap.inventory.fleet import Fleet, selectors_of
 from pulsemap.model.base import digest
+from pulsemap.model.fleet import Fleet, selectors_of
 from pulsemap.model.kinds.checks import HealthChecks, target_of
 from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.plant import Plant

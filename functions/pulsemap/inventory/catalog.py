@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pulsemap.context import Context
 from pulsemap.inventory import identity
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.validation import Violation
 from pulsemap.inventory.writer import Read, Writer
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.registry import KINDS, AnyResource
 from pulsemap.model.kinds.sink import Sink

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.model.base import Invalid
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.checks import HealthChecks
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.index import IndexSummary

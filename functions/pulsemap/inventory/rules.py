@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pulsemap.context import Context
-from pulsemap.inventory.fleet import Fleet
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.resource import Ref, Resource
 from pulsemap.store.partition import Row

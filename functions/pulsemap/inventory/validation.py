@@ -7,12 +7,12 @@ from ipaddress import ip_address
 
 from pydantic.alias_generators import to_camel
 
-from pulsemap.inventory.fleet import Fleet, of_kind
 from pulsemap.inventory.limits import excesses
 from pulsemap.model.base import Invalid, Path, suggest
 from pulsemap.model.definitions.database import MysqlCheck
 from pulsemap.model.duration import format_duration
 from pulsemap.model.fields import ip_version, is_token
+from pulsemap.model.fleet import Fleet, of_kind
 from pulsemap.model.kinds.checks import HealthCheck, HealthChecks, target_of
 from pulsemap.model.kinds.classic import ATTACHED
 from pulsemap.model.kinds.cloudmap import Service

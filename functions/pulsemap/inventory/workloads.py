@@ -6,11 +6,11 @@ from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory import limits
 from pulsemap.inventory.catalog import Catalog
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.push import drop_push, pushes_of
 from pulsemap.inventory.rules import around
 from pulsemap.inventory.validation import review
 from pulsemap.model.base import Invalid
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.declared import API, APPLY, DEPLOY, Declared

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from pulsemap.history.uptime.spans import unwatched
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.reconcile import conditions
 from pulsemap.sinks.base import Outcome
 from pulsemap.store.partition import Partition
-from pulsemap.uptime.spans import unwatched
 
 
 @dataclass

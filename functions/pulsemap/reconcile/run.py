@@ -6,6 +6,7 @@ from dataclasses import replace
 from pulsemap.context import Context
 from pulsemap.health.assessment import Desired
 from pulsemap.history.recorder import announce
+from pulsemap.history.uptime.spans import availability
 from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.index import SinkMembership
@@ -20,7 +21,6 @@ from pulsemap.reconcile.read import deleted_meanwhile, read_desired, watch_overr
 from pulsemap.reconcile.status import member_statuses
 from pulsemap.sources.owned import forget_all
 from pulsemap.sources.sink_members import SinkMemberSource
-from pulsemap.uptime.spans import availability
 
 
 def reconcile(

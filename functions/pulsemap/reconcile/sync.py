@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import Desired
+from pulsemap.history.uptime.spans import unwatched
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.sink_state import SinkState
@@ -23,7 +24,6 @@ from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.types import adapter_for
 from pulsemap.sources.owned import forget_all
 from pulsemap.store.items import Unreadable
-from pulsemap.uptime.spans import unwatched
 
 
 def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], float]) -> None:

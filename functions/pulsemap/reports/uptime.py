@@ -7,14 +7,14 @@ from itertools import chain
 
 from pulsemap.aws import batched, side_by_side
 from pulsemap.context import Context
+from pulsemap.history.uptime.spans import TRAFFIC, Holder, held_by, pauses_of, stops_of
+from pulsemap.history.uptime.tally import Uptime, tally
 from pulsemap.messaging.pacing import syncing_function
 from pulsemap.model.records.history import moment
 from pulsemap.model.records.uptime import STOPS, Span
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import LAST
-from pulsemap.uptime.spans import TRAFFIC, Holder, held_by, pauses_of, stops_of
-from pulsemap.uptime.tally import Uptime, tally
 
 _SHARES = 16  # The subjects are read in this many runs of neighbours, side by side.
 

@@ -6,10 +6,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from pulsemap.aws import batched
+from pulsemap.ec2 import leaving_their_group
 from pulsemap.model.endpoint import Listed, Listing, Observed
 from pulsemap.model.records.sink_state import Change
 from pulsemap.sinks.base import Adapter, Call, SinkError
-from pulsemap.sinks.instances import leaving_their_group
 
 _MOST_PER_CALL = 200
 _FULL = "TooManyTargets"

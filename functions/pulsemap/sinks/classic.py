@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pulsemap.aws import Aws
+from pulsemap.ec2 import find_instances
 from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
 from pulsemap.model.kinds.balancer import ec2_instance
 from pulsemap.model.kinds.sink import Properties
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
 from pulsemap.model.records.sink_state import Change
 from pulsemap.sinks.balancer import Balancer
-from pulsemap.sinks.instances import find_instances
 
 
 class Classic(Balancer):

@@ -6,6 +6,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Any
 
 from pulsemap.aws import Aws
+from pulsemap.ec2 import find_instances, task_interfaces
 from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
 from pulsemap.model.kinds.sink import Properties
@@ -14,7 +15,6 @@ from pulsemap.model.kinds.workload import Workload, WorkloadSpec
 from pulsemap.model.records.sink_state import Change
 from pulsemap.sinks.balancer import Balancer
 from pulsemap.sinks.base import Call, SinkError
-from pulsemap.sinks.instances import find_instances, task_interfaces
 
 
 class TargetGroup(Balancer):

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from pulsemap.ec2 import describe_instances, describe_named, instance_of
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.kinds.workload import WorkloadSpec
-from pulsemap.sinks.instances import describe_instances, describe_named, instance_of
 from pulsemap.sources.base import Found, Source, SourceError, pages
 
 _RUNNING = {"instance-state-name": ["running"]}

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import Any
 
 from pulsemap.aws import batched
+from pulsemap.ec2 import Instance, find_instances
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.fields import PORT_NAME
 from pulsemap.model.kinds.discovery import MOST_FOUND, EcsSource
 from pulsemap.model.kinds.workload import WorkloadSpec
-from pulsemap.sinks.instances import Instance, find_instances
 from pulsemap.sources.base import Found, Source, pages
 
 _PER_CALL = 100

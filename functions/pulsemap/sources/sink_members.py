@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Set
 
 from pulsemap.context import Context
+from pulsemap.ec2 import find_instances, leaving_their_group
 from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.sinks.base import Adapter
-from pulsemap.sinks.instances import find_instances, leaving_their_group
 from pulsemap.sources.base import Found
 from pulsemap.sources.owned import Edit, Owned, stem_of
 

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from pulsemap.context import Context
 from pulsemap.history.news import Message
+from pulsemap.history.notifications import send_events_again, send_news
+from pulsemap.history.uptime.recorder import begin, keep_last_stops, keep_stops
 from pulsemap.index.cleanup import delete_bookkeeping, delete_orphans
 from pulsemap.index.inputs import Inputs, read_all, read_named, read_rules, workloads_on
 from pulsemap.index.update import rebuild, rebuild_is_due
-from pulsemap.inventory.overrides import forget_expired
 from pulsemap.lifecycle.expire import delete_leavers, expire
 from pulsemap.lifecycle.marks import release_marks
 from pulsemap.lifecycle.reap import reap
-from pulsemap.maintenance.plans import start_due
 from pulsemap.model.clock import is_stale
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
@@ -23,14 +23,14 @@ from pulsemap.model.records.declared import Reaped
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.rounds import CheckShard, Heartbeat, status_key
 from pulsemap.model.resource import Ref
+from pulsemap.overrides.changes import forget_expired
+from pulsemap.overrides.plans import start_due
+from pulsemap.overrides.recheck import review_rechecks
 from pulsemap.reconcile.triggers import recorded_sinks
-from pulsemap.rounds.recheck import review_rechecks
 from pulsemap.rounds.slots import last_runs
 from pulsemap.sources.triggers import enqueue_every_listing
 from pulsemap.store.items import Unreadable
 from pulsemap.sweep.checks import announce_troubles
-from pulsemap.sweep.outbox import send_events_again, send_news
-from pulsemap.uptime.recorder import begin, keep_last_stops, keep_stops
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from pulsemap.history.uptime.recorder import keep
 from pulsemap.model.health import Health
 from pulsemap.model.records.uptime import Span
-from pulsemap.uptime.recorder import keep
 from tests.simulation.fleet import checks, workload
 
 SIZE = 501

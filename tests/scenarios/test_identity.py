@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pulsemap.manifests.problems import BadManifests
-from tests.races.test_floor import discovered, discovery, fleet, launch, sink_of
+from tests.scenarios.test_floor import discovered, discovery, fleet, launch, sink_of
 from tests.simulation.fleet import checks
 from tests.simulation.sinks import ARN, CloudMap, RecordSet, TargetGroup, Updater
 from tests.support.documents import document, parsed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from pulsemap.inventory.fleet import Fleet
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.override import Choice

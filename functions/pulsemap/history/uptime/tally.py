@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from pulsemap.history.uptime.spans import ERRS
 from pulsemap.model.health import Health, worst
 from pulsemap.model.records.uptime import Span
-from pulsemap.uptime.spans import ERRS
 
 Period = tuple[float, float]
 

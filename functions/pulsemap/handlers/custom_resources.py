@@ -8,10 +8,10 @@ from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.inventory.limits import excesses
 from pulsemap.inventory.validation import Violation, review
 from pulsemap.messaging.pacing import in_vpc
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.cloudmap import OWNER_ATTRIBUTE
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.records.declared import DEPLOY

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulsemap.maintenance import plans
+from pulsemap.overrides import plans
 from pulsemap.reports.overview import Overview
 
 

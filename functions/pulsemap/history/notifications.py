@@ -5,10 +5,10 @@ from contextlib import suppress
 from pulsemap.aws import side_by_side
 from pulsemap.context import Context
 from pulsemap.history.news import Message, compose, is_due, workloads_in
-from pulsemap.inventory.fleet import Fleet
 from pulsemap.messaging.bus import publish
 from pulsemap.messaging.queues import NotSent
 from pulsemap.messaging.topic import notify
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.records.outbox import Sent
 from pulsemap.model.resource import Ref
 from pulsemap.store.partition import Conflict, Row

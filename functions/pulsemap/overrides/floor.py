@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pulsemap.context import Context
 from pulsemap.model.resource import Ref
-from pulsemap.reports.headroom import Headroom
+from pulsemap.overrides.headroom import Headroom
 from pulsemap.reports.overview import Overview
 
 

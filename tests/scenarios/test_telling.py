@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.races.test_floor import fleet, sink_of
+from tests.scenarios.test_floor import fleet, sink_of
 from tests.simulation.fleet import checks
 from tests.simulation.sinks import CloudMap, RecordSet
 from tests.support.documents import document

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from pulsemap import wiring
-from pulsemap.reports.cost.usage import Usage
+from pulsemap.cost.usage import Usage
 
 MINUTES = 730 * 60
 ONE_VCPU = 1769  # Lambda gives a function one CPU at this many MB, and others in proportion.

@@ -32,7 +32,9 @@ def repeat_every_stream_batch(rig):
 
 @pytest.mark.integration
 def test_a_month_of_flapping_repeated_batches_and_maintenance(shop, monkeypatch):
-    monkeypatch.setattr("pulsemap.uptime.spans._LONGEST_PAUSE", DAY)  # Sweeps are rare here.
+    monkeypatch.setattr(
+        "pulsemap.history.uptime.spans._LONGEST_PAUSE", DAY
+    )  # Sweeps are rare here.
     rig, random, truth = shop.rig, Random(1), Counter()
     shop.open(2, {"interval": STEP, **AT_ONCE})
     repeat_every_stream_batch(rig)

@@ -9,13 +9,13 @@ from pulsemap.context import Context
 from pulsemap.health.read import overrides_of
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
-from pulsemap.inventory import overrides
-from pulsemap.maintenance.choice import Chooser
-from pulsemap.maintenance.floor import BreaksTheFloor, Leaving
 from pulsemap.model.records.outbox import KEPT, News
 from pulsemap.model.records.override import EVERY_SINK, Choice, Override, OverrideType, Plan
 from pulsemap.model.resource import Ref
-from pulsemap.reports.headroom import Headroom
+from pulsemap.overrides import changes
+from pulsemap.overrides.choice import Chooser
+from pulsemap.overrides.floor import BreaksTheFloor, Leaving
+from pulsemap.overrides.headroom import Headroom
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import Conflict, Row
 
@@ -117,7 +117,7 @@ class _Starter:
         maintenance = {"type": OverrideType.MAINTENANCE, **said}
         new = [Override.model_validate({"subject": str(each), **maintenance}) for each in starting]
         try:
-            overrides.start_all(context, new, admit)
+            changes.start_all(context, new, admit)
         except BreaksTheFloor:
             self._headroom.cache_clear()  # It shows room that earlier starts have taken.
             raise

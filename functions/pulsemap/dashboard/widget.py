@@ -107,7 +107,7 @@ def _by_place(row: SinkRow) -> dict[str, int]:
 @cache
 def _template() -> Template:
     environment = Environment(
-        loader=PackageLoader("pulsemap.reports"),
+        loader=PackageLoader("pulsemap.dashboard"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -4,11 +4,11 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from pulsemap.context import Context
+from pulsemap.history.uptime.spans import pauses_of, stops_of
 from pulsemap.model.clock import is_stale
 from pulsemap.model.records.rounds import CheckShard, Heartbeat
 from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span, Stop
 from pulsemap.store.partition import Conflict, value_of
-from pulsemap.uptime.spans import pauses_of, stops_of
 
 _USUAL_PERIOD = 60  # Seconds. A deleted check's own is not known.
 _PULSE = 100  # Seconds between two writes.

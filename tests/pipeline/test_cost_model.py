@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
+from pulsemap.cost.usage import per_minute
 from pulsemap.index.build import index_of
 from pulsemap.index.update import index_share
 from pulsemap.local.pump import Delivery
-from pulsemap.reports.cost.usage import per_minute
 from tests.support.documents import checks, document, edge, parsed, sinks, workload
 from tests.support.servers import reply
 
