@@ -29,7 +29,7 @@ def measure(target, hanging_port, limit):
         *named("large", 9, 500, hanging_port),
         *named("well", HEALTHY, 5, target.ports["http"]),
     ]
-    needed = rounds_at_once(index_of(parsed(*documents)).shards)
+    needed = rounds_at_once(index_of(parsed(*documents)).checks)
     limit = wiring.concurrency(needed, limit)["probe"]
     with Rig(probes=False) as rig, ThreadPoolExecutor(limit) as probers:
         rig.apply(documents)

@@ -75,7 +75,7 @@ def dns(servers):
 
 
 @pytest.fixture
-def shop(world):
+def site(world):
     """Four healthy servers, in a Cloud Map service, a classic ELB and a target group."""
     world.open_shop(4)
     return world

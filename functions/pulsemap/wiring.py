@@ -18,7 +18,7 @@ class Part(StrEnum):
     STATUS = "status"
     HEARTBEAT = "heartbeat"
     CURSOR = "horizon"
-    CHECK_SHARD = "roster"
+    CHECK = "roster"
     CHECK_GROUP = "group"
     MEMBERSHIP = "selection"
     SINKS_BY_OWNER = "routes"
@@ -70,7 +70,7 @@ class Function:
 _WHOLE_FLEET = 3008  # Megabytes, to hold every spec. A new account may have no more than this.
 _SYNC_QUEUES = Queue.SYNCS, Queue.UPDATES, Queue.WAVES
 _SCHEDULING = "schedule_group", "dispatch_arn", "scheduler_role_arn"
-_CHECKS = Part.CHECK_SHARD, Part.CHECK_PAGE, Part.CHECK_GROUP
+_CHECKS = Part.CHECK, Part.CHECK_PAGE, Part.CHECK_GROUP
 _INDEX = *_CHECKS, Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE, Part.SINKS_BY_OWNER, Part.SUMMARY
 _PROBED = Part.STATUS, Part.HEARTBEAT
 _INDEXING = *_INDEX, *_PROBED, Part.CURSOR, Part.KEPT, Part.EPOCH

@@ -28,7 +28,7 @@ from pulsemap_cdk.alarms import Alarms
 from pulsemap_cdk.api import Api
 from pulsemap_cdk.bundle import Bundle
 from pulsemap_cdk.dashboard import dashboard, link_to
-from pulsemap_cdk.declared import Declared, Source, read
+from pulsemap_cdk.declared import ManifestsResource, Source, read
 from pulsemap_cdk.functions import Functions
 from pulsemap_cdk.network import Reach
 from pulsemap_cdk.ordering import NetworkFirst
@@ -127,7 +127,9 @@ class Pulsemap(Construct):
         )
         discoveries = of_kind(Discovery, resources)
         sources = Sources(self, "Sources", discoveries, functions, storage.table)
-        declared = Declared(self, "Manifests", resources, sinks.aws_ids, functions["deploy"])
+        declared = ManifestsResource(
+            self, "Manifests", resources, sinks.aws_ids, functions["deploy"]
+        )
         # The manifests are then deleted first, while the pipeline can still finalize the sinks.
         declared.node.add_dependency(storage, functions, sinks, rights, sources)
         if self.security_group:
@@ -225,7 +227,7 @@ class Pulsemap(Construct):
         return zones
 
     def _concurrency(self, resources: Sequence[AnyResource], given: int | None) -> dict[str, int]:
-        shards = index_of(resources).shards
+        shards = index_of(resources).checks
         concurrency = wiring.concurrency(rounds_at_once(shards), given)
         needed = rounds_at_once([each for each in shards if each.targets])
         if given and given < needed:

@@ -53,7 +53,7 @@ def custom_resource(
     )
 
 
-class Declared(Construct):
+class ManifestsResource(Construct):
     def __init__(
         self,
         scope: Construct,

@@ -85,7 +85,7 @@ class Functions(Construct):
             function.configure_async_invoke(retry_attempts=1, max_event_age=Duration.minutes(1))
         for name, wired in wiring.FUNCTIONS.items():
             if "schedule_group" in wired.settings:
-                rights.keep_schedules(self.all[name], group.ref, scheduler_role)
+                rights.manage_schedules(self.all[name], group.ref, scheduler_role)
             if wiring.Queue.ROUNDS in wired.sends:
                 # A deploy then sends no round to a prober that is missing, or too old to run it.
                 self.all[name].node.add_dependency(*self.probers)

@@ -44,7 +44,7 @@ def _only(parts: Sequence[Part]) -> dict[str, Any]:
     return {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [part.value for part in parts]}}
 
 
-def keep_schedules(function: lambda_.Function, group: str, scheduler_role: iam.Role) -> None:
+def manage_schedules(function: lambda_.Function, group: str, scheduler_role: iam.Role) -> None:
     assert function.role
     stack = Stack.of(function)
     checks = stack.format_arn(service="scheduler", resource=f"schedule/{group}/check-*")

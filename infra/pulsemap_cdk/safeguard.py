@@ -12,14 +12,14 @@ from constructs import Construct
 
 from pulsemap import wiring
 from pulsemap.model.base import digest
-from pulsemap_cdk.declared import Declared, custom_resource
+from pulsemap_cdk.declared import ManifestsResource, custom_resource
 from pulsemap_cdk.functions import Functions
 
 
 def safeguard(pulsemap: Construct, built_in: Collection[object]) -> None:
     """Adds the safeguard if the only manifests are `built_in`, which the app brings itself."""
     functions = cast("Functions", pulsemap.node.find_child("Functions"))
-    declared = cast("Declared", pulsemap.node.find_child("Manifests"))
+    declared = cast("ManifestsResource", pulsemap.node.find_child("Manifests"))
     if len(declared.keys) > len(built_in):
         return
     # The id follows the manifests, so that a change creates a new resource, which checks again.

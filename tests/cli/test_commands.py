@@ -50,23 +50,23 @@ def test_probe(pulsemap, servers):
         ([document("Workload", "web-8", address="127.0.0.1")], 3),
     ],
 )
-def test_a_bad_manifest_exits_2_and_nothing_of_it_is_applied(pulsemap, shop, bad, count):
-    before = shop.table.all_declared()
+def test_a_bad_manifest_exits_2_and_nothing_of_it_is_applied(pulsemap, site, bad, count):
+    before = site.table.all_declared()
     result = pulsemap("apply", workload("web-9", 80), *bad)
     assert (result.code, result.out) == (2, "")
     assert [line.split(":")[0] for line in result.err.splitlines()] == ["m.yaml"] * count + [
         "error"
     ]
-    assert shop.table.all_declared() == before
+    assert site.table.all_declared() == before
 
 
-def test_apply_get_and_delete(pulsemap, shop):
-    new = workload("web-5", shop.start("web-5"))
+def test_apply_get_and_delete(pulsemap, site):
+    new = workload("web-5", site.start("web-5"))
     assert pulsemap("apply", new).out == "Workload web-5 created\n"
     assert pulsemap("apply", new).out == "Workload web-5 unchanged\n"
     new["metadata"]["labels"] = {"zone": "a"}
     assert pulsemap("apply", new).out == "Workload web-5 configured\n"
-    shop.settle()
+    site.settle()
 
     (found,) = pulsemap("get", "workloads", "web-5", "--json").json
     assert (found["status"]["health"], found["status"]["observedGeneration"]) == (
@@ -85,8 +85,8 @@ def test_apply_get_and_delete(pulsemap, shop):
         assert pulsemap("get", kind).out.startswith("NAME ")
 
     assert pulsemap("delete", "workload", "web-5").out == "Workload web-5 deleted\n"
-    shop.settle()
-    assert "web-5" not in shop.serving()
+    site.settle()
+    assert "web-5" not in site.serving()
 
 
 def test_dev_creates_and_deletes_sinks(pulsemap, world):
@@ -113,10 +113,10 @@ def test_on_a_deployed_stack_apply_changes_settings_and_creates_no_sink():
     assert "apply changes only" in refusals(sinks(), sinks(tags={"a": "b"}))[0]
 
 
-def test_status(pulsemap, shop):
+def test_status(pulsemap, site):
     assert pulsemap("status").code == 0
-    shop.servers["web-3"].stop()
-    shop.run(11)
+    site.servers["web-3"].stop()
+    site.run(11)
     result = pulsemap("status")
     lines = [" ".join(line.split()) for line in result.out.splitlines()]
     assert result.code == 1
@@ -137,26 +137,26 @@ def test_status(pulsemap, shop):
         (["validate", "-f", "gone.yaml"], 2, "gone.yaml: no such file"),
     ],
 )
-def test_errors(pulsemap, shop, arguments, code, words):
+def test_errors(pulsemap, site, arguments, code, words):
     result = pulsemap(*arguments)
     assert (result.code, result.out) == (code, "")
     assert words in result.err
 
 
-def test_push_and_revive(pulsemap, shop):
+def test_push_and_revive(pulsemap, site):
     pushed = pulsemap(
         "push", "web-1", "kubernetes-readiness", "critical", "--output", "\x1b[2Jgone"
     )
     assert pushed.out == "Workload web-1 is critical on kubernetes-readiness\n"
-    shop.settle()
+    site.settle()
     assert "kubernetes-readiness: \\x1b[2Jgone" in pulsemap("status").out
-    assert "web-1" not in shop.serving()
+    assert "web-1" not in site.serving()
     assert pulsemap("revive", "web-1").out == "Workload web-1 is not reaped\n"
     assert pulsemap("push", "web-1", "ops", "HEALTH_ANY").code == 2
     assert "Did you mean 'web-1'?" in pulsemap("push", "web-11", "ops", "passing").err
 
 
-def test_nodes(pulsemap, shop):
+def test_nodes(pulsemap, site):
     node = document("Node", "host-a", address="127.0.0.1")
     assert pulsemap("apply", "-n", "other", node).out == "Node host-a created\n"
     assert pulsemap("push", "--node", "host-a", "disk", "critical").code == 0
@@ -190,7 +190,7 @@ def test_plants(pulsemap, world, servers):
     assert world.serving() == ["web-2"]
 
 
-def test_notices_of_what_may_not_have_been_meant(pulsemap, shop):
+def test_notices_of_what_may_not_have_been_meant(pulsemap, site):
     assert "beside 'ready'" in pulsemap("push", "web-1", "redy", "passing").err
     assert pulsemap("push", "web-1", "redy", "passing").err == ""
     assert pulsemap("delete", "healthstatus", "web-1.redy").code == 0

@@ -55,11 +55,11 @@ def test_status_of_a_large_fleet_shows_the_worst(pulsemap, world):
     assert len(pulsemap("status", "--all").out.splitlines()) > 100
 
 
-def test_watch_prints_again_when_something_changes(pulsemap, shop, monkeypatch):
+def test_watch_prints_again_when_something_changes(pulsemap, site, monkeypatch):
     def stop():
         raise KeyboardInterrupt
 
-    steps = iter([lambda: None, lambda: (shop.servers["web-1"].stop(), shop.run(11)), stop])
+    steps = iter([lambda: None, lambda: (site.servers["web-1"].stop(), site.run(11)), stop])
     monkeypatch.setattr("pulsemap.cli.connect.time.sleep", lambda _: next(steps)())
     result = pulsemap("status", "--watch")
     tallies = re.findall(r"^(4 workloads.*?)  ", result.out, re.MULTILINE)
@@ -69,27 +69,27 @@ def test_watch_prints_again_when_something_changes(pulsemap, shop, monkeypatch):
     )
 
 
-def test_a_dry_run_shows_differences_and_traffic_and_writes_nothing(pulsemap, shop):
+def test_a_dry_run_shows_differences_and_traffic_and_writes_nothing(pulsemap, site):
     changes = [
-        workload("web-5", shop.start("web-5")),
+        workload("web-5", site.start("web-5")),
         sinks(workloads={"names": ["web-1", "web-2", "web-3"]})[2],
         document("HealthStatus", "s", owner="web-1", type="ops", status="critical"),
     ]
-    before, view = shop.table.all_declared(), shop.view()
+    before, view = site.table.all_declared(), site.view()
     words = pulsemap("apply", "--dry-run", *changes).words
     assert "Workload web-5 created (dry run)" in words
     assert 'ELB web configured (dry run) spec.workloads.names: [] -> ["web-1", "web-2"' in words
     assert "ELB web deregister web-4 the workload is no longer selected" in words
     assert "Service web register web-5 once it passes" in words
     foreseen = pulsemap("apply", "--dry-run", "--json", *changes).json["traffic"]
-    shop.settle()
-    assert (shop.table.all_declared(), shop.view()) == (before, view)
+    site.settle()
+    assert (site.table.all_declared(), site.view()) == (before, view)
 
-    known = set(shop.history())
-    shop.clock.now += 1
-    shop.apply(sinks()[0], *changes)
+    known = set(site.history())
+    site.clock.now += 1
+    site.apply(sinks()[0], *changes)
     made = {
-        (e.source, e.what, e.subject[-5:]) for e in set(shop.history()) - known if e.type == "call"
+        (e.source, e.what, e.subject[-5:]) for e in set(site.history()) - known if e.type == "call"
     }
     assert made == {(each["sink"], each["action"], each["workload"]) for each in foreseen}
     assert "No traffic would move." in pulsemap("apply", "--dry-run", changes[0]).out
@@ -104,9 +104,9 @@ def test_a_dry_run_shows_no_header_value_and_no_query(pulsemap, world):
     assert ("http.header.X-Key" in out, "http.url" in out, "hunter" in out) == (True, True, False)
 
 
-def test_apply_waits_until_they_serve(pulsemap, shop, servers):
-    assert pulsemap("apply", "--wait", workload("web-5", shop.start("web-5"))).code == 0
-    assert "web-5" in shop.serving()
+def test_apply_waits_until_they_serve(pulsemap, site, servers):
+    assert pulsemap("apply", "--wait", workload("web-5", site.start("web-5"))).code == 0
+    assert "web-5" in site.serving()
     assert "db-1 is in no sink" in pulsemap("apply", "--wait", workload("db-1", 80)).err
     result = pulsemap(
         "apply", "--wait", "--timeout", "4s", workload("web-6", servers.closed_port())
@@ -146,14 +146,14 @@ def findings(pulsemap):
     return {each["topic"]: each["text"] for each in found if each["level"] != "ok"}
 
 
-def test_doctor_on_the_plumbing(pulsemap, shop):
+def test_doctor_on_the_plumbing(pulsemap, site):
     assert (pulsemap("doctor").code, findings(pulsemap)) == (0, {})
-    shop.aws.scheduler.delete_schedule(GroupName="pulsemap", Name="sweep")
-    dead = shop.aws.sqs.get_queue_url(QueueName="pulsemap-rounds-dead")["QueueUrl"]
-    shop.aws.sqs.send_message(QueueUrl=dead, MessageBody="{}")
-    shop.aws.elbv2.delete_target_group(TargetGroupArn=shop.id_of("TargetGroup"))
+    site.aws.scheduler.delete_schedule(GroupName="pulsemap", Name="sweep")
+    dead = site.aws.sqs.get_queue_url(QueueName="pulsemap-rounds-dead")["QueueUrl"]
+    site.aws.sqs.send_message(QueueUrl=dead, MessageBody="{}")
+    site.aws.elbv2.delete_target_group(TargetGroupArn=site.id_of("TargetGroup"))
     pulsemap("freeze")
-    shop.clock.now += 300
+    site.clock.now += 300
     found = findings(pulsemap)
     assert found.pop("sinks").startswith("TargetGroup web: TargetGroupNotFound")
     assert found.pop("freezes").startswith("removals are frozen by user/moto")
@@ -165,17 +165,17 @@ def test_doctor_on_the_plumbing(pulsemap, shop):
     assert pulsemap("doctor").code == 1
 
 
-def test_doctor_on_a_sink_that_failed_open(pulsemap, shop):
-    for server in shop.servers.values():
+def test_doctor_on_a_sink_that_failed_open(pulsemap, site):
+    for server in site.servers.values():
         server.stop()
-    shop.run(11)
+    site.run(11)
     assert findings(pulsemap) == {"sinks": "TargetGroup web has failed open"}
 
 
-def test_doctor_on_other_writers_typos_and_silent_subnets(pulsemap, shop, servers):
-    aws = shop.aws
+def test_doctor_on_other_writers_typos_and_silent_subnets(pulsemap, site, servers):
+    aws = site.aws
     aws.cloudmap.register_instance(
-        ServiceId=shop.id_of("Service"), InstanceId="task", Attributes={"ECS_SERVICE_NAME": "a"}
+        ServiceId=site.id_of("Service"), InstanceId="task", Attributes={"ECS_SERVICE_NAME": "a"}
     )
     aws.autoscaling.create_launch_configuration(
         LaunchConfigurationName="c", ImageId="ami-1", InstanceType="t3.nano"
@@ -189,19 +189,19 @@ def test_doctor_on_other_writers_typos_and_silent_subnets(pulsemap, shop, server
         LoadBalancerNames=["web"],
         HealthCheckType="ELB",
     )
-    shop.apply(checks("typo", http={"url": "/", "expect": {"status": [418]}}))
-    shop.run(11)
+    site.apply(checks("typo", http={"url": "/", "expect": {"status": [418]}}))
+    site.run(11)
     # A target on another loopback subnet, as its status would be if nothing came back.
-    shop.lose = lambda delivery: delivery.function == "probe"
-    shop.apply(checks("far", "db-", tcp={}), workload("db-1", 1, address="127.0.9.1"))
-    (target,) = shop.table.shards.get("default/far/ready/0").targets
+    site.lose = lambda delivery: delivery.function == "probe"
+    site.apply(checks("far", "db-", tcp={}), workload("db-1", 1, address="127.0.9.1"))
+    (target,) = site.table.checks.get("default/far/ready/0").targets
     silent = {
         "status": "HEALTH_ANY",
         "reason": "timeout",
-        "since": shop.clock.now,
-        "slot": shop.clock.now,
+        "since": site.clock.now,
+        "slot": site.clock.now,
     }
-    shop.table.statuses.put(
+    site.table.statuses.put(
         ProbedStatus(
             check="default/far/ready", owner="db-1", fingerprint=target.fingerprint, **silent
         ),

@@ -37,8 +37,8 @@ def test_the_demo_tells_its_story_whatever_the_environment_holds(servers):
     assert servers.requests == []
 
 
-def test_the_demo_fails_when_a_step_does_not_happen(shop):
-    witness = Witness(shop.aws, shop.ids, {"web-1": shop.servers["web-1"].port})
+def test_the_demo_fails_when_a_step_does_not_happen(site):
+    witness = Witness(site.aws, site.ids, {"web-1": site.servers["web-1"].port})
     with pytest.raises(Failed, match="web-1 should have become UNHEALTHY"):
         witness.expect({"web-1": OUT}, patience=0)
 

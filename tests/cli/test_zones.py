@@ -93,16 +93,16 @@ def test_doctor_suggests_damping_and_why_says_when_it_ends(pulsemap, world, refu
 
 
 @pytest.mark.parametrize("stack", [{"probe_concurrency": 2}])
-def test_doctor_on_too_few_probers_and_a_disabled_schedule(pulsemap, shop):
-    shop.apply(checks("slow", interval="1m"))
-    scheduler, group = shop.aws.scheduler, {"GroupName": "pulsemap"}
+def test_doctor_on_too_few_probers_and_a_disabled_schedule(pulsemap, site):
+    site.apply(checks("slow", interval="1m"))
+    scheduler, group = site.aws.scheduler, {"GroupName": "pulsemap"}
     name = scheduler.list_schedules(**group, NamePrefix="check-default.slow")["Schedules"][0][
         "Name"
     ]
     schedule = scheduler.get_schedule(**group, Name=name)
     kept = {key: schedule[key] for key in ("ScheduleExpression", "FlexibleTimeWindow", "Target")}
     scheduler.update_schedule(**group, Name=name, State="DISABLED", **kept)
-    shop.run(61)
+    site.run(61)
     assert findings(pulsemap) == {
         "schedules": f"the schedule {name} is disabled",
         "concurrency": "3 rounds may run at once when targets hang, and the limit is 2",

@@ -81,7 +81,7 @@ def test_the_fingerprints_of_format_1_still_match(opened):
 
 def test_messages_of_format_1():
     assert Tick.model_validate_json('{"check":"a/b/c"}').check == "a/b/c"
-    assert SyncRequest.model_validate_json('{"sink":"ELB/a/b"}').sink == "ELB/a/b"
+    assert SyncRequest.model_validate_json('{"sink":"ELB/a/b"}').key == "ELB/a/b"
     round_ = Round.model_validate_json('{"check":"a/b/c","shard":0,"slot":5.5,"period":null}')
     assert round_.slot == 5.5
 

@@ -48,12 +48,12 @@ def index_of(*documents):
 def test_a_selector_stays_in_its_namespace():
     stranger = workload("web-2", 80)
     stranger["metadata"]["namespace"] = "other"
-    (shard,) = index_of(checks(), workload("web-1", 80), stranger).shards
+    (shard,) = index_of(checks(), workload("web-1", 80), stranger).checks
     assert [target.name for target in shard.targets] == ["web-1"]
 
 
 def test_a_large_check_is_sharded_and_covers_each_workload_once():
     names = [f"web-{n}" for n in range(1001)]
-    shards, _ = grouped(index_of(checks(), *(workload(name, 80) for name in names)).shards)
+    shards, _ = grouped(index_of(checks(), *(workload(name, 80) for name in names)).checks)
     assert [len(shard.targets) for shard in shards] == [333, 334, 334]
     assert [target.name for shard in shards for target in shard.targets] == sorted(names)

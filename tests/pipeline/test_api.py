@@ -11,30 +11,30 @@ WEB_5 = "default/workloads/web-5"
 BODY = {"address": "127.0.0.1", "ports": {"http": 1}, "instanceId": "i-00000000000000005"}
 
 
-def test_from_registration_to_removal(shop):
-    body = BODY | {"ports": {"http": shop.start("web-5")}, "labels": {"v": "1"}}
-    assert shop.api("PUT", WEB_5, body) == (201, {"result": "created"})
-    assert shop.api("PUT", WEB_5, body) == (200, {"result": "unchanged"})
-    assert shop.api("GET", WEB_5)[1]["status"]["health"] == "HEALTH_ANY"
-    shop.settle()
-    assert "web-5" in shop.serving()
+def test_from_registration_to_removal(site):
+    body = BODY | {"ports": {"http": site.start("web-5")}, "labels": {"v": "1"}}
+    assert site.api("PUT", WEB_5, body) == (201, {"result": "created"})
+    assert site.api("PUT", WEB_5, body) == (200, {"result": "unchanged"})
+    assert site.api("GET", WEB_5)[1]["status"]["health"] == "HEALTH_ANY"
+    site.settle()
+    assert "web-5" in site.serving()
 
     pushed = {"status": "critical", "output": "queue full"}
-    assert shop.api("PUT", f"{WEB_5}/statuses/app%3Aready", pushed) == (200, {"result": "pushed"})
-    shop.settle()
-    code, described = shop.api("GET", WEB_5)
+    assert site.api("PUT", f"{WEB_5}/statuses/app%3Aready", pushed) == (200, {"result": "pushed"})
+    site.settle()
+    code, described = site.api("GET", WEB_5)
     assert (code, described["metadata"]["labels"]) == (200, {"v": "1"})
-    assert described["status"].items() <= shop.status("Workload", "web-5").items()
+    assert described["status"].items() <= site.status("Workload", "web-5").items()
     assert {each["why"] for each in described["status"]["sinks"]} == {"app:ready: queue full"}
 
-    assert [shop.api("DELETE", f"{WEB_5}/statuses/app:ready")[0] for _ in "12"] == [200, 404]
-    shop.settle()
-    assert "web-5" in shop.serving()
+    assert [site.api("DELETE", f"{WEB_5}/statuses/app:ready")[0] for _ in "12"] == [200, 404]
+    site.settle()
+    assert "web-5" in site.serving()
 
-    assert shop.api("DELETE", WEB_5) == (200, {"result": "deleted"})
-    shop.settle()
-    assert (shop.api("GET", WEB_5)[0], shop.table.pushed.values()) == (404, [])
-    assert {each.by for each in shop.history("web-5")} == {
+    assert site.api("DELETE", WEB_5) == (200, {"result": "deleted"})
+    site.settle()
+    assert (site.api("GET", WEB_5)[0], site.table.pushed.values()) == (404, [])
+    assert {each.by for each in site.history("web-5")} == {
         None,
         "arn:aws:iam::123456789012:user/dev",
     }
@@ -76,12 +76,12 @@ def test_what_is_wrong_gets_a_clear_body_and_changes_nothing(world):
 
 
 @pytest.mark.parametrize("method", ["PUT", "GET"])
-def test_a_request_reads_no_other_workload(shop, method):
-    shop.calls.clear()
-    shop.api(method, "default/workloads/web-1", BODY)
+def test_a_request_reads_no_other_workload(site, method):
+    site.calls.clear()
+    site.api(method, "default/workloads/web-1", BODY)
     prefixes = [
         call.params["ExpressionAttributeValues"][":a"]["S"]
-        for call in shop.calls
+        for call in site.calls
         if (call.operation, call.partition) == ("Query", "spec")
     ]
     assert prefixes
@@ -92,13 +92,13 @@ def test_the_openapi_file_is_current():
     assert json.loads((ROOT / "docs/openapi.json").read_text()) == openapi(), "make schema"
 
 
-def test_the_list_comes_in_pages_and_keeps_to_its_namespace(shop):
-    assert shop.api("PUT", "default2/workloads/web-9", BODY)[0] == 201
+def test_the_list_comes_in_pages_and_keeps_to_its_namespace(site):
+    assert site.api("PUT", "default2/workloads/web-9", BODY)[0] == 201
     pages, after = [], ""
     while after is not None:
-        _, page = shop.api("GET", f"default/workloads?limit=3&after={after}")
+        _, page = site.api("GET", f"default/workloads?limit=3&after={after}")
         pages.append([each["metadata"]["name"] for each in page["items"]])
         after = page["next"]
     assert pages == [["web-1", "web-2", "web-3"], ["web-4"]]
-    assert page["items"] == [shop.api("GET", "default/workloads/web-4")[1]]
-    assert shop.api("GET", "empty/workloads") == (200, {"items": [], "next": None})
+    assert page["items"] == [site.api("GET", "default/workloads/web-4")[1]]
+    assert site.api("GET", "empty/workloads") == (200, {"items": [], "next": None})

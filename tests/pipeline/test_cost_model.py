@@ -51,54 +51,54 @@ def test_the_model_counts_the_calls_of_a_steady_run(world, servers, stack):
     )
 
 
-def test_a_steady_round_is_two_reads_and_one_write(shop):
-    shop.run(6)
-    shop.calls.clear()
-    shop.run(5)
-    made = [call.operation for call in shop.calls if call.function == "probe"]
+def test_a_steady_round_is_two_reads_and_one_write(site):
+    site.run(6)
+    site.calls.clear()
+    site.run(5)
+    made = [call.operation for call in site.calls if call.function == "probe"]
     assert made == ["GetItem", "UpdateItem", "Query"]
 
 
-def test_a_steady_shared_round_is_three_reads_and_one_write_and_a_tick_one_write(shop):
-    shop.apply(*(checks(f"more{n}", "web-1") for n in range(5)))
-    shop.run(140)
-    shop.calls.clear()
-    shop.run(5)
-    made = [(call.operation, call.partition) for call in shop.calls]
+def test_a_steady_shared_round_is_three_reads_and_one_write_and_a_tick_one_write(site):
+    site.apply(*(checks(f"more{n}", "web-1") for n in range(5)))
+    site.run(140)
+    site.calls.clear()
+    site.run(5)
+    made = [(call.operation, call.partition) for call in site.calls]
     assert made == [
         ("GetItem", "group"),
         ("Query", "heartbeat"),
         ("UpdateItem", "heartbeat"),
         ("Query", "status"),
     ]
-    shop.deliver(Delivery("dispatch", {"check": "default/web/ready"}))
-    shop.calls.clear()
-    shop.deliver(Delivery("dispatch", {"check": "default/more3/ready"}))
-    assert [call.operation for call in shop.calls] == ["UpdateItem"]
+    site.deliver(Delivery("dispatch", {"check": "default/web/ready"}))
+    site.calls.clear()
+    site.deliver(Delivery("dispatch", {"check": "default/more3/ready"}))
+    assert [call.operation for call in site.calls] == ["UpdateItem"]
 
 
-def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_mend(shop):
+def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_mend(site):
     def index():
-        table = shop.table
-        shards = [each.model_copy(update={"since": 0}) for each in table.shards.values()]
+        table = site.table
+        shards = [each.model_copy(update={"since": 0}) for each in table.checks.values()]
         return shards, table.memberships.values(), table.sinks_by_owner.values()
 
-    port = shop.servers["web-1"].port
-    shop.apply(
+    port = site.servers["web-1"].port
+    site.apply(
         document("Node", "host", address="127.0.0.1"),
         document("TargetGroup", "blue", workloads={"labels": {"colour": "blue"}}),
     )
     for change in (
-        lambda: shop.apply(workload("web-0", port, {"colour": "blue"})),
-        lambda: shop.apply(workload("web-0", port + 1, {"colour": "red"})),
-        lambda: shop.delete("Workload", "web-2"),
-        lambda: shop.apply(workload("web-3", port, node="host")),
+        lambda: site.apply(workload("web-0", port, {"colour": "blue"})),
+        lambda: site.apply(workload("web-0", port + 1, {"colour": "red"})),
+        lambda: site.delete("Workload", "web-2"),
+        lambda: site.apply(workload("web-3", port, node="host")),
     ):
         before = index()
-        shop.calls.clear()
+        site.calls.clear()
         change()
-        reads = (c.params for c in shop.calls if (c.function, c.operation) == ("stream", "Query"))
+        reads = (c.params for c in site.calls if (c.function, c.operation) == ("stream", "Query"))
         assert not any({"S": "Workload/"} in e["ExpressionAttributeValues"].values() for e in reads)
         patched = index()
-        index_share(shop.context)
+        index_share(site.context)
         assert before != patched == index()

@@ -30,38 +30,38 @@ def snapshot(world):
     return sorted(items, key=lambda item: (item["pk"]["S"], item["sk"]["S"])), world.view()
 
 
-def test_a_repeated_tick_changes_nothing(shop):
-    shop.run(30)
-    assert shop.deliver(TICK) == {"queued": 6}
-    shop.calls.clear()
-    assert shop.deliver(TICK) == {"queued": 0}
-    assert [call.partition for call in writes(shop)] == ["heartbeat"]  # The same lease again.
+def test_a_repeated_tick_changes_nothing(site):
+    site.run(30)
+    assert site.deliver(TICK) == {"queued": 6}
+    site.calls.clear()
+    assert site.deliver(TICK) == {"queued": 0}
+    assert [call.partition for call in writes(site)] == ["heartbeat"]  # The same lease again.
 
 
-def test_a_repeated_round_changes_nothing(shop):
-    shop.servers["web-1"].stop()
-    shop.run(5)
-    before = snapshot(shop)
-    assert shop.table.statuses.get(f"{CHECK}/web-1").failures == 1
+def test_a_repeated_round_changes_nothing(site):
+    site.servers["web-1"].stop()
+    site.run(5)
+    before = snapshot(site)
+    assert site.table.statuses.get(f"{CHECK}/web-1").failures == 1
     for _ in range(3):
-        shop.deliver(last(shop, "probe"))
-    shop.settle()
-    assert snapshot(shop) == before
+        site.deliver(last(site, "probe"))
+    site.settle()
+    assert snapshot(site) == before
 
 
-def test_every_event_delivered_again_changes_nothing(shop):
-    shop.servers["web-1"].stop()
-    shop.run(11)
-    shop.servers["web-1"].start()
-    shop.run(11)
-    before, history = snapshot(shop), list(shop.delivered)
+def test_every_event_delivered_again_changes_nothing(site):
+    site.servers["web-1"].stop()
+    site.run(11)
+    site.servers["web-1"].start()
+    site.run(11)
+    before, history = snapshot(site), list(site.delivered)
     assert {each.function for each in history} == {"stream", "probe", "sync"}
-    shop.calls.clear()
+    site.calls.clear()
     for each in reversed(history):
-        shop.deliver(Delivery(each.function, each.event))
-    shop.settle()
-    assert snapshot(shop) == before
-    assert shop.sink_writes() == []
+        site.deliver(Delivery(each.function, each.event))
+    site.settle()
+    assert snapshot(site) == before
+    assert site.sink_writes() == []
 
 
 @pytest.mark.parametrize("period", [1, 7, 30, 300])
@@ -89,21 +89,21 @@ def test_ticks_1_to_119_seconds_apart_leave_no_slot_out(world, period):
     assert due[-1] + period > world.clock.now + 119
 
 
-def test_ten_steady_rounds_write_no_status_and_call_no_sink(shop):
-    shop.calls.clear()
-    shop.run(50)
-    assert shop.metric("Probes")[-10:] == [4] * 10
+def test_ten_steady_rounds_write_no_status_and_call_no_sink(site):
+    site.calls.clear()
+    site.run(50)
+    assert site.metric("Probes")[-10:] == [4] * 10
     round_ = [("GetItem", "roster"), ("UpdateItem", "heartbeat"), ("Query", "status")]
-    assert [(call.operation, call.partition) for call in shop.calls] == round_ * 10
+    assert [(call.operation, call.partition) for call in site.calls] == round_ * 10
 
 
-def test_steady_sweeps_write_nothing_to_a_sink_or_a_status(shop):
-    shop.servers["web-1"].stop()
-    shop.run(125)
-    shop.calls.clear()
-    shop.run(120)
-    assert shop.sink_writes() == []
-    assert {call.partition for call in writes(shop)} == {"heartbeat", "horizon", "pulse", None}
+def test_steady_sweeps_write_nothing_to_a_sink_or_a_status(site):
+    site.servers["web-1"].stop()
+    site.run(125)
+    site.calls.clear()
+    site.run(120)
+    assert site.sink_writes() == []
+    assert {call.partition for call in writes(site)} == {"heartbeat", "horizon", "pulse", None}
 
 
 def test_a_backlog_of_rounds_is_not_a_streak_of_failures(world):
@@ -123,35 +123,35 @@ def test_the_sweep_makes_up_for_a_dead_stream(world):
     assert world.serving() == ["web-1", "web-2"]
 
 
-def test_the_sweep_heals_outside_drift(shop):
-    shop.aws.cloudmap.deregister_instance(ServiceId=shop.id_of("Service"), InstanceId="web-1")
-    shop.aws.cloudmap.update_instance_custom_health_status(
-        ServiceId=shop.id_of("Service"), InstanceId="web-2", Status="UNHEALTHY"
+def test_the_sweep_heals_outside_drift(site):
+    site.aws.cloudmap.deregister_instance(ServiceId=site.id_of("Service"), InstanceId="web-1")
+    site.aws.cloudmap.update_instance_custom_health_status(
+        ServiceId=site.id_of("Service"), InstanceId="web-2", Status="UNHEALTHY"
     )
-    target = {"Id": "127.0.0.1", "Port": shop.servers["web-3"].port}
-    shop.aws.elbv2.deregister_targets(TargetGroupArn=shop.id_of("TargetGroup"), Targets=[target])
-    shop.run(61)
-    assert len(shop.serving()) == 4
+    target = {"Id": "127.0.0.1", "Port": site.servers["web-3"].port}
+    site.aws.elbv2.deregister_targets(TargetGroupArn=site.id_of("TargetGroup"), Targets=[target])
+    site.run(61)
+    assert len(site.serving()) == 4
 
 
-def test_a_sink_that_refuses_delays_no_other_and_catches_up(shop):
-    shop.servers["web-1"].stop()
-    with shop.refusing(lambda call: call.operation == "DeregisterTargets"):
-        shop.run(11)
-    assert shop.view()["web-1"] == ("UNHEALTHY", "not registered", "healthy")
-    synced = shop.status("TargetGroup")["conditions"][1]
+def test_a_sink_that_refuses_delays_no_other_and_catches_up(site):
+    site.servers["web-1"].stop()
+    with site.refusing(lambda call: call.operation == "DeregisterTargets"):
+        site.run(11)
+    assert site.view()["web-1"] == ("UNHEALTHY", "not registered", "healthy")
+    synced = site.status("TargetGroup")["conditions"][1]
     assert synced["message"].startswith(
         "Could not take out web-1: ThrottlingException: by the test."
     )
-    shop.run(51)
-    assert shop.serving() == ["web-2", "web-3", "web-4"]
+    site.run(51)
+    assert site.serving() == ["web-2", "web-3", "web-4"]
 
 
 @pytest.mark.parametrize("partition", ["spec", "status", "selection", "sink"])
-def test_a_failed_read_is_not_an_empty_list(shop, partition):
-    shop.expect_errors = True
-    shop.calls.clear()
-    with shop.refusing(lambda call: call.partition == partition and not call.writes):
-        shop.run(61)
-    assert any(record.exc_info for record in shop.log.records)
-    assert shop.sink_writes() == []
+def test_a_failed_read_is_not_an_empty_list(site, partition):
+    site.expect_errors = True
+    site.calls.clear()
+    with site.refusing(lambda call: call.partition == partition and not call.writes):
+        site.run(61)
+    assert any(record.exc_info for record in site.log.records)
+    assert site.sink_writes() == []

@@ -64,10 +64,10 @@ def test_the_deploy_event_changes_nothing(world):
     assert world.calls == []
 
 
-def test_the_api_event_reads_a_workload(shop):
-    answer = shop.deliver(Delivery("api", event("api")))
+def test_the_api_event_reads_a_workload(site):
+    answer = site.deliver(Delivery("api", event("api")))
     assert json.loads(answer["body"])["status"]["health"] == "HEALTH_PASSING"
 
 
-def test_the_page_event_renders_the_widget(shop):
-    assert "All 4 workloads are healthy" in shop.deliver(Delivery("page", event("page")))
+def test_the_page_event_renders_the_widget(site):
+    assert "All 4 workloads are healthy" in site.deliver(Delivery("page", event("page")))

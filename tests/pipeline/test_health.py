@@ -28,22 +28,22 @@ def health(world, name, kind="Workload"):
 
 
 @pytest.fixture
-def hosted(shop, servers):
+def hosted(site, servers):
     """web-1 and web-2 run on host-a."""
-    shop.host = WebServer()
-    servers.callback(shop.host.stop)
+    site.host = WebServer()
+    servers.callback(site.host.stop)
     check = {
         "name": "ssh",
-        "tcp": {"address": f":{shop.host.port}"},
+        "tcp": {"address": f":{site.host.port}"},
         "interval": 5,
         "failuresBeforeCritical": 1,
     }
-    shop.apply(
+    site.apply(
         document("Node", "host-a", address="127.0.0.1"),
         document("HealthChecks", "hosts", nodes={"prefixes": ["host-"]}, healthChecks=[check]),
-        *(workload(name, shop.servers[name].port, node="host-a") for name in ALL[:2]),
+        *(workload(name, site.servers[name].port, node="host-a") for name in ALL[:2]),
     )
-    return shop
+    return site
 
 
 def test_a_nodes_health_reaches_its_workloads(hosted):
@@ -72,86 +72,86 @@ def test_a_missing_node_is_critical(hosted):
     assert hosted.serving() == ALL[2:]
 
 
-def test_a_workload_takes_its_nodes_instance(shop):
+def test_a_workload_takes_its_nodes_instance(site):
     node = document("Node", "host-b", address="127.0.0.1", instanceId=f"i-{5:017x}")
-    shop.apply(node, workload("web-5", shop.start("web-5"), node="host-b", instanceId=None))
-    assert "web-5" in shop.serving()
+    site.apply(node, workload("web-5", site.start("web-5"), node="host-b", instanceId=None))
+    assert "web-5" in site.serving()
 
 
-def test_a_pushed_status_of_any_type_counts_until_the_next(shop):
-    report(shop, "web-1", "kubernetes-readiness", "critical")
-    shop.run(61)
-    assert shop.serving() == ALL[1:]
-    report(shop, "web-1", "kubernetes-readiness", "warning")
-    assert (shop.serving(), health(shop, "web-1")) == (ALL, "warning")
+def test_a_pushed_status_of_any_type_counts_until_the_next(site):
+    report(site, "web-1", "kubernetes-readiness", "critical")
+    site.run(61)
+    assert site.serving() == ALL[1:]
+    report(site, "web-1", "kubernetes-readiness", "warning")
+    assert (site.serving(), health(site, "web-1")) == (ALL, "warning")
 
 
-def test_maintenance_is_not_bound_by_the_floor(shop):
+def test_maintenance_is_not_bound_by_the_floor(site):
     for name in ALL[:3]:
-        report(shop, name, "ops", "maintenance")
-    assert shop.serving() == ["web-4"]
+        report(site, name, "ops", "maintenance")
+    assert site.serving() == ["web-4"]
 
 
-def test_a_ttl_runs_out_within_seconds_of_its_time(shop):
-    shop.apply(TTL)
-    assert (health(shop, "web-1"), shop.serving()) == ("any", ALL)
+def test_a_ttl_runs_out_within_seconds_of_its_time(site):
+    site.apply(TTL)
+    assert (health(site, "web-1"), site.serving()) == ("any", ALL)
     for name in ALL:
-        report(shop, name, "alive", "passing")
-    shop.run(15)
-    shop.calls.clear()
+        report(site, name, "alive", "passing")
+    site.run(15)
+    site.calls.clear()
     for name in ALL[1:]:
-        report(shop, name, "alive", "passing")
-    assert not any(call.function == "sync" for call in shop.calls), "a repeated push syncs nothing"
-    shop.run(5)
-    assert shop.serving() == ALL
-    shop.run(5)
-    assert shop.serving() == ALL[1:]
-    assert shop.status("HealthStatus", "web-1.beat.alive")["reason"] == "expired"
+        report(site, name, "alive", "passing")
+    assert not any(call.function == "sync" for call in site.calls), "a repeated push syncs nothing"
+    site.run(5)
+    assert site.serving() == ALL
+    site.run(5)
+    assert site.serving() == ALL[1:]
+    assert site.status("HealthStatus", "web-1.beat.alive")["reason"] == "expired"
 
-    report(shop, "web-1", "alive", "passing")
-    shop.run(5)
-    assert shop.serving() == ALL
-    report(shop, "web-2", "alive", "critical")
-    assert "web-2" not in shop.serving(), "a pushed failure does not wait for a round"
+    report(site, "web-1", "alive", "passing")
+    site.run(5)
+    assert site.serving() == ALL
+    report(site, "web-2", "alive", "critical")
+    assert "web-2" not in site.serving(), "a pushed failure does not wait for a round"
 
 
-def test_a_ttl_that_is_never_pushed_expires_too(shop):
-    shop.apply(TTL)
-    shop.run(10)
+def test_a_ttl_that_is_never_pushed_expires_too(site):
+    site.apply(TTL)
+    site.run(10)
     for name in ALL[1:]:
-        report(shop, name, "alive", "passing")
-    shop.run(15)
-    assert shop.serving() == ALL[1:]
+        report(site, name, "alive", "passing")
+    site.run(15)
+    assert site.serving() == ALL[1:]
 
 
-def test_a_push_that_came_too_late_for_its_owner_is_deleted(shop):
-    report(shop, "web-9", "ops", "critical")
-    report(shop, "web-1", "ops", "passing")
-    shop.clock.now += 901
-    shop.settle()
-    assert [each.resource.name for each in shop.table.pushed.values()] == ["web-1.ops"]
+def test_a_push_that_came_too_late_for_its_owner_is_deleted(site):
+    report(site, "web-9", "ops", "critical")
+    report(site, "web-1", "ops", "passing")
+    site.clock.now += 901
+    site.settle()
+    assert [each.resource.name for each in site.table.pushed.values()] == ["web-1.ops"]
 
 
-def test_a_stale_check_is_shown_and_alarmed_and_removes_nothing(shop):
-    shop.servers["web-1"].stop()
-    with shop.refusing(
+def test_a_stale_check_is_shown_and_alarmed_and_removes_nothing(site):
+    site.servers["web-1"].stop()
+    with site.refusing(
         lambda call: call.service != "dynamodb" and call.function == "sync" and call.writes
     ):
-        shop.run(11)
-        shop.lose = lambda delivery: delivery.function == "probe"
-        shop.run(140)
-    shop.run(61)
-    assert shop.serving() == ALL
-    assert shop.status("Workload", "web-1")["checks"][0]["stale"]
-    assert shop.status("HealthChecks")["conditions"][0]["reason"] == "Stale"
-    assert shop.metric("StaleChecks")[-1] == 1
-    assert shop.metric("ProbeSilence")[-1] >= 150
+        site.run(11)
+        site.lose = lambda delivery: delivery.function == "probe"
+        site.run(140)
+    site.run(61)
+    assert site.serving() == ALL
+    assert site.status("Workload", "web-1")["checks"][0]["stale"]
+    assert site.status("HealthChecks")["conditions"][0]["reason"] == "Stale"
+    assert site.metric("StaleChecks")[-1] == 1
+    assert site.metric("ProbeSilence")[-1] >= 150
 
 
-def test_an_edited_definition_is_pending_and_moves_nothing(shop):
-    shop.servers["web-1"].stop()
-    shop.run(11)
-    shop.lose = lambda delivery: delivery.function == "probe"
-    shop.apply(checks(http={"url": "/other"}))
-    assert [health(shop, name) for name in ALL] == ["any"] * 4
-    assert shop.serving() == ALL[1:]
+def test_an_edited_definition_is_pending_and_moves_nothing(site):
+    site.servers["web-1"].stop()
+    site.run(11)
+    site.lose = lambda delivery: delivery.function == "probe"
+    site.apply(checks(http={"url": "/other"}))
+    assert [health(site, name) for name in ALL] == ["any"] * 4
+    assert site.serving() == ALL[1:]

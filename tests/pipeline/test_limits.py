@@ -146,7 +146,7 @@ def test_an_adopted_group_names_the_workload_of_the_other_family(world):
     assert "web-2 has an IPv6 address" in str(world.status("TargetGroup")["conditions"])
 
 
-def test_while_aws_cannot_tell_the_health_of_targets_no_failing_one_is_put_back(shop):
+def test_while_aws_cannot_tell_the_health_of_targets_no_failing_one_is_put_back(site):
     def unavailable(parsed, **_):
         for each in parsed.get("TargetHealthDescriptions", ()):
             if each["TargetHealth"]["State"] == "healthy":
@@ -154,14 +154,14 @@ def test_while_aws_cannot_tell_the_health_of_targets_no_failing_one_is_put_back(
         for each in parsed.get("InstanceStates", ()):
             each.update(State="Unknown", Description="A transient error occurred.")
 
-    shop.servers["web-1"].stop()
-    shop.run(11)
-    for client in (shop.aws.elb, shop.aws.elbv2):
+    site.servers["web-1"].stop()
+    site.run(11)
+    for client in (site.aws.elb, site.aws.elbv2):
         client.meta.events.register("after-call", unavailable)
-    shop.calls.clear()
-    shop.run(60)
-    assert {"DescribeTargetHealth", "DescribeInstanceHealth"} <= {c.operation for c in shop.calls}
-    assert shop.sink_writes() == []
+    site.calls.clear()
+    site.run(60)
+    assert {"DescribeTargetHealth", "DescribeInstanceHealth"} <= {c.operation for c in site.calls}
+    assert site.sink_writes() == []
 
 
 @pytest.fixture
@@ -217,14 +217,14 @@ def test_a_removal_that_does_not_stick_is_out_of_sync_until_one_does(world, scal
     assert shown() == ("out", "InSync")
 
 
-def test_a_rule_delivers_transitions_to_a_queue(shop):
-    aws = shop.aws
+def test_a_rule_delivers_transitions_to_a_queue(site):
+    aws = site.aws
     url = aws.sqs.create_queue(QueueName="theirs")["QueueUrl"]
     pattern = {"source": ["pulsemap"], "detail": {"status": ["critical"]}}
     aws.events.put_rule(Name="r", EventPattern=json.dumps(pattern))
     target = {"Id": "q", "Arn": "arn:aws:sqs:us-east-1:123456789012:theirs"}
     aws.events.put_targets(Rule="r", Targets=[target])
-    shop.servers["web-1"].stop()
-    shop.run(11)
+    site.servers["web-1"].stop()
+    site.run(11)
     (message,) = aws.sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10)["Messages"]
     assert json.loads(message["Body"])["detail"]["name"] == "web-1"

@@ -7,8 +7,8 @@ import pytest
 from botocore.exceptions import ClientError
 
 
-def test_cloud_map(shop):
-    cloudmap, service = shop.aws.cloudmap, shop.id_of("Service")
+def test_cloud_map(site):
+    cloudmap, service = site.aws.cloudmap, site.id_of("Service")
     attributes = {"AWS_INIT_HEALTH_STATUS": "UNHEALTHY"}
     for name in ["web-1", *(f"more-{n}" for n in range(100))]:
         cloudmap.register_instance(ServiceId=service, InstanceId=name, Attributes=attributes)
@@ -23,7 +23,7 @@ def test_cloud_map(shop):
         cloudmap.delete_service(Id=service)
 
     plain = cloudmap.create_service(
-        Name="plain", NamespaceId=shop.id_of("CloudMapNamespace", "shop")
+        Name="plain", NamespaceId=site.id_of("CloudMapNamespace", "shop")
     )
     with pytest.raises(ClientError, match="CustomHealthNotFound"):
         cloudmap.update_instance_custom_health_status(
@@ -31,15 +31,15 @@ def test_cloud_map(shop):
         )
 
 
-def test_load_balancers(shop):
-    group = {"TargetGroupArn": shop.id_of("TargetGroup")}
-    target = {"Id": "127.0.0.1", "Port": shop.servers["web-1"].port}
-    shop.aws.elbv2.deregister_targets(**group, Targets=[target, {"Id": "127.0.0.9"}])
-    assert [states[2] for states in shop.view().values()] == ["draining", *["healthy"] * 3]
+def test_load_balancers(site):
+    group = {"TargetGroupArn": site.id_of("TargetGroup")}
+    target = {"Id": "127.0.0.1", "Port": site.servers["web-1"].port}
+    site.aws.elbv2.deregister_targets(**group, Targets=[target, {"Id": "127.0.0.9"}])
+    assert [states[2] for states in site.view().values()] == ["draining", *["healthy"] * 3]
     with pytest.raises(ClientError, match="InvalidTarget"):
-        shop.aws.elbv2.register_targets(**group, Targets=[target, {"Id": "a.example"}])
+        site.aws.elbv2.register_targets(**group, Targets=[target, {"Id": "a.example"}])
     with pytest.raises(ClientError, match="InvalidInstance"):
-        shop.aws.elb.register_instances_with_load_balancer(
+        site.aws.elb.register_instances_with_load_balancer(
             LoadBalancerName="web", Instances=[{"InstanceId": "nonsense"}]
         )
 

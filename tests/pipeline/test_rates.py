@@ -60,22 +60,22 @@ def test_a_server_leaves_more_groups_than_one_burst_of_calls_would_reach(world):
     assert not any(throttled for _, throttled in answers)
 
 
-def test_a_removal_that_meets_a_spent_quota_does_not_wait_for_the_sweep(shop):
-    shop.servers["web-1"].stop()
-    with shop.refusing(lambda call: call.service == "elbv2"):
-        shop.run(11)
-    assert len(targets_of(shop, shop.id_of("TargetGroup"))) == 4
-    shop.run(31)
-    assert not any(each.function == "sweep" for each in shop.delivered)
-    assert shop.serving() == ["web-2", "web-3", "web-4"]
+def test_a_removal_that_meets_a_spent_quota_does_not_wait_for_the_sweep(site):
+    site.servers["web-1"].stop()
+    with site.refusing(lambda call: call.service == "elbv2"):
+        site.run(11)
+    assert len(targets_of(site, site.id_of("TargetGroup"))) == 4
+    site.run(31)
+    assert not any(each.function == "sweep" for each in site.delivered)
+    assert site.serving() == ["web-2", "web-3", "web-4"]
 
 
-def test_retries_end_before_lambda_would_take_them_for_a_loop(shop):
-    shop.lose = lambda delivery: delivery.function == "sweep"
-    shop.servers["web-1"].stop()
-    shop.run(5)
-    with shop.refusing(lambda call: call.service == "elbv2"):
-        shop.run(6)
-        shop.calls.clear()
-        shop.skip(minutes=5)
-    assert 0 < sum(call.service == "elbv2" for call in shop.calls) <= 4
+def test_retries_end_before_lambda_would_take_them_for_a_loop(site):
+    site.lose = lambda delivery: delivery.function == "sweep"
+    site.servers["web-1"].stop()
+    site.run(5)
+    with site.refusing(lambda call: call.service == "elbv2"):
+        site.run(6)
+        site.calls.clear()
+        site.skip(minutes=5)
+    assert 0 < sum(call.service == "elbv2" for call in site.calls) <= 4

@@ -49,14 +49,14 @@ def test_an_address_that_does_not_fit_the_records_is_refused():
         parsed(PRIVATE, service("AAAA"), workload("web-1", 80))
 
 
-def test_new_labels_do_not_bring_a_failing_instance_back(shop):
-    shop.servers["web-1"].stop()
-    shop.run(11)
-    shop.apply(workload("web-1", shop.servers["web-1"].port, {"v": "2"}))
-    assert shop.view()["web-1"][0] == "UNHEALTHY"
-    shop.servers["web-1"].start()
-    shop.run(11)
-    assert (shop.view()["web-1"][0], attributes(shop)["web-1"]["v"]) == ("HEALTHY", "2")
+def test_new_labels_do_not_bring_a_failing_instance_back(site):
+    site.servers["web-1"].stop()
+    site.run(11)
+    site.apply(workload("web-1", site.servers["web-1"].port, {"v": "2"}))
+    assert site.view()["web-1"][0] == "UNHEALTHY"
+    site.servers["web-1"].start()
+    site.run(11)
+    assert (site.view()["web-1"][0], attributes(site)["web-1"]["v"]) == ("HEALTHY", "2")
 
 
 def test_a_registration_that_fails_later_is_reported_and_made_again(world):
@@ -99,7 +99,7 @@ def test_route_53s_check_in_a_public_namespace_stays_its_own(world):
         False,
     )
     assert "AWS_INIT_HEALTH_STATUS" not in attributes(world)["web-1"]
-    assert world.table.shards.values() == []
+    assert world.table.checks.values() == []
 
 
 def test_a_load_balancer_gets_one_call_for_many_members(world):
@@ -160,8 +160,8 @@ def test_workloads_that_share_an_instance_leave_together(world):
     assert world.view()["web-2"] == ("HEALTHY", "not registered", "healthy")
 
 
-def test_an_elbs_observed_fields(shop):
-    observed = shop.status("ELB")["atProvider"]
+def test_an_elbs_observed_fields(site):
+    observed = site.status("ELB")["atProvider"]
     assert observed["dnsName"].endswith("elb.amazonaws.com")
     assert observed.keys() >= {
         "vpcId",

@@ -17,7 +17,7 @@ from pulsemap.model.kinds.cloudmap import OWNER_ATTRIBUTE
 from pulsemap.model.records.sink_state import Action, Change, LastApplied
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.observed import Candidate, locate
-from pulsemap.reconcile.plan import finalizing, noted, plan
+from pulsemap.reconcile.plan import finalizing, plan, record_of_call
 from pulsemap.reconcile.policy import Policy
 
 DESIRED = {
@@ -83,7 +83,7 @@ class Sink:
         for step in ("additions", "removals"):
             for change in getattr(self.plan(), step):
                 key = change.endpoint.key
-                applied = noted(self.last_applied.get(key), change, NOW)
+                applied = record_of_call(self.last_applied.get(key), change, NOW)
                 self.last_applied[key] = applied.revised(held=change.action.adds)
         return "".join("#" if member.serving else "." for member in self.members())
 
@@ -222,12 +222,12 @@ def test_letting_go_after_a_registration_that_may_not_have_arrived(letter, balan
     sink = Sink(letter, balancer)
     endpoint = Endpoint(id="000", attributes={} if balancer else {OWNER_ATTRIBUTE: "a"})
     again = Change(action=Action.REGISTER, endpoint=endpoint, workload="000", why="")
-    sink.last_applied["000"] = noted(sink.last_applied.get("000"), again, None)
+    sink.last_applied["000"] = record_of_call(sink.last_applied.get("000"), again, None)
     assert [change.action for change in finalizing(sink.members(), "", sink.listing)] == expected
 
 
 def test_a_failing_member_whose_first_registration_is_in_doubt_makes_up_the_floor():
     sink = Sink("-M")
     first = Change(action=Action.REGISTER, endpoint=Endpoint(id="000"), workload="000", why="")
-    sink.last_applied["000"] = noted(None, first, None)
+    sink.last_applied["000"] = record_of_call(None, first, None)
     assert [each.workload for each in sink.plan().removals] == ["001"]

@@ -2,7 +2,7 @@ import secrets
 
 from pulsemap.index.groups import Footprint, grouped, packed, rounds_at_once
 from pulsemap.model.kinds.checks import HealthCheck
-from pulsemap.model.records.rounds import CheckShard
+from pulsemap.model.records.rounds import IndexedCheck
 from pulsemap.model.target import Target
 from pulsemap.store.layout import PAGE_BYTES
 
@@ -12,7 +12,7 @@ def shard(name, size, **check):
     spec = HealthCheck(name="ready", **defaults | check)
     targets = tuple(Target(name=f"{name}-{n}", address="127.0.0.1") for n in range(size))
     key = f"default/{name}/ready"
-    return CheckShard(check=key, number=0, count=1, spec=spec, targets=targets, since=0)
+    return IndexedCheck(check=key, number=0, count=1, spec=spec, targets=targets, since=0)
 
 
 def members(shards):

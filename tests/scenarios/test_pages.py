@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulsemap.model.records.rounds import CheckShard
+from pulsemap.model.records.rounds import IndexedCheck
 from pulsemap.store.items import Unreadable
 from pulsemap.store.pages import naming
 from pulsemap.store.partition import Conflict
@@ -24,7 +24,7 @@ def sizes():
     return {"page_size": 4}
 
 
-def with_names(names) -> CheckShard:
+def with_names(names) -> IndexedCheck:
     targets = (each for each in ALL.targets if each.name in names)
     return ALL.revised(targets=tuple(sorted(targets, key=attrgetter("name"))))
 
@@ -42,7 +42,7 @@ def test_whatever_comes_and_goes_the_record_reads_back_and_no_page_is_left_over(
     rig, present = Rig(), set()
     rig.page_size = 4
     with rig:
-        shards = rig.context.table.shards
+        shards = rig.context.table.checks
         for toggled in changes:
             row = shards.part(KEY, naming(toggled))
             shards.put(with_names({*(row.value.names if row else ())} ^ toggled), row)
@@ -59,7 +59,7 @@ def test_whatever_comes_and_goes_the_record_reads_back_and_no_page_is_left_over(
 
 
 def test_a_reader_never_sees_half_of_a_write(shop):
-    shards = shop.rig.context.table.shards
+    shards = shop.rig.context.table.checks
     row = shards.put(with_names(NAMES[:20]), None)
     shop.rig.sweeps = False
     shop.once_before("query", "roster-page", lambda: shards.put(with_names(NAMES[10:]), row))
@@ -68,7 +68,7 @@ def test_a_reader_never_sees_half_of_a_write(shop):
 
 
 def test_the_loser_of_a_race_takes_its_pages_away(shop):
-    shards = shop.rig.context.table.shards
+    shards = shop.rig.context.table.checks
     row = shards.put(with_names(NAMES[:20]), None)
     won = shards.put(with_names(NAMES[:21]), row)
     with pytest.raises(Conflict):
@@ -77,7 +77,7 @@ def test_the_loser_of_a_race_takes_its_pages_away(shop):
 
 
 def test_a_missing_page_is_not_taken_for_a_shorter_list(shop):
-    shards = shop.rig.context.table.shards
+    shards = shop.rig.context.table.checks
     shards.put(with_names(NAMES), None)
     shop.items("roster-page").popitem()
     with pytest.raises(Unreadable, match="sk='default/web/ready/0' is damaged"):

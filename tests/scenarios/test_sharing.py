@@ -76,7 +76,7 @@ def test_a_service_that_scales_a_little_moves_no_check_to_another_group(shop, mo
     assert shop.items("roster")[f"{ZOO}/0"] == groups[f"{ZOO}/0"]
     shop.register("api-9", 229, app="api")
     shop.run(62)
-    assert shop.rig.context.table.shards.get(f"{ZOO}/0").group == "+10s.1"
+    assert shop.rig.context.table.checks.get(f"{ZOO}/0").group == "+10s.1"
     assert probed(shop, 12) == {"api", "web", "zoo"}
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pulsemap.history.uptime.recorder import keep
+from pulsemap.history.uptime.recorder import save_spans
 from pulsemap.model.health import Health
 from pulsemap.model.records.uptime import Span
 from tests.simulation.fleet import checks, workload
@@ -26,7 +26,7 @@ def test_the_last_hour_leaps_over_older_spans(shop, past):
     spans.append(
         Span(subject="Workload/default/web-7", source="a", status=Health.CRITICAL, **times)
     )
-    keep(shop.rig.context, spans)
+    save_spans(shop.rig.context, spans)
     query, read = shop.rig.table.query, []
 
     def counting(**request):

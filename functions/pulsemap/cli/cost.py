@@ -39,7 +39,7 @@ def cost(
     usual = bill.monthly(per_minute(index, probers), sinks, probers)
     worst = bill.monthly(per_minute(index, probers, timing_out=True), sinks, probers)
     total, worst_total = sum(usual.values()), sum(worst.values())
-    targets = sum(len(shard.targets) for shard in index.shards)
+    targets = sum(len(shard.targets) for shard in index.checks)
     if json:
         lines = [
             {"name": name, "monthly": round(usual[name], 4), "worst": round(worst[name], 4)}

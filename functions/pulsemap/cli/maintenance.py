@@ -12,7 +12,7 @@ from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, Pa
 from pulsemap.cli.overrides import End, For, Reason, Request, require_acting, require_known
 from pulsemap.model.duration import timestamp
 from pulsemap.model.records.history import KEPT
-from pulsemap.model.records.override import Choice, OverrideType, Plan
+from pulsemap.model.records.override import Choice, MaintenanceWindow, OverrideType
 from pulsemap.model.resource import Ref
 from pulsemap.overrides import plans
 from pulsemap.overrides.choice import chosen
@@ -67,7 +67,7 @@ def maintenance(
         return
     subjects = chosen(connection.context.table, choice)
     if not subjects:
-        raise Failed(f"no {'node' if node else 'workload'} matches {choice.said}.")
+        raise Failed(f"no {'node' if node else 'workload'} matches {choice.description}.")
     leaving, notices = None, list[str]()
 
     def look() -> None:
@@ -85,7 +85,7 @@ def maintenance(
         said = {"by": connection.who, "reason": request.reason, "force": force}
         times = {"since": since, "until": since + request.seconds}
         plan = {"id": uuid.uuid4().hex[:12], "choice": choice, **said, **times}
-        _plan(connection, Plan.model_validate(plan), subjects, json)
+        _plan(connection, MaintenanceWindow.model_validate(plan), subjects, json)
     else:
         request.carry_out(connection, [*map(str, subjects)], json, admit=look)
     for notice in notices:
@@ -112,7 +112,9 @@ def _start(at: str, now: float) -> float:
     return since
 
 
-def _plan(connection: Connection, plan: Plan, subjects: Sequence[Ref], json: bool) -> None:
+def _plan(
+    connection: Connection, plan: MaintenanceWindow, subjects: Sequence[Ref], json: bool
+) -> None:
     if len(connection.context.table.plans.list_keys()) >= plans.MOST:
         raise Failed(f"{plans.MOST} windows of maintenance are planned already, which is the most.")
     plans.add(connection.context, plan)
@@ -120,23 +122,27 @@ def _plan(connection: Connection, plan: Plan, subjects: Sequence[Ref], json: boo
         output.print_json([{"subject": str(each), "result": "planned"} for each in subjects])
     else:
         matches = output.count(len(subjects), "node" if plan.choice.nodes else "workload")
-        output.say(f"{plan.said}.")
+        output.say(f"{plan.description}.")
         output.say(f"It matches {matches} now. At the start, that and the floor are checked again.")
 
 
 def _cancel(connection: Connection, choice: Choice, json: bool) -> None:
     cancelled = plans.cancel(connection.context, choice, connection.who)
     if not cancelled:
-        raise Failed(f"no maintenance of {choice.said} is planned. `status` lists the plans.")
+        raise Failed(
+            f"no maintenance of {choice.description} is planned. `status` lists the plans."
+        )
     if json:
-        output.print_json([{"subject": e.choice.said, "result": "cancelled"} for e in cancelled])
+        output.print_json(
+            [{"subject": e.choice.description, "result": "cancelled"} for e in cancelled]
+        )
     for plan in () if json else cancelled:
-        output.say(f"Maintenance of {plan.choice.said} {plan.window} is cancelled.")
+        output.say(f"Maintenance of {plan.choice.description} {plan.window} is cancelled.")
 
 
 def _still_planned(leaving: Leaving, subjects: Sequence[Ref]) -> Iterator[str]:
     for plan in leaving.overview.plans_for(set(subjects)):
-        yield f"{plan.said}. --end leaves a plan as it is, and --cancel cancels it."
+        yield f"{plan.description}. --end leaves a plan as it is, and --cancel cancels it."
 
 
 def _notices(leaving: Leaving, force: bool, node: bool) -> Iterator[str]:

@@ -19,7 +19,7 @@ from pulsemap.model.health import Reason, Verdict
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.rounds import CheckShard, describe
+from pulsemap.model.records.rounds import IndexedCheck, describe
 from pulsemap.model.target import Target
 from pulsemap.probes import engine
 from pulsemap.probes.account import Account
@@ -58,7 +58,7 @@ def probe(
     if namespace:
         resources = [each for each in resources if each.metadata.namespace in (namespace, "")]
     found, all_listed = _discovered(of_kind(Discovery, resources))
-    shards = index_of([*{each.ref: each for each in (*found, *resources)}.values()]).shards
+    shards = index_of([*{each.ref: each for each in (*found, *resources)}.values()]).checks
     for check in sorted({shard.check for shard in shards if shard.spec.ttl}):
         output.warn(f"notice: {check} is a ttl check. It is pushed, and cannot be probed.")
     shards = [shard for shard in shards if not shard.spec.ttl]
@@ -102,7 +102,7 @@ def _discovered(discoveries: Sequence[Discovery]) -> tuple[list[Workload], bool]
     return workloads, all_listed
 
 
-async def _probe_all(shards: Sequence[CheckShard], account: Account) -> list[list[Verdict]]:
+async def _probe_all(shards: Sequence[IndexedCheck], account: Account) -> list[list[Verdict]]:
     prober = engine.Engine(engine.Network(AddressPolicy.parse(FROM_HERE)), account)
     return await asyncio.gather(*(prober.probe(each.spec, each.targets) for each in shards))
 

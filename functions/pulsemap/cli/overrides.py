@@ -77,7 +77,7 @@ def freeze(
     request.carry_out(connection, subjects, json)
     for each in overrides_of(connection.context).in_force.values() if end else ():
         if each.type is OverrideType.FREEZE:
-            output.warn(f"notice: {_title(each.subject)} is still frozen {each.said}")
+            output.warn(f"notice: {_title(each.subject)} is still frozen {each.description}")
     if put_back:
         require_acting(connection, subjects if sink else None)
 
@@ -133,7 +133,7 @@ class Request:
         alike = [override.revised(subject=each) for each in subjects]
         for old in changes.start_all(connection.context, alike, admit):
             whose = f" of {_title(old.subject)}" if subjects[1:] else ""
-            output.warn(f"notice: this replaces the {old.type}{whose} {old.said}")
+            output.warn(f"notice: this replaces the {old.type}{whose} {old.description}")
         return "started", f"is {_STATES[self.type]} until {timestamp(override.until)}"
 
 

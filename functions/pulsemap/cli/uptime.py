@@ -92,7 +92,7 @@ def _row(ref: Ref, found: Uptime) -> tuple[str, ...]:
 
     title = ref.short_name if ref.kind == "Workload" else ref.title
     rest = map(lasting, (found.longest, found.maintenance, found.no_data))
-    return title, found.said, lasting(found.down), str(found.outages), *rest
+    return title, found.description, lasting(found.down), str(found.outages), *rest
 
 
 def _documents(rows: Mapping[Ref, Uptime]) -> list[Document]:

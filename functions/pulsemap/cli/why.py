@@ -134,7 +134,7 @@ def _print(overview: Overview, ref: Ref, events: list[Event]) -> None:
             *(f"{sink.title}: does not qualify; {each}" for sink, each in why.left_out.items()),
         ],
         "Back in" if out else "Recovery": [*why.remedies],
-        "Planned": [each.said for each in overview.plans_for([ref])],
+        "Planned": [each.description for each in overview.plans_for([ref])],
         "Lately": [_dated(overview, each) for each in story],
     }
     output.sections(sections)
@@ -166,7 +166,7 @@ def _document(overview: Overview, ref: Ref, events: list[Event]) -> Document:
         "answer": why.answer,
         "rule": why.rule,
         "source": why.origin,
-        "planned": [each.said for each in overview.plans_for([ref])],
+        "planned": [each.description for each in overview.plans_for([ref])],
         "sinks": [
             {
                 "kind": each.sink.kind,

@@ -18,7 +18,7 @@ from pulsemap.model.base import Keyed
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.records.index import SinkMembership
-from pulsemap.model.records.rounds import CheckGroup, CheckShard
+from pulsemap.model.records.rounds import CheckGroup, IndexedCheck
 from pulsemap.model.resource import Ref
 from pulsemap.sinks.types import ADAPTERS
 from pulsemap.store.items import encode, size_of
@@ -68,13 +68,13 @@ class Usage:
 
 def per_minute(index: Index, zones: int = 1, *, timing_out: bool = False) -> dict[str, Usage]:
     """Returns each function's usage. `timing_out` assumes that every round has a timeout."""
-    shards, groups = grouped(index.shards)
+    shards, groups = grouped(index.checks)
     alone = [each for each in shards if not each.group]
     members = {group.name: [s for s in shards if s.group == group.name] for group in groups}
     rounds = [_round(None, [each], timing_out) for each in alone if each.targets]
     rounds += [_round(group, members[group.name], timing_out) for group in groups]
     ticks = [_tick(each, zones) for each in alone if each.number == 0]
-    instances = math.ceil(len(index.checks) / TICKS_PER_INSTANCE)
+    instances = math.ceil(len(index.check_keys) / TICKS_PER_INSTANCE)
     ticks += [_shared_ticks(group, members[group.name][0], zones, instances) for group in groups]
     discoveries = [*filter(is_discovery, index.declared)]
     due = waves([*discoveries, *(each.sink for each in index.memberships)], now=0)
@@ -97,7 +97,7 @@ def _size(records: Iterable[Keyed]) -> int:
     return sum(size_of(encode("selection", each.key, each)) for each in records)
 
 
-def _round(group: CheckGroup | None, shards: Sequence[CheckShard], timing_out: bool) -> Usage:
+def _round(group: CheckGroup | None, shards: Sequence[IndexedCheck], timing_out: bool) -> Usage:
     """Returns a minute of the rounds of a shard, or of a group and its checks."""
     targets, first = sum(len(each.targets) for each in shards), shards[0].spec
     queries = len(group.breaks) + 1 if group else 1  # For the checks, and for their statuses.
@@ -130,7 +130,7 @@ def _wait_for(check: HealthCheck, timing_out: bool) -> float:
     return check.time_limit if (timing_out and answer) or silent else answer
 
 
-def _tick(shard: CheckShard, zones: int) -> Usage:
+def _tick(shard: IndexedCheck, zones: int) -> Usage:
     slots = 60 / shard.spec.period if shard.targets else 0
     queueing = min(slots, 1)  # The share of ticks that find a slot to queue.
     rounds = max(slots, 1) * shard.count
@@ -141,7 +141,7 @@ def _tick(shard: CheckShard, zones: int) -> Usage:
     return Usage(1, calls, sends, reads, 1 + queueing, 200 * queueing, cpu=calls * _PER_CALL)
 
 
-def _shared_ticks(group: CheckGroup, first: CheckShard, zones: int, instances: int) -> Usage:
+def _shared_ticks(group: CheckGroup, first: IndexedCheck, zones: int, instances: int) -> Usage:
     """Each tick renews a lease. One tick in each instance of `dispatch` also reads the group."""
     checks = len(group.members)
     instances = min(instances, checks)
@@ -164,23 +164,23 @@ def _wave(sinks: Iterable[str]) -> Usage:
 
 
 def _sweep(index: Index, groups: Sequence[CheckGroup], sends: int) -> Usage:
-    statuses = sum(len(each.targets) for each in index.shards)
+    statuses = sum(len(each.targets) for each in index.checks)
     members = sum(len(each.workloads) for each in index.memberships)
-    bookkeeping = len(index.shards) * _BOOKKEEPING
+    bookkeeping = len(index.checks) * _BOOKKEEPING
     rebuilds = 1 / minutes_between_rebuilds(len(index.workloads))
     rebuilt = [index.declared.values(), index.memberships, index.sinks_by_owner, groups]
     partitions = [
-        *(math.ceil(_size(records) * rebuilds) for records in (*rebuilt, *[index.shards] * 2)),
+        *(math.ceil(_size(records) * rebuilds) for records in (*rebuilt, *[index.checks] * 2)),
         math.ceil(statuses * _STATUS * rebuilds),
-        _size(index.shards),
+        _size(index.checks),
         *[bookkeeping] * 2,
-        (len(groups) + len(index.shards) - sum(len(each.members) for each in groups))
+        (len(groups) + len(index.checks) - sum(len(each.members) for each in groups))
         * _BOOKKEEPING,
     ]
     pages = sum(size // 2**20 for size in partitions)
-    calls = _SWEEP_QUERIES + pages + sends + max(1, math.ceil(len(index.checks) / 100))
+    calls = _SWEEP_QUERIES + pages + sends + max(1, math.ceil(len(index.check_keys) / 100))
     reads = _SWEEP_QUERIES + sum(size // 4096 for size in partitions)
-    items = (len(index.declared) + statuses + members) * rebuilds + 3 * len(index.shards)
+    items = (len(index.declared) + statuses + members) * rebuilds + 3 * len(index.checks)
     return Usage(1, calls, sends, reads, 0, 440, cpu=calls * _PER_CALL + items * _PER_ITEM)
 
 

@@ -22,7 +22,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft, in_vpc: bool = F
 
 
 def _list(record: Event, runtime: Runtime, time_left: TimeLeft, in_vpc: bool) -> None:
-    key = SyncRequest.model_validate_json(record["body"]).sink
+    key = SyncRequest.model_validate_json(record["body"]).key
     asked_at = float(record.get("attributes", {}).get("SentTimestamp", math.inf)) / 1000
     lister = Lister(runtime.context, key, time_left)
     has_listed = lister.run(in_vpc, asked_at)

@@ -10,7 +10,7 @@ from pulsemap.rounds.dispatch import tick
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     if "Records" in event:
         for record in event["Records"]:  # After an error all come again, and SQS drops repeats.
-            runtime.context.queues.send_wave(Wave.model_validate_json(record["body"]))
+            runtime.context.queues.send_now(Wave.model_validate_json(record["body"]))
         return batch_failures([])
     queued = tick(runtime.context, Tick.model_validate(event).check)
     if queued:  # Most ticks of shared checks queue nothing, and logs are billed by the byte.

@@ -9,7 +9,7 @@ from functools import partial
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, entry_point
 from pulsemap.history import events
 from pulsemap.history.recorder import record
-from pulsemap.history.uptime.recorder import keep
+from pulsemap.history.uptime.recorder import save_spans
 from pulsemap.history.uptime.spans import ended
 from pulsemap.messaging.bus import publish
 from pulsemap.model.records import history, outbox
@@ -75,7 +75,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
         if changes.maintenance_ended:
             recheck_members(context, sinks)
     finally:
-        keep(context, changes.spans)
+        save_spans(context, changes.spans)
         record(context, changes.happened, partial(_publish, runtime))
     return {"nudged": sorted(sinks)}
 

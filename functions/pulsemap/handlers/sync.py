@@ -15,7 +15,7 @@ from pulsemap.context import Context
 from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, batch_failures, entry_point
 from pulsemap.history.recorder import record_sync
-from pulsemap.history.uptime.recorder import keep, note_pulse
+from pulsemap.history.uptime.recorder import record_pulse, save_spans
 from pulsemap.history.uptime.spans import ended
 from pulsemap.inventory.limits import MOST_MEMBERS
 from pulsemap.messaging.pacing import RETRIES, in_vpc, syncing_function
@@ -46,17 +46,17 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     for record in event["Records"]:
         try:
             request = SyncRequest.model_validate_json(record["body"])
-            if is_discovery(request.sink):
+            if is_discovery(request.key):
                 from pulsemap.handlers import discover  # Most stacks never pay for this import.
 
                 discover.handle({"Records": [record]}, runtime, time_left, in_vpc=True)
             else:
-                messages[request.sink][record["messageId"]] = request
+                messages[request.key][record["messageId"]] = request
         except ValueError:
             fail(record["body"], [record["messageId"]])
     with suppress(NotRecorded, *AWS_ERRORS):  # The next invocation tries again.
         for function in {*map(syncing_function, messages)}:
-            note_pulse(runtime.context, function)
+            record_pulse(runtime.context, function)
     retries = {
         sink: min(request.retries for request in messages[sink].values()) for sink in messages
     }
@@ -74,7 +74,7 @@ def _passed_on(context: Context, retries: Mapping[str, int]) -> list[str]:
         totals = zip(large, accumulate(sizes[sink] for sink in large), strict=True)
         later = [sink for sink, total in totals if total > MOST_MEMBERS and sink != large[0]]
         for sink in later:
-            context.queues.send_wave(Wave(sinks=(sink,), retries=retries[sink]))
+            context.queues.send_now(Wave(sinks=(sink,), retries=retries[sink]))
         return later
     return []
 
@@ -85,7 +85,7 @@ def _sync(sink: str, retries: int, runtime: Runtime, time_left: TimeLeft) -> Non
         sync_sink(runtime.context, report, time_left)
     finally:
         _report(report, runtime)
-        _keep_history(report, runtime)
+        _record_history(report, runtime)
     if not in_vpc(sink):  # `updater` has no queue, so it leaves this to the sweep.
         with suppress(NotSent, *AWS_ERRORS):  # The sweep will request the syncs anyway.
             _request_next(runtime.context, report, retries)
@@ -98,15 +98,15 @@ def _request_next(context: Context, report: SyncReport, retries: int) -> None:
     # Lambda stops a chain of 16 invocations, so this one is short. Each sweep starts a new chain.
     if (report.throttled or report.unfinished) and retries < RETRIES:
         if any(outcome.error is None for outcome in report.outcomes):
-            context.queues.send_wave(Wave(sinks=(report.sink,), retries=retries + 1))
+            context.queues.send_now(Wave(sinks=(report.sink,), retries=retries + 1))
         elif report.throttled:
             context.queues.enqueue_sync([report.sink], context.clock(), retries + 1)
 
 
-def _keep_history(report: SyncReport, runtime: Runtime) -> None:
+def _record_history(report: SyncReport, runtime: Runtime) -> None:
     try:
         if report.state:
-            keep(runtime.context, ended(report.before, report.state, runtime.context.clock()))
+            save_spans(runtime.context, ended(report.before, report.state, runtime.context.clock()))
         record_sync(runtime.context, report.sink, (report.before, report.state), report.outcomes)
     except Exception:  # Failing the message would hold up the sink's next one. The log has it all.
         runtime.logger.exception("history not recorded", extra={"sink": report.sink})

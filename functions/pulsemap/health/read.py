@@ -52,7 +52,7 @@ def read_statuses(
 
 def _beginnings(table: Table, checks: Iterable[str]) -> list[Heartbeat]:
     """Returns stand-ins for the heartbeats of checks that have never run, so that they can age."""
-    shards = (each for check in sorted(checks) for each in table.shards.values(f"{check}/"))
+    shards = (each for check in sorted(checks) for each in table.checks.values(f"{check}/"))
     return [Heartbeat(check=each.check, shard=each.number, slot=each.since) for each in shards]
 
 

@@ -47,7 +47,7 @@ class HealthSnapshot:
         for each in sorted(pushed, key=lambda each: each.updated_at):
             if isinstance(status := each.resource, PushedStatus):
                 spec, of_node = status.spec, status.owner.kind == "Node"
-                result = CheckResult(spec.type, spec.status, spec.said, since=each.updated_at)
+                result = CheckResult(spec.type, spec.status, spec.summary, since=each.updated_at)
                 self._pushed[status.owner].append(
                     replace(result, of_node=of_node, pushed_at=each.updated_at)
                 )
@@ -92,7 +92,7 @@ class HealthSnapshot:
             yield result
         yield from (push for push in pushes if push.name not in timed)
         if override := self._overrides.on(owner, OverrideType.MAINTENANCE):
-            result = CheckResult(override.type, Health.MAINTENANCE, override.said)
+            result = CheckResult(override.type, Health.MAINTENANCE, override.description)
             yield replace(result, since=override.since, of_node=owner.kind == "Node")
 
     def _probed(self, expected: ExpectedStatus) -> CheckResult:

@@ -37,7 +37,7 @@ def of_push(before: Declared | None, after: Declared | None, now: float) -> Iter
     was = old.spec.status if isinstance(old, PushedStatus) else Health.PASSING
     if after and isinstance(new, PushedStatus):
         if old is None or was is not new.spec.status:
-            more = {"at": after.updated_at, "detail": new.spec.said, "by": after.by}
+            more = {"at": after.updated_at, "detail": new.spec.summary, "by": after.by}
             yield _transition(new.owner, new.spec.type, was, new.spec.status, **more)
     elif isinstance(old, PushedStatus) and was is not Health.PASSING:
         more = {"at": now, "detail": "the status was deleted"}

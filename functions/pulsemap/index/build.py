@@ -20,7 +20,7 @@ from pulsemap.model.records.index import (
     SinkMembership,
     SinksByOwner,
 )
-from pulsemap.model.records.rounds import CheckShard, source_of
+from pulsemap.model.records.rounds import IndexedCheck, source_of
 from pulsemap.model.resource import HOST_KINDS, Ref
 from pulsemap.model.target import Target
 
@@ -30,7 +30,7 @@ class Index:
     """The index of some workloads and nodes, or of all of them."""
 
     declared: dict[str, Declared]
-    shards: list[CheckShard]  # One for each check, however many targets it has.
+    checks: list[IndexedCheck]
     memberships: list[SinkMembership]
     sinks_by_owner: list[SinksByOwner]
     workloads: list[IndexedWorkload]
@@ -39,19 +39,19 @@ class Index:
     kept: Mapping[str, Kept]  # The marks of the workloads and nodes that exist, by their keys.
 
     @property
-    def checks(self) -> set[str]:
-        return {shard.check for shard in self.shards}
+    def check_keys(self) -> set[str]:
+        return {each.check for each in self.checks}
 
     @cached_property
     def status_keys(self) -> set[str]:
-        return {shard.status_of(target) for shard in self.shards for target in shard.targets}
+        return {check.status_of(target) for check in self.checks for target in check.targets}
 
 
 def build_index(
     declared: Iterable[Declared],
     reaped: Iterable[Reaped] = (),
     unreadable: Mapping[Ref, str] = {},
-    stored_shards: Iterable[CheckShard] = (),
+    stored_shards: Iterable[IndexedCheck] = (),
     kept: Iterable[Kept] = (),
 ) -> Index:
     """Returns the index of the specs. `unreadable` has the error for each unreadable spec.
@@ -68,7 +68,7 @@ def build_index(
     uids = {key: each.uid for key, each in by_key.items()}
     lost = {each.owner: each for each in kept if uids.get(each.owner) == each.uid}
     withdrawn = {each.resource.ref for each in by_key.values() if each.withdrawn}
-    shards: list[CheckShard] = []
+    shards: list[IndexedCheck] = []
     for checks, selected, retained in _targets(fleet, withdrawn, lost):
         owners = [each for each in (*selected, *retained) if str(each.ref) not in marks]
         owners.sort(key=lambda each: each.name)
@@ -144,7 +144,7 @@ def _targets(
 class _Doubts:
     """Finds the workloads whose health depends on a spec that cannot be read."""
 
-    def __init__(self, unreadable: Mapping[Ref, str], their_shards: Iterable[CheckShard]) -> None:
+    def __init__(self, unreadable: Mapping[Ref, str], their_shards: Iterable[IndexedCheck]) -> None:
         self._owners = {
             each.owner_of(target): unreadable[source_of(each.check)]
             for each in their_shards
@@ -175,7 +175,7 @@ def _shards(
     owners: list[Workload | Node],
     declared: dict[str, Declared],
     kept: Container[str],
-) -> Iterator[CheckShard]:
+) -> Iterator[IndexedCheck]:
     edited = declared[str(checks.ref)].updated_at
     stored = [declared[str(owner.ref)] for owner in owners]
     for check in checks.spec.health_checks:
@@ -187,7 +187,7 @@ def _shards(
             fingerprint = digest(definition, each.uid, place)
             is_kept = owner.name in kept
             targets.append(target.revised(fingerprint=fingerprint, since=since, kept=is_kept))
-        yield CheckShard(
+        yield IndexedCheck(
             check=checks.key_of(check),
             number=0,
             count=1,
@@ -198,12 +198,12 @@ def _shards(
         )
 
 
-def _plant_shard(plant: Plant, stored: Declared) -> CheckShard:
+def _plant_shard(plant: Plant, stored: Declared) -> IndexedCheck:
     check = plant.check(stored.generation)
     # The address is in the kubeconfig, which only the prober reads.
     fingerprint = digest(check.fingerprint, stored.uid)
     target = Target(name=plant.name, address="cluster", fingerprint=fingerprint)
-    return CheckShard(
+    return IndexedCheck(
         check=plant.check_key,
         number=0,
         count=1,
@@ -214,7 +214,7 @@ def _plant_shard(plant: Plant, stored: Declared) -> CheckShard:
     )
 
 
-def _expected_statuses(shards: list[CheckShard]) -> dict[Ref, list[ExpectedStatus]]:
+def _expected_statuses(shards: list[IndexedCheck]) -> dict[Ref, list[ExpectedStatus]]:
     expected: dict[Ref, list[ExpectedStatus]] = {}
     for shard in shards:
         definition = shard.spec.fingerprint

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, count, pairwise
 from typing import Self
 
-from pulsemap.model.records.rounds import CheckGroup, CheckShard, GroupMember
+from pulsemap.model.records.rounds import CheckGroup, GroupMember, IndexedCheck
 from pulsemap.store import layout
 
 _SLACK = 1.1  # How far registrations may overfill a group before its checks are packed again.
@@ -17,12 +17,12 @@ _WORTH_A_QUERY = 40  # Reading this many statuses in vain costs as much as anoth
 class Footprint:
     """What the packing needs to know of a check, so that it never holds all the targets."""
 
-    head: CheckShard  # Its outline.
+    head: IndexedCheck  # Its outline.
     statuses: int
     fill: float  # How much of a group it takes up, by its targets or by its bytes.
 
     @classmethod
-    def of(cls, check: CheckShard) -> Self:
+    def of(cls, check: IndexedCheck) -> Self:
         text = check.model_dump_json(exclude_none=True)
         size = len(check.targets) if check.count == 1 else check.count * layout.PAGE_SIZE
         fill = max(size / layout.PAGE_SIZE, len(text.encode()) / layout.PAGE_BYTES)
@@ -55,9 +55,9 @@ def packed(checks: Iterable[Footprint]) -> list[CheckGroup]:
     ]
 
 
-def grouped(checks: Sequence[CheckShard]) -> tuple[list[CheckShard], list[CheckGroup]]:
+def grouped(checks: Sequence[IndexedCheck]) -> tuple[list[IndexedCheck], list[CheckGroup]]:
     """Returns the shards and the groups that these checks would have in a new stack."""
-    shards: list[CheckShard] = []
+    shards: list[IndexedCheck] = []
     for check in checks:
         pages = [each.content for each in layout.drafted(check)]
         shards += (each.revised(number=n, count=len(pages)) for n, each in enumerate(pages))
@@ -66,7 +66,7 @@ def grouped(checks: Sequence[CheckShard]) -> tuple[list[CheckShard], list[CheckG
     return [each.revised(group=names.get(each.key)) for each in shards], groups
 
 
-def rounds_at_once(checks: Sequence[CheckShard]) -> int:
+def rounds_at_once(checks: Sequence[IndexedCheck]) -> int:
     """Returns how many rounds run at once if every target hangs, with one extra round.
 
     A check that selects nothing yet counts as one, as its workloads may register later.

@@ -52,7 +52,7 @@ def index_with(
     unreadable = {Ref.parse(key): str(error) for key, error in table.specs.unreadable.items()}
     prefixes = {"HealthChecks": "{}/{}/", "Plant": "{}/plant+{}/"}
     theirs = (prefixes[ref.kind].format(*ref[1:]) for ref in unreadable if ref.kind in prefixes)
-    shards = [shard for prefix in theirs for shard in table.shards.values(prefix)]
+    shards = [shard for prefix in theirs for shard in table.checks.values(prefix)]
     return build_index(specs, reaped, unreadable, shards, kept)
 
 

@@ -15,7 +15,7 @@ from pulsemap.index.build import Index
 from pulsemap.index.merge import Scope
 from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.index import IndexedWorkload, SinkMembership
-from pulsemap.model.records.rounds import CheckShard, source_of
+from pulsemap.model.records.rounds import IndexedCheck, source_of
 from pulsemap.model.resource import Ref
 
 
@@ -23,7 +23,7 @@ def new_marks(
     index: Index,
     scope: Scope,
     memberships: Iterable[SinkMembership],
-    checks: Iterable[CheckShard],
+    checks: Iterable[IndexedCheck],
     now: float,
 ) -> list[Kept]:
     """Returns the marks to store before `index` replaces these memberships and checks."""
@@ -64,14 +64,14 @@ def _still_exists(was: IndexedWorkload, index: Index) -> bool:
 
 
 def _left_checks(
-    index: Index, scope: Scope, stored: Iterable[CheckShard]
+    index: Index, scope: Scope, stored: Iterable[IndexedCheck]
 ) -> Iterator[tuple[str, str, bool]]:
     """Yields each owner that has left a HealthChecks, its key, and whether it may select nothing.
 
     Only a rebuild shows for certain that it selects nothing. The sweep settles other cases.
     """
     targets, selecting = defaultdict[Ref, set[str]](set), set()
-    for shard in index.shards:
+    for shard in index.checks:
         targets[source_of(shard.check)] |= shard.by_owner.keys()
         if not all(each.kept for each in shard.targets):
             selecting.add(source_of(shard.check))

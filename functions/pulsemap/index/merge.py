@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from pulsemap.model.records.index import SinkMembership, SinksByOwner
-from pulsemap.model.records.rounds import CheckShard
+from pulsemap.model.records.rounds import IndexedCheck
 from pulsemap.model.resource import Ref
 
 E = TypeVar("E")
@@ -48,7 +48,7 @@ def differing(one: Mapping[str, E], other: Mapping[str, E]) -> set[str]:
     return {key for key in one.keys() | other.keys() if one.get(key) != other.get(key)}
 
 
-def check(stored: CheckShard | None, part: CheckShard, scope: Scope) -> CheckShard:
+def check(stored: IndexedCheck | None, part: IndexedCheck, scope: Scope) -> IndexedCheck:
     """A redefined check loses its other targets, or they would record results as the old check."""
     same = stored and (stored.of_nodes, stored.spec.fingerprint) == (
         part.of_nodes,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pulsemap.aws import side_by_side
 from pulsemap.index.groups import Footprint, fill_of, packed
-from pulsemap.model.records.rounds import CheckGroup, CheckShard
+from pulsemap.model.records.rounds import CheckGroup, IndexedCheck
 from pulsemap.rounds.roster import read_members
 from pulsemap.store.pages import nothing
 from pulsemap.store.partition import RACES, retrying, value_of
@@ -12,23 +12,23 @@ from pulsemap.store.table import Table
 
 _OVERFULL = 1.3  # A group this full cannot wait for the sweep, as its rounds would take too long.
 
-Moved = Callable[[CheckShard, CheckShard], None]  # Is told of a check before and after a move.
+Moved = Callable[[IndexedCheck, IndexedCheck], None]  # Is told of a check before and after a move.
 
 
 def regroup(table: Table, moved: Moved) -> None:
     """Packs all checks. A group is written first, so a check never names one that lacks it."""
     stored = {item["sk"]["S"]: table.groups.opened(item) for item in table.groups.items()}
-    checks = [Footprint.of(row.value) for row in table.shards.heads()]
+    checks = [Footprint.of(row.value) for row in table.checks.heads()]
     groups = packed(checks)
     names = {key: group.name for group in groups for key in group.check_keys}
 
     def save(group: CheckGroup) -> None:
         table.groups.put(group, stored.get(group.name))
 
-    def move(planned: CheckShard) -> None:
-        row = table.shards.part(planned.key, nothing)
+    def move(planned: IndexedCheck) -> None:
+        row = table.checks.part(planned.key, nothing)
         if row and row.value.group == planned.group and not row.pages:
-            new = table.shards.put(row.value.revised(group=names.get(planned.key)), row)
+            new = table.checks.put(row.value.revised(group=names.get(planned.key)), row)
             moved(row.value, new.value)
 
     list(side_by_side(save, [each for each in groups if each != value_of(stored.get(each.name))]))
@@ -41,4 +41,4 @@ def regroup(table: Table, moved: Moved) -> None:
 
 def is_overfull(table: Table, name: str) -> bool:
     group = table.groups.get(name)
-    return not group or fill_of(map(Footprint.of, read_members(table.shards, group))) > _OVERFULL
+    return not group or fill_of(map(Footprint.of, read_members(table.checks, group))) > _OVERFULL

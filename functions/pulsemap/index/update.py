@@ -17,7 +17,7 @@ from pulsemap.index.write import CheckChange, IndexRun, StoredIndex, write
 from pulsemap.inventory.limits import label_bytes
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import IndexSummary, SinksByOwner
-from pulsemap.model.records.rounds import CheckShard, Round
+from pulsemap.model.records.rounds import IndexedCheck, Round
 from pulsemap.rounds import dispatch
 from pulsemap.rounds.extra import extra_rounds
 from pulsemap.store.items import Item, TooLarge
@@ -53,14 +53,16 @@ def index_workloads(context: Context, keys: Collection[str], earlier: Sequence[D
 
 def _rebuild(context: Context) -> Inputs:
     table, now = context.table.tolerant(), context.clock()
-    partitions = table.shards, table.memberships, table.sinks_by_owner
+    partitions = table.checks, table.memberships, table.sinks_by_owner
     stored = StoredIndex(*(_by_key(partition.items()) for partition in partitions))
     run = IndexRun(table, read_all(table))
     try:
         _store(context, run, stored)
     finally:
-        if (checks := run.inputs.index.checks) != {key.rpartition("/")[0] for key in stored.checks}:
-            context.schedules.keep(sorted(checks))
+        if (checks := run.inputs.index.check_keys) != {
+            key.rpartition("/")[0] for key in stored.checks
+        }:
+            context.schedules.reconcile(sorted(checks))
     snapshot, workloads = run.inputs.snapshot, len(run.inputs.index.workloads)
     summary = IndexSummary(
         applies=snapshot.applies.ended,
@@ -81,11 +83,11 @@ def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declare
     specs, kept = inputs.snapshot.in_force, [row.value for row in inputs.kept.values()]
     replaced = [version for spec in earlier for version in versions_of([spec])[1:]]
     indexes = [inputs.index, *(build_index([*specs, *e], kept=kept) for e in (earlier, replaced))]
-    checks = {s.key for index in indexes for s in index.shards if s.targets and not s.of_nodes}
+    checks = {s.key for index in indexes for s in index.checks if s.targets and not s.of_nodes}
     sinks = {each.sink for index in indexes for each in index.memberships if each.workloads}
     buckets = {*map(SinksByOwner.bucket_of, keys), *(e.key for e in inputs.index.sinks_by_owner)}
     stored = StoredIndex(
-        dict.fromkeys(checks) | _by_key(table.shards.items_among(checks)),
+        dict.fromkeys(checks) | _by_key(table.checks.items_among(checks)),
         dict.fromkeys(sinks) | _by_key(table.memberships.items_among(sinks)),
         dict.fromkeys(buckets) | _by_key(table.sinks_by_owner.items_among(buckets)),
     )
@@ -123,7 +125,7 @@ def _store(context: Context, run: IndexRun, stored: StoredIndex) -> None:
 
 
 def _update_groups(run: IndexRun) -> None:
-    def moved(old: CheckShard, new: CheckShard) -> None:
+    def moved(old: IndexedCheck, new: IndexedCheck) -> None:
         change = run.checks.get(old.key) or CheckChange(old.outline, None)
         run.checks[old.key] = replace(change, new=new.outline)
 

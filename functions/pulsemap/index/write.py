@@ -13,14 +13,14 @@ from pulsemap.index.kept import new_marks
 from pulsemap.index.merge import Scope
 from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.index import SinkMembership, SinksByOwner
-from pulsemap.model.records.rounds import CheckShard, source_of
+from pulsemap.model.records.rounds import IndexedCheck, source_of
 from pulsemap.model.resource import Ref
 from pulsemap.store.items import Item, TooLarge, Unreadable
 from pulsemap.store.pages import Pages
 from pulsemap.store.partition import RACES, Conflict, Partition, Row, Stored, retrying, value_of
 from pulsemap.store.table import Table
 
-R = TypeVar("R", CheckShard, SinkMembership, SinksByOwner)
+R = TypeVar("R", IndexedCheck, SinkMembership, SinksByOwner)
 Items = Mapping[str, Item | None]  # By key. None stands for a record that is not stored.
 Merge = Callable[[R | None, R, Scope], R | None]
 Written = tuple[str, R | None, R | None]  # A key, and its record before and after a write.
@@ -41,13 +41,13 @@ class StoredIndex(NamedTuple):
 class CheckChange:
     """The outline of a check before and after a write."""
 
-    old: CheckShard | None
-    new: CheckShard | None
+    old: IndexedCheck | None
+    new: IndexedCheck | None
     newcomers: Collection[str] = ()  # The names of the targets that have no valid status.
     departed: Collection[str] = ()  # The keys of the statuses that nothing expects any more.
 
     @classmethod
-    def of(cls, old: CheckShard | None, new: CheckShard | None) -> Self:
+    def of(cls, old: IndexedCheck | None, new: IndexedCheck | None) -> Self:
         before, after = ({t.name: t for t in each.targets} if each else {} for each in (old, new))
         known = {(target.name, target.fingerprint) for target in before.values()}
         newcomers = [t.name for t in after.values() if (t.name, t.fingerprint) not in known]
@@ -72,18 +72,18 @@ def write(run: IndexRun, stored: StoredIndex, now: float) -> None:
     merge_members = partial(merge.membership, unreadable=inputs.index.unreadable)
     buckets = _Records(run, table.sinks_by_owner, stored.sinks_by_owner, merge.sinks_by_owner)
     memberships = _Records(run, table.memberships, stored.memberships, merge_members)
-    checks = _Records(run, table.shards, stored.checks, merge.check)
+    checks = _Records(run, table.checks, stored.checks, merge.check)
 
     def save(mark: Kept) -> Row[Kept]:
         over = inputs.kept.get(mark.key) or table.kept.unreadable.get(mark.key)
         return table.kept.put(mark, over)
 
-    old = memberships.compare(inputs.index.memberships), checks.compare(inputs.index.shards)
+    old = memberships.compare(inputs.index.memberships), checks.compare(inputs.index.checks)
     if marks := new_marks(inputs.index, inputs.scope, *old, now):
         # A marked workload keeps its checks, so the index is built and compared again.
         run.inputs = inputs.with_marks(table, side_by_side(save, marks))
         memberships.compare(run.inputs.index.memberships)
-        checks.compare(run.inputs.index.shards)
+        checks.compare(run.inputs.index.checks)
     empty = [SinksByOwner(bucket=key, sinks={}) for key in stored.sinks_by_owner]
     buckets.compare(empty + run.inputs.index.sinks_by_owner)
 
@@ -111,7 +111,7 @@ class _Records(Generic[R]):
         # An unreadable check keeps what is stored, which is the only record of its targets.
         refs = self._run.inputs.index.unreadable
         keys = {*self._items, *(self._parts if self._scope.is_whole else ())}
-        if self._partition is self._run.table.shards:
+        if self._partition is self._run.table.checks:
             keys = {key for key in keys if self._source(key) not in refs}
 
         def compare_one(key: str) -> None:
@@ -157,7 +157,7 @@ class _Records(Generic[R]):
 
     def _source(self, key: str) -> Ref | None:
         """Returns the HealthChecks, Plant or sink that a record is derived from."""
-        if self._partition is self._run.table.shards:
+        if self._partition is self._run.table.checks:
             return source_of(key.rpartition("/")[0])
         return Ref.parse(key) if self._partition is self._run.table.memberships else None
 

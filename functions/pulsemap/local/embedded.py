@@ -59,7 +59,7 @@ class Embedded:
         list(catalog.put(resources, ids, APPLY))
         table = self.context.table.tolerant()
         needed = rounds_at_once(
-            index_with(table, table.specs.snapshot(table.specs.everything).in_force, ()).shards
+            index_with(table, table.specs.snapshot(table.specs.everything).in_force, ()).checks
         )
         self.pump.concurrency = wiring.concurrency(needed, self.probe_concurrency)
         self.server.outputs[wiring.CONCURRENCY_OUTPUT] = str(self.pump.concurrency["probe"])

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from pydantic import Field
+
 from pulsemap.aws import Aws, batched
 from pulsemap.messaging.pacing import in_vpc, waves
 from pulsemap.model.base import Record, digest, omit_default
@@ -16,7 +18,7 @@ from pulsemap.wiring import Queue, Settings
 class SyncRequest(Record):
     """The message on a FIFO queue. It names a sink or a Discovery, and nothing of what to do."""
 
-    sink: str
+    key: str = Field(alias="sink")
     retries: int = omit_default(0)  # How many syncs in a row were throttled or left unfinished.
 
 
@@ -56,7 +58,7 @@ class Queues:
     ) -> None:
         """Requests syncs. A FIFO queue cannot delay a message, so waves wait in another queue."""
         due = waves(sinks, now, retries, merged)
-        self.send_wave(Wave(sinks=tuple(due.pop(None, ())), retries=retries))
+        self.send_now(Wave(sinks=tuple(due.pop(None, ())), retries=retries))
         messages = [
             {
                 "MessageBody": Wave(sinks=tuple(each), due=at, retries=retries).model_dump_json(),
@@ -67,7 +69,7 @@ class Queues:
         ]
         self._send(Queue.WAVES, messages)
 
-    def send_wave(self, wave: Wave) -> None:
+    def send_now(self, wave: Wave) -> None:
         messages = defaultdict(list)
         for sink in wave.sinks:
             messages[_queue_of(sink)].append(_request(sink, wave))
@@ -102,7 +104,7 @@ def _queue_of(key: str) -> Queue:
 
 def _request(sink: str, wave: Wave) -> dict[str, Any]:
     return {
-        "MessageBody": SyncRequest(sink=sink, retries=wave.retries).model_dump_json(),
+        "MessageBody": SyncRequest(key=sink, retries=wave.retries).model_dump_json(),
         # With a group for each sink, a sink has one writer and delays no other sink.
         "MessageGroupId": digest(sink),
         # Requests with the same due time were all made before it, so one sync answers them. An

@@ -17,7 +17,7 @@ class Schedules:
     def __init__(self, aws: Aws, settings: Settings) -> None:
         self._aws, self._settings = aws, settings
 
-    def keep(self, checks: Iterable[str]) -> None:
+    def reconcile(self, checks: Iterable[str]) -> None:
         """Creates and deletes schedules to match these checks. Callers may overlap.
 
         A schedule that someone has disabled stays disabled.
@@ -28,7 +28,7 @@ class Schedules:
         existing = {each["Name"] for page in pages for each in page["Schedules"]}
         errors = client.exceptions
 
-        def keep_one(name: str) -> None:
+        def create_or_delete(name: str) -> None:
             if name in wanted:
                 with suppress(errors.ConflictException):
                     client.create_schedule(**wanted[name])
@@ -37,7 +37,7 @@ class Schedules:
                     client.delete_schedule(GroupName=group, Name=name)
 
         missing = [name for name in wanted if name not in existing]
-        list(side_by_side(keep_one, missing + sorted(existing - wanted.keys())))
+        list(side_by_side(create_or_delete, missing + sorted(existing - wanted.keys())))
 
     def _request(self, check: str) -> dict[str, Any]:
         target = {

@@ -78,7 +78,7 @@ def end(context: Context, subject: str, type_: OverrideType, by: str, reason: st
     return True
 
 
-def forget_expired(context: Context) -> None:
+def delete_expired(context: Context) -> None:
     """Deletes expired overrides, which no longer count, and writes their events and rechecks."""
     for row in context.table.tolerant().overrides.rows().values():
         override = row.value

@@ -10,7 +10,13 @@ from pulsemap.health.read import overrides_of
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.model.records.outbox import KEPT, News
-from pulsemap.model.records.override import EVERY_SINK, Choice, Override, OverrideType, Plan
+from pulsemap.model.records.override import (
+    EVERY_SINK,
+    Choice,
+    MaintenanceWindow,
+    Override,
+    OverrideType,
+)
 from pulsemap.model.resource import Ref
 from pulsemap.overrides import changes
 from pulsemap.overrides.choice import Chooser
@@ -24,12 +30,12 @@ MOST = 100
 _TIME_FOR_STARTS = 30
 
 
-def add(context: Context, plan: Plan) -> None:
+def add(context: Context, plan: MaintenanceWindow) -> None:
     context.table.plans.set(plan)
     _record(context, plan, "planned", plan.by, plan.reason)
 
 
-def cancel(context: Context, choice: Choice, by: str) -> list[Plan]:
+def cancel(context: Context, choice: Choice, by: str) -> list[MaintenanceWindow]:
     """Takes the chosen names out of each like plan, or with no names cancels all of it."""
     cancelled, plans = [], context.table.tolerant().plans
     for row in plans.rows().values():
@@ -69,7 +75,7 @@ def start_due(context: Context) -> None:
 class _Starter:
     """All plans share one reading, which can keep them waiting. Only a start reads for itself."""
 
-    def __init__(self, context: Context, plans: Sequence[Plan]) -> None:
+    def __init__(self, context: Context, plans: Sequence[MaintenanceWindow]) -> None:
         chooser = Chooser(context.table.tolerant(), [each.choice for each in plans])
         self._context, self.deadline = context, math.inf
         self._subjects = {each.key: chooser.chosen(each.choice) for each in plans}
@@ -77,7 +83,7 @@ class _Starter:
         self._headroom = cache(lambda: Headroom(Overview.about(context, judged, peers=True)))
         self._in_force = cache(lambda: overrides_of(context).in_force)
 
-    def attempt(self, row: Row[Plan]) -> None:
+    def attempt(self, row: Row[MaintenanceWindow]) -> None:
         """Nobody is there to see it, so it undoes no pin and shortens no maintenance."""
         context, plan, subjects = self._context, row.value, self._subjects[row.value.key]
         old = _among(self._in_force(), subjects)
@@ -101,7 +107,9 @@ class _Starter:
             if plan.obstacle:
                 _tell(context, plan.choice, "")
 
-    def _start(self, row: Row[Plan], starting: Sequence[Ref], old: Mapping[Ref, Override]) -> None:
+    def _start(
+        self, row: Row[MaintenanceWindow], starting: Sequence[Ref], old: Mapping[Ref, Override]
+    ) -> None:
         context, plan, now = self._context, row.value, self._context.clock()
         self.deadline = min(self.deadline, now + _TIME_FOR_STARTS)
         self._in_force.cache_clear()
@@ -127,7 +135,7 @@ def _among(in_force: Mapping[str, Override], subjects: Sequence[Ref]) -> dict[Re
     return {each: in_force[key] for each in subjects if (key := str(each)) in in_force}
 
 
-def _wait(context: Context, row: Row[Plan], rest: Choice, obstacle: str) -> None:
+def _wait(context: Context, row: Row[MaintenanceWindow], rest: Choice, obstacle: str) -> None:
     plan = row.value.revised(choice=rest, obstacle=obstacle)
     if plan != row.value:
         context.table.plans.put(plan, over=row)
@@ -138,12 +146,12 @@ def _wait(context: Context, row: Row[Plan], rest: Choice, obstacle: str) -> None
 
 def _tell(context: Context, choice: Choice, obstacle: str) -> None:
     """With no obstacle, it withdraws the news of one that has not been sent yet."""
-    news = News(subject=choice.said, at=context.clock(), remark=obstacle)
+    news = News(subject=choice.description, at=context.clock(), remark=obstacle)
     context.table.news.set_all([(news, news.at + KEPT)])
 
 
-def _record(context: Context, plan: Plan, what: str, by: str, why: str = "") -> None:
-    when = f"{plan.choice.said}, {plan.window}"
+def _record(context: Context, plan: MaintenanceWindow, what: str, by: str, why: str = "") -> None:
+    when = f"{plan.choice.description}, {plan.window}"
     detail, now = f"{why} ({when})" if why else when, context.clock()
     subjects = [*map(str, plan.choice.refs)] or [EVERY_SINK]
     record_done(

@@ -10,7 +10,7 @@ from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.records.sink_state import Action, Change, LastApplied, SinkState
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.observed import OPERATION_PATIENCE, Candidate, Member, locate
-from pulsemap.reconcile.plan import noted
+from pulsemap.reconcile.plan import record_of_call
 from pulsemap.reconcile.record import SinkRecord, SyncReport
 from pulsemap.sinks.base import SINK_ERRORS, Adapter, Outcome, SinkError
 
@@ -63,7 +63,7 @@ class Applier:
         return self.state
 
     @contextmanager
-    def noting(self, what: str) -> Iterator[None]:
+    def catching(self, what: str) -> Iterator[None]:
         """Catches and notes a sink error, so that the rest of the sync still runs."""
         try:
             yield
@@ -77,7 +77,7 @@ class Applier:
         instances = {m.key: m.instance for m in members if m.key in keys and m.instance}
         on_tasks = [m for m in members if m.key in keys and m.task]
         withheld = {*instances, *(each.key for each in on_tasks)}
-        with self.noting("ask which instances and tasks are leaving"):
+        with self.catching("ask which instances and tasks are leaving"):
             leaving = self.adapter.leaving(set(instances.values()))
             ended = self.ended_tasks(on_tasks)
             withheld = {key for key, instance in instances.items() if instance in leaving} | ended
@@ -100,7 +100,7 @@ class Applier:
         messages = set(map(_error_message, hopeless))
         self.errors = [each for each in self.errors if each not in messages]
 
-    def note_tasks(self, changes: Sequence[Change], members: Sequence[Member]) -> None:
+    def record_tasks(self, changes: Sequence[Change], members: Sequence[Member]) -> None:
         """Notes the ECS tasks that are about to be taken out, as no listing will show them end."""
         keys = {each.endpoint.key for each in changes if each.action is Action.TAKE_OUT}
         found = [m.endpoint for m in members if m.key in keys and m.discovered and not m.instance]
@@ -120,13 +120,13 @@ class Applier:
         """Makes the removals for as long as there is time and `still_wanted` returns True."""
 
         def go_on() -> bool:
-            with self.noting("look for a freeze"):
+            with self.catching("look for a freeze"):
                 return self.has_time() and still_wanted()
             return False
 
         self._carry_out(changes, go_on)
         if not self.errors:
-            with self.noting("send the list again"):
+            with self.catching("send the list again"):
                 self.adapter.refresh()
 
     def follow_up(self) -> set[str]:
@@ -178,7 +178,9 @@ class Applier:
         if not changes:
             return set()
         before = self._by_key()
-        intents = {c.endpoint.key: noted(before.get(c.endpoint.key), c, None) for c in changes}
+        intents = {
+            c.endpoint.key: record_of_call(before.get(c.endpoint.key), c, None) for c in changes
+        }
         intents |= {key: each.revised(held=True) for key, each in intents.items() if key in held}
         self._record_intent({**before, **intents}.values())
 
@@ -188,7 +190,7 @@ class Applier:
             key = outcome.change.endpoint.key
             if outcome.error is None:
                 at = max(self.clock(), self.read_at)
-                after[key] = noted(intents[key], outcome.change, at, outcome.operation)
+                after[key] = record_of_call(intents[key], outcome.change, at, outcome.operation)
                 not_done.discard(key)
             elif not outcome.error.certain:
                 after[key] = intents[key]

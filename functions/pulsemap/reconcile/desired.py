@@ -70,7 +70,7 @@ def _judged(
         period=decisive.period if decisive else 0,
         instance=indexed.workload.spec.instance_id,
         foreign=indexed.found_in == str(sink.ref),
-        pinned=f"pinned {assessment.pin.said}" if assessment.pin else "",
+        pinned=f"pinned {assessment.pin.description}" if assessment.pin else "",
         barred=assessment.barred,
         damped=desired is Desired.FAILING and assessment.damped,
         recovering=bool(decisive and decisive.probed and decisive.probed.successes),

@@ -95,7 +95,7 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
         return "the sink may be frozen" if stays else None
     may_return = member.taken_out and member.desired in (Desired.FAILING, Desired.AS_IS)
     returns = freeze.put_back and may_return
-    return f"frozen {freeze.said}" if stays or returns else None
+    return f"frozen {freeze.description}" if stays or returns else None
 
 
 def foresee(members: Sequence[Member], policy: Policy) -> Plan:
@@ -190,7 +190,7 @@ def worth_keeping(member: Member, policy: Policy, holds: Holds) -> bool:
     return confirming or awaited or _to_depart(member, policy) is not None
 
 
-def noted(
+def record_of_call(
     before: LastApplied | None, change: Change, at: float | None, operation: str | None = None
 ) -> LastApplied:
     """Returns the record of a call that was accepted `at` a time, or is yet to be made if None."""

@@ -19,7 +19,7 @@ from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy, policy_of
 from pulsemap.reconcile.read import deleted_meanwhile, read_desired, watch_overrides
 from pulsemap.reconcile.status import member_statuses
-from pulsemap.sources.owned import forget_all
+from pulsemap.sources.owned import delete_all
 from pulsemap.sources.sink_members import SinkMemberSource
 
 
@@ -46,7 +46,7 @@ def reconcile(
         holds = final.holds
         applier.state = applier.state.revised(relapses=grace.relapses_after(members, holds, policy))
         if removals := _still_ours(context, sink, membership, desired, final.removals):
-            applier.note_tasks(removals, members)
+            applier.record_tasks(removals, members)
         applier.remove(removals, watch_overrides(context, sink, workloads, desired.overrides))
 
     # Record.
@@ -58,7 +58,7 @@ def reconcile(
     if sink.spec.discovers:
         _discover(source, members, applier)
     elif applier.state.discovers:
-        forget_all(context, sink.ref)
+        delete_all(context, sink.ref)
     holds = plan.plan(members, policy).holds if sink.spec.observes else holds
     unreadable = [*desired.unreadable, policy.unreadable_freeze]
     synced = conditions.incomplete(unreadable) or conditions.synced(
@@ -157,15 +157,15 @@ def _without_departed(
     unlisted = {m.key for m in members if m.observed in (Observed.ABSENT, Observed.DRAINING)}
     taken_out = {m.key for m in members if m.taken_out}
     deregistered = set() if applier.listing.can_mark_unhealthy else taken_out
-    with applier.noting("look up instances"):
+    with applier.catching("look up instances"):
         departed = source.departed(unlisted, deregistered)
         departed |= applier.ended_tasks([each for each in members if each.foreign])
-    source.forget(departed)
+    source.delete(departed)
     return desired.without(departed)
 
 
 def _discover(source: SinkMemberSource, members: Sequence[Member], applier: Applier) -> None:
     applier.save()
     taken = {m.key for m in members if m.registered or m.desired is not Desired.DELETED}
-    with applier.noting("discover members"):
+    with applier.catching("discover members"):
         source.record(applier.adapter, applier.listing, taken, applier.has_time)

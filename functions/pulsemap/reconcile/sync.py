@@ -22,7 +22,7 @@ from pulsemap.reconcile.record import SinkRecord, SyncReport
 from pulsemap.reconcile.run import reconcile
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.types import adapter_for
-from pulsemap.sources.owned import forget_all
+from pulsemap.sources.owned import delete_all
 from pulsemap.store.items import Unreadable
 
 
@@ -78,7 +78,7 @@ class _Sync:
         if waiting := self._put_back(state) if state.retained else self._remove(state):
             return waiting
         if state.discovers:
-            forget_all(self.context, Ref.parse(state.sink))
+            delete_all(self.context, Ref.parse(state.sink))
         self.record.delete()
         return None
 

@@ -70,7 +70,7 @@ def glance(context: Context, namespace: str | None, events: Iterable[Event]) -> 
 
 
 def _probed(table: Table, index: Index, now: float) -> Iterator[tuple[_Urgency | None, str]]:
-    periods = {each.check: each.spec.period for each in index.shards}
+    periods = {each.check: each.spec.period for each in index.checks}
     beats = (each for each in table.heartbeats.of_all() if each.slot and each.check in periods)
     stale = {each.check for each in beats if is_stale(each.slot, periods[each.check], now)}
     for item in table.statuses.items():

@@ -149,7 +149,7 @@ class Board:
 
     def _planned(self) -> list[str]:
         plans = (e for e in self.overview.plans if self.namespace in (None, e.choice.namespace))
-        return [each.said for each in plans][:_MOST_REMARKS]
+        return [each.description for each in plans][:_MOST_REMARKS]
 
     @property
     def notable_nodes(self) -> list[Ref]:
@@ -188,7 +188,7 @@ class Board:
             would = Counter(change.action for change in state.would)
             remarks.append("would " + ", ".join(f"{action} {n}" for action, n in would.items()))
         if freeze := overview.override_on(ref):
-            remarks.append(f"frozen {freeze.said}")
+            remarks.append(f"frozen {freeze.description}")
         requires = [f"requires {', '.join(spec.requires)}"] if spec.requires else []
         unopened = None if self.is_whole else [Health.PASSING] * timeline.CELLS
         refs = (Ref("Workload", ref.namespace, each.workload) for each in members)
@@ -213,7 +213,7 @@ class Board:
         notable = {Traffic.HELD} if why else set(Traffic) - {Traffic.IN}
         why = next((place.why for place in places if place.traffic in notable), why)
         why = why or next((each.summary for each in assessment.results if each.doubtful), "")
-        pinned = f"pinned {assessment.pin.said}" if assessment.pin else ""
+        pinned = f"pinned {assessment.pin.description}" if assessment.pin else ""
         why = "; ".join(filter(None, [pinned, why, *assessment.dissent]))
         why = why or ", ".join(map(_advice, assessment.advice))
         lasting = age(overview.now - since) if since else "-"

@@ -94,7 +94,7 @@ class Doctor:
         if not any(runs for name, runs in enabled.items() if name.startswith("sweep")):
             hint = "Enable it in EventBridge Scheduler."
             yield Diagnosis("error", "the sweep's schedule is missing or disabled", hint)
-        checks = len(self._overview.index.checks)
+        checks = len(self._overview.index.check_keys)
         of_checks = sorted(name for name in enabled if name.startswith("check-"))
         if len(of_checks) < checks:
             hint = "The sweep fixes this within a minute. If not, read its log."
@@ -106,7 +106,7 @@ class Doctor:
     def _probes(self) -> Diagnoses:
         now = self._overview.now
         stale = {r.check: at for r, at in self._overview.runs if is_stale(at, r.spec.period, now)}
-        advisory = {each.check for each in self._overview.index.shards if each.spec.advisory}
+        advisory = {each.check for each in self._overview.index.checks if each.spec.advisory}
         for check, last in sorted(each for each in stale.items() if each[0] not in advisory):
             hint = "See that the prober's subnets reach DynamoDB, and read the log of probe."
             yield Diagnosis("error", f"{check} has not run for {age(now - last)}", hint)
@@ -125,7 +125,7 @@ class Doctor:
             yield Diagnosis("warning", text, hint)
 
     def _concurrency(self) -> Diagnoses:
-        needed = rounds_at_once([each for each in self._overview.index.shards if each.targets])
+        needed = rounds_at_once([each for each in self._overview.index.checks if each.targets])
         if needed > (limit := int(self._outputs.get(wiring.CONCURRENCY_OUTPUT, needed))):
             text = f"{needed} rounds may run at once when targets hang, and the limit is {limit}"
             yield Diagnosis("warning", text, f"Deploy with a probeConcurrency of {needed} or more.")
@@ -146,7 +146,7 @@ class Doctor:
         for override in self._overview.overrides.in_force.values():
             if override.type == "freeze":
                 hint = "End it with `pulsemap freeze --end`, naming the sink if it has one."
-                yield Diagnosis("warning", f"removals are frozen {override.said}", hint)
+                yield Diagnosis("warning", f"removals are frozen {override.description}", hint)
 
     def _applies(self) -> Diagnoses:
         for each in self._overview.unfinished:
@@ -254,7 +254,7 @@ class Doctor:
         for event in self._context.table.history.read(self._overview.now - WINDOW):
             if event.flapping or event.status is Health.CRITICAL:
                 failures[event.subject, event.source] += event.count
-        specs = {shard.check: shard.spec for shard in self._overview.index.shards}
+        specs = {shard.check: shard.spec for shard in self._overview.index.checks}
         flapping = {
             status.check: status.owner
             for status in (each.probed for each in self._results() if each.probed)

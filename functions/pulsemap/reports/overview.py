@@ -20,7 +20,7 @@ from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.index import IndexedWorkload
-from pulsemap.model.records.override import Override, Plan
+from pulsemap.model.records.override import MaintenanceWindow, Override
 from pulsemap.model.records.rounds import ProbedStatus
 from pulsemap.model.records.sink_state import Condition, MemberStatus, SinkState, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
@@ -51,8 +51,8 @@ class Overview:
         self.states |= {Ref.parse(k): _stand_in(e) for k, e in table.sinks.unreadable.items()}
         statuses, heartbeats = reading.statuses, reading.heartbeats
         self.zones, self.heartbeats = context.settings.zone_names, heartbeats
-        self.runs = last_runs(self.index.shards, heartbeats, self.now)
-        self.troubled_checks = troubles(self.index.shards, heartbeats, self.now)
+        self.runs = last_runs(self.index.checks, heartbeats, self.now)
+        self.troubled_checks = troubles(self.index.checks, heartbeats, self.now)
 
         # Only a stack that has a Discovery pays for this read.
         discovers = any(ref.kind == "Discovery" for ref in self.declared)
@@ -85,11 +85,11 @@ class Overview:
                 self.places[Ref("Workload", sink.namespace, member.workload)][sink] = member
 
     @cached_property
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[MaintenanceWindow]:
         """The planned maintenance, the earliest first."""
         return sorted(self._table.plans.values(), key=lambda each: each.since)
 
-    def plans_for(self, owners: Collection[Ref]) -> list[Plan]:
+    def plans_for(self, owners: Collection[Ref]) -> list[MaintenanceWindow]:
         """Returns the plans that would choose these workloads or nodes, or the workloads' nodes."""
         workloads = [each.workload for each in self.index.workloads if each.workload.ref in owners]
         hosts = {*owners, *(Ref.node(each.spec.node) for each in workloads)} & self.declared.keys()
@@ -196,7 +196,7 @@ class Overview:
         return self.troubled_checks.get(checks.ref) or Condition.of("Ready", True, "Running")
 
     def _probed_statuses(self) -> Iterator[Document]:
-        types = {shard.check: shard.spec.type for shard in self.index.shards}
+        types = {shard.check: shard.spec.type for shard in self.index.checks}
         for ref, assessment in sorted(self.health.items()):
             for result in (*assessment.results, *assessment.advice):
                 if (probed := result.probed) and probed.owner_ref == ref:

@@ -48,7 +48,7 @@ def preview(
             yield from _list(context, each.resource, after)
     kept = table.kept.values()
     old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
-    marks = new_marks(new, Scope(), old.memberships, old.shards, context.clock())
+    marks = new_marks(new, Scope(), old.memberships, old.checks, context.clock())
     new = build_index(after.values(), reaped, kept=[*kept, *marks]) if marks else new
     as_before = {each.sink: each for each in old.memberships}
     changed = (each.resource for ref, each in after.items() if before.get(ref) != each)

@@ -7,7 +7,7 @@ from pulsemap.reports.overview import Overview
 
 
 def rival_primaries(overview: Overview) -> Iterator[str]:
-    shards = overview.index.shards
+    shards = overview.index.checks
     checks = {s.check for s in shards if getattr(s.spec.definition, "role", None) == "primary"}
     for sink in (each for _, each in sorted(overview.sinks.items()) if each.spec.requires):
         claiming = {

@@ -86,7 +86,7 @@ class Why:
         if assessment.reaped:
             return "It was critical for deregisterCriticalAfter, and is no longer probed."
         if assessment.pin:
-            return f"It is pinned {assessment.pin.said}"
+            return f"It is pinned {assessment.pin.description}"
         if self._overview.declared[self._ref].withdrawn:
             return "What is no longer declared leaves as far as the floors allow, and is deleted."
         if self._overview.declared[self._ref].unmatched:
@@ -183,7 +183,7 @@ class Why:
 
     def _check(self, result: CheckResult) -> HealthCheck | None:
         """Returns the check that produced this result, or None if the result is pushed."""
-        found = (each.spec for each in self._overview.index.shards if each.check == result.check)
+        found = (each.spec for each in self._overview.index.checks if each.check == result.check)
         return next((each for each in found if not each.ttl), None)
 
     def _since(self, moment: float) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pulsemap.aws import side_by_side
 from pulsemap.context import Context
 from pulsemap.model.clock import is_future
-from pulsemap.model.records.rounds import CheckShard, DispatchCursor, Round, shard_key
+from pulsemap.model.records.rounds import DispatchCursor, IndexedCheck, Round, shard_key
 from pulsemap.rounds.quorum import Probers
 from pulsemap.rounds.slots import LOOKAHEAD, rounds_due
 from pulsemap.store.partition import Conflict, value_of
@@ -28,7 +28,7 @@ def tick(context: Context, check: str) -> int:
     context.table.heartbeats.renew(check, now + _LEASE)
     if LOOKAHEAD < queued_until.get(check, 0) - now <= _GROUP_LOOKAHEAD:
         return 0  # Within the last minute, this process has seen the check's group queued.
-    shard = context.table.shards.head(shard_key(check, 0))
+    shard = context.table.checks.head(shard_key(check, 0))
     if shard is None or not shard.has_targets:
         return 0  # There is nothing to probe, or the check is gone and its schedule will follow.
     try:
@@ -40,7 +40,7 @@ def tick(context: Context, check: str) -> int:
     return queued
 
 
-def start(context: Context, changes: Sequence[tuple[CheckShard | None, CheckShard]]) -> None:
+def start(context: Context, changes: Sequence[tuple[IndexedCheck | None, IndexedCheck]]) -> None:
     """Queues the rounds that changed checks need before their next ticks. Each is (old, new)."""
     heartbeats, now = context.table.tolerant().heartbeats, context.clock()
     firsts = [(old, new) for old, new in changes if new.has_targets]
@@ -58,11 +58,11 @@ def start(context: Context, changes: Sequence[tuple[CheckShard | None, CheckShar
             _queue(context, shard, ahead)
 
 
-def _pace(shard: CheckShard | None) -> tuple[float, int] | None:
+def _pace(shard: IndexedCheck | None) -> tuple[float, int] | None:
     return (shard.spec.period, shard.count) if shard and shard.has_targets else None
 
 
-def _queue(context: Context, shard: CheckShard, ahead: float) -> int:
+def _queue(context: Context, shard: IndexedCheck, ahead: float) -> int:
     """Queues the rounds that are missing. Raises Conflict if another tick is doing that."""
     table, now, zones = context.table.tolerant(), context.clock(), context.settings.zone_names
     series = shard.group or shard.check

@@ -9,28 +9,28 @@ from pulsemap.context import Context
 from pulsemap.model.clock import is_future, is_stale
 from pulsemap.model.health import Health, Observation, Reason, Verdict
 from pulsemap.model.kinds.plant import PlantCheck
-from pulsemap.model.records.rounds import CheckShard, Heartbeat, ProbedStatus, Round, is_group
+from pulsemap.model.records.rounds import Heartbeat, IndexedCheck, ProbedStatus, Round, is_group
 from pulsemap.model.records.uptime import REACH, Stop
 from pulsemap.model.target import Target
 from pulsemap.rounds.cluster import observe
 from pulsemap.rounds.decide import ONE_PROBER, decide
 from pulsemap.rounds.quorum import Probers
 from pulsemap.rounds.roster import Roster
-from pulsemap.rounds.thresholds import is_undecided, note_rechecks
+from pulsemap.rounds.thresholds import is_undecided, record_rechecks
 from pulsemap.store.partition import Conflict, Row, retrying
 
 
 @dataclass(frozen=True)
-class Job:
+class ProbeJob:
     """Some targets of one shard, to be probed together."""
 
-    shard: CheckShard
+    shard: IndexedCheck
     targets: Sequence[Target]
     slot: float
     probed_at: float
 
 
-Finished = tuple[Job, list[Verdict]]
+Finished = tuple[ProbeJob, list[Verdict]]
 
 
 @dataclass
@@ -46,7 +46,7 @@ class RoundReport:
 
 @dataclass(frozen=True)
 class _Result:
-    job: Job
+    job: ProbeJob
     target: Target
     verdict: Verdict
 
@@ -70,8 +70,8 @@ class Recorder:
             round_, advisory={s.check for s in roster.shards if s.spec.advisory}
         )
 
-    def jobs(self) -> list[Job]:
-        jobs = [Job(each, each.targets, self._round.slot, 0) for each in self._roster.shards]
+    def jobs(self) -> list[ProbeJob]:
+        jobs = [ProbeJob(each, each.targets, self._round.slot, 0) for each in self._roster.shards]
         if self._is_extra:
             self._rows = self._roster.statuses(self._table.statuses, self._roster.shards)
             jobs = [replace(job, targets=self._in_need(job.shard)) for job in jobs]
@@ -82,7 +82,7 @@ class Recorder:
         now = self._clock()
         return [replace(job, probed_at=now) for job in jobs if job.targets]
 
-    def record(self, finished: Sequence[Finished]) -> list[Job]:
+    def record(self, finished: Sequence[Finished]) -> list[ProbeJob]:
         """Stores what the jobs found. Returns them with the targets that are still undecided."""
         shards = [job.shard for job, _ in finished]
         proofs = {
@@ -137,13 +137,13 @@ class Recorder:
         if was is None:
             self.report.dropped = "overtaken"
             return
-        self._keep_stops(was)
+        self._save_stops(was)
         self._counted = dict.fromkeys(others, 1) | {self._zone: -was.missed.get(self._zone, 0)}
         missed = {zone: was.missed.get(zone, 0) + self._counted.get(zone, 0) for zone in zones}
         self._probers = Probers.from_missed(zones, missed)
         self.report.silent = self._probers.silent
 
-    def _keep_stops(self, was: Heartbeat) -> None:
+    def _save_stops(self, was: Heartbeat) -> None:
         """Stores the time in which no round ran. The sweep misses it if it was stopped too."""
         slot, stops = self._round.slot, []
         for shard in self._roster.shards if was.slot else ():
@@ -156,18 +156,18 @@ class Recorder:
         if stops:
             self._table.spans.set_all(stops)
 
-    def _note(self, shards: Iterable[CheckShard], proofs: Mapping[str, str]) -> None:
+    def _note(self, shards: Iterable[IndexedCheck], proofs: Mapping[str, str]) -> None:
         """Writes in each check's own heartbeat what it lacks: its proof, and its group."""
         group = self._round.check if self._is_shared and not self._is_extra else None
 
-        def is_news(shard: CheckShard) -> bool:
+        def is_news(shard: IndexedCheck) -> bool:
             beat, proof = self._beats.get(shard.key), proofs.get(shard.key)
             if beat is None:
                 return proof is not None
             return beat.group != group or proof not in (None, beat.proven)
 
-        def note(shard: CheckShard) -> None:
-            self._table.heartbeats.note(shard.check, shard.number, proofs.get(shard.key), group)
+        def note(shard: IndexedCheck) -> None:
+            self._table.heartbeats.record(shard.check, shard.number, proofs.get(shard.key), group)
 
         list(side_by_side(note, [*filter(is_news, shards)]))
 
@@ -207,11 +207,11 @@ class Recorder:
         after = _next_status(before, seen, job.shard, probers, self._round)
         return None if after is before else (before, after)
 
-    def _stored(self, shard: CheckShard, target: Target) -> ProbedStatus | None:
+    def _stored(self, shard: IndexedCheck, target: Target) -> ProbedStatus | None:
         row = self._rows.get(shard.status_of(target))
         return row.value if row and row.value.fingerprint == target.fingerprint else None
 
-    def _in_need(self, shard: CheckShard) -> list[Target]:
+    def _in_need(self, shard: IndexedCheck) -> list[Target]:
         return [t for t in shard.targets if self._needs_extra(t, self._stored(shard, t))]
 
     def _needs_extra(self, target: Target, status: ProbedStatus | None) -> bool:
@@ -233,7 +233,7 @@ class Recorder:
         return Health.PENDING not in (decided, seen) and decided.serves != seen.serves
 
 
-def _pending(shard: CheckShard, target: Target, since: float) -> ProbedStatus:
+def _pending(shard: IndexedCheck, target: Target, since: float) -> ProbedStatus:
     return ProbedStatus(
         check=shard.check,
         owner=target.name,
@@ -244,12 +244,12 @@ def _pending(shard: CheckShard, target: Target, since: float) -> ProbedStatus:
 
 
 def _next_status(
-    before: ProbedStatus, seen: Observation, shard: CheckShard, probers: Probers, round_: Round
+    before: ProbedStatus, seen: Observation, shard: IndexedCheck, probers: Probers, round_: Round
 ) -> ProbedStatus:
     asked, is_newest = round_.rechecks.get(before.owner, ()), seen.slot > before.slot
     after = decide(before, seen, shard.spec, probers)
     if asked or is_newest:
-        after = note_rechecks(after, seen.verdict, asked, seen.slot)
+        after = record_rechecks(after, seen.verdict, asked, seen.slot)
     is_believed = after.prober_error or seen.zone not in after.dissent
     if isinstance(shard.spec, PlantCheck) and is_newest and is_believed:
         cluster = observe(before.cluster, seen.verdict, shard.spec.generation, seen.slot)

@@ -8,8 +8,8 @@ from itertools import groupby
 from pulsemap.context import Context
 from pulsemap.model.records.rounds import (
     CheckGroup,
-    CheckShard,
     Heartbeat,
+    IndexedCheck,
     ProbedStatus,
     Round,
     is_group,
@@ -23,7 +23,7 @@ from pulsemap.store.partition import Partition, Row
 class Roster:
     """The shards of one round: a single one, or those of a group."""
 
-    shards: tuple[CheckShard, ...]
+    shards: tuple[IndexedCheck, ...]
     breaks: tuple[str, ...] = ()
     span: tuple[str, str] = ("", "")  # The names that a single shard stands for, as in a Heartbeat.
     is_named: bool = False  # It has only the targets that an extra round names.
@@ -41,7 +41,7 @@ class Roster:
         return {k: row.value for ends in ranges for k, row in partition.between(*ends).items()}
 
     def statuses(
-        self, partition: Partition[ProbedStatus], shards: Iterable[CheckShard]
+        self, partition: Partition[ProbedStatus], shards: Iterable[IndexedCheck]
     ) -> dict[str, Row[ProbedStatus]]:
         if self.is_named:
             return partition.among([each.status_of(t) for each in shards for t in each.targets])
@@ -63,15 +63,15 @@ def _ranges(keys: Iterable[str], breaks: Sequence[str]) -> Iterator[tuple[str, s
 def read_roster(context: Context, round_: Round) -> Roster | None:
     if is_group(round_.check):
         group = context.table.groups.get(round_.check)
-        checks = read_members(context.table.tolerant().shards, group) if group else ()
+        checks = read_members(context.table.tolerant().checks, group) if group else ()
         return Roster(checks, group.breaks) if group and checks else None
     if round_.targets:
-        return _named(context.table.shards, round_)
-    page = context.table.shards.page(shard_key(round_.check, 0), round_.shard)
+        return _named(context.table.checks, round_)
+    page = context.table.checks.page(shard_key(round_.check, 0), round_.shard)
     return Roster((page[0].revised(number=round_.shard),), span=page[1]) if page else None
 
 
-def read_members(checks: Pages[CheckShard], group: CheckGroup) -> tuple[CheckShard, ...]:
+def read_members(checks: Pages[IndexedCheck], group: CheckGroup) -> tuple[IndexedCheck, ...]:
     """Reads a group's checks, except those that have changed and no longer fit it."""
     keys, series = set(group.check_keys), group.name.rpartition(".")[0]
     items = (item for ends in _ranges(keys, group.breaks) for item in checks.items_between(*ends))
@@ -79,7 +79,7 @@ def read_members(checks: Pages[CheckShard], group: CheckGroup) -> tuple[CheckSha
     return tuple(row.value for row in rows if row and row.value.series == series)
 
 
-def _named(shards: Pages[CheckShard], round_: Round) -> Roster | None:
+def _named(shards: Pages[IndexedCheck], round_: Round) -> Roster | None:
     names = set(round_.targets)
     if (row := shards.part(shard_key(round_.check, 0), naming(names))) is None:
         return None

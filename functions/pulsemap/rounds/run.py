@@ -9,7 +9,7 @@ from pulsemap.context import Context
 from pulsemap.model.records.rounds import Round
 from pulsemap.probes.batch import Batch
 from pulsemap.probes.engine import Engine, tidy
-from pulsemap.rounds.recorder import Finished, Job, Recorder, RoundReport
+from pulsemap.rounds.recorder import Finished, ProbeJob, Recorder, RoundReport
 from pulsemap.rounds.roster import read_roster
 from pulsemap.rounds.slots import is_wanted
 
@@ -27,7 +27,7 @@ async def run_round(context: Context, engine: Engine, round_: Round) -> RoundRep
         await asyncio.to_thread(lambda: recorder.record(_look_at_pushes(context, jobs)))
         return recorder.report
 
-    batch: Batch[Job] = engine.batch()
+    batch: Batch[ProbeJob] = engine.batch()
     for job in jobs:
         batch.start(job, job.shard.spec, job.targets, after=0)
     while finished := await batch.finished():
@@ -40,7 +40,9 @@ async def run_round(context: Context, engine: Engine, round_: Round) -> RoundRep
     return recorder.report
 
 
-def _confirmations(jobs: Sequence[Job], round_: Round, now: float) -> Iterator[tuple[Job, float]]:
+def _confirmations(
+    jobs: Sequence[ProbeJob], round_: Round, now: float
+) -> Iterator[tuple[ProbeJob, float]]:
     """Yields the jobs to probe again at their confirmInterval, until the next round is due."""
     for job in jobs:
         check = job.shard.spec
@@ -50,7 +52,7 @@ def _confirmations(jobs: Sequence[Job], round_: Round, now: float) -> Iterator[t
                 yield replace(job, slot=slot, probed_at=slot), pace
 
 
-def _look_at_pushes(context: Context, jobs: Sequence[Job]) -> list[Finished]:
+def _look_at_pushes(context: Context, jobs: Sequence[ProbeJob]) -> list[Finished]:
     from pulsemap.rounds.ttl import ttl_verdict  # It imports every kind, which a probe does not.
 
     now = context.clock()  # Before the read, so that a push made meanwhile cannot look late.
@@ -60,7 +62,7 @@ def _look_at_pushes(context: Context, jobs: Sequence[Job]) -> list[Finished]:
         pushes[push.key.rpartition("/")[0]].append(push)
     unknown = {key.rpartition("/")[0] for key in table.pushed.unreadable}
 
-    def looked_at(job: Job) -> Finished:
+    def looked_at(job: ProbeJob) -> Finished:
         targets, verdicts = [], []
         for target in job.targets:
             owner = str(job.shard.owner_of(target))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pulsemap.model.base import digest
 from pulsemap.model.clock import is_future, latest
-from pulsemap.model.records.rounds import CheckShard, DispatchCursor, Heartbeat
+from pulsemap.model.records.rounds import DispatchCursor, Heartbeat, IndexedCheck
 
 # Scheduler fires anywhere within each minute, so ticks come up to 119 s apart. The rest covers
 # a cold start.
@@ -51,8 +51,8 @@ def is_wanted(slot: float, period: float, now: float) -> bool:
 
 
 def last_runs(
-    shards: Iterable[CheckShard], beats: Iterable[Heartbeat], now: float
-) -> list[tuple[CheckShard, float]]:
+    shards: Iterable[IndexedCheck], beats: Iterable[Heartbeat], now: float
+) -> list[tuple[IndexedCheck, float]]:
     """Returns each check that has targets, and by when all its shards had last run.
 
     A check that has not run counts from when it first had reason to.

@@ -51,7 +51,7 @@ def _is_same_moment(
     return abs(probed_at - before.counted_at) < (check.confirm_interval or check.period) / 2
 
 
-def note_rechecks(
+def record_rechecks(
     status: ProbedStatus, verdict: Verdict, asked: tuple[float, ...], slot: float
 ) -> ProbedStatus:
     """Records the ends of maintenance that a probe came after, and whether it passed."""

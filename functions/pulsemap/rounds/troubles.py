@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from pulsemap.model.base import count
-from pulsemap.model.records.rounds import CheckShard, Heartbeat, source_of
+from pulsemap.model.records.rounds import Heartbeat, IndexedCheck, source_of
 from pulsemap.model.records.sink_state import Condition
 from pulsemap.model.resource import Ref
 
@@ -12,7 +12,7 @@ _PATIENCE = 600  # Seconds for which a check may have targets without a pass.
 
 
 def troubles(
-    shards: Iterable[CheckShard], heartbeats: Iterable[Heartbeat], now: float
+    shards: Iterable[IndexedCheck], heartbeats: Iterable[Heartbeat], now: float
 ) -> dict[Ref, Condition]:
     """Returns a false `Ready` for each such HealthChecks."""
     proven = {(each.check, each.proven) for each in heartbeats}

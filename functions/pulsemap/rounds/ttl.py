@@ -30,4 +30,4 @@ def ttl_verdict(
     if spec is None:
         return None
     reason = Reason.OK if spec.status is Health.PASSING else Reason.STATUS
-    return Verdict(spec.status, reason, spec.said)
+    return Verdict(spec.status, reason, spec.summary)

@@ -129,7 +129,7 @@ class Owned:
         return new.revised(resource=row.value.resource).updated(resource, now)
 
 
-def forget_all(context: Context, owner: Ref) -> None:
+def delete_all(context: Context, owner: Ref) -> None:
     """Deletes an owner's workloads. Raises Conflict if some are left."""
     owned = Owned(context, owner)
     owned.write([Edit(row, None) for row in owned.rows])

@@ -33,7 +33,7 @@ class SinkMemberSource:
         gone = {key for key, instance in instances.items() if instance not in staying}
         return gone | (self._known.keys() & unlisted)
 
-    def forget(self, keys: Set[str]) -> None:
+    def delete(self, keys: Set[str]) -> None:
         members = [each.member for key, each in self._known.items() if key in keys]
         owned = Owned(self._context, self._sink.ref, map(stem_of, filter(None, members)))
         owned.write([Edit(row, None) for row in owned.rows])

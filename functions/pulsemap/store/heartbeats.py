@@ -70,7 +70,7 @@ class Heartbeats(Partition[Heartbeat]):
     def renew(self, check: str, until: float) -> None:
         self._set(check, 0, {"lease": until})
 
-    def note(self, check: str, shard: int, proven: str | None, group: str | None) -> None:
+    def record(self, check: str, shard: int, proven: str | None, group: str | None) -> None:
         """Stores whichever of the two is given."""
         self._set(check, shard, {"proven": proven, "group": group})
 

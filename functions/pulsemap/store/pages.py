@@ -136,7 +136,7 @@ class Pages(Partition[P]):
         except Conflict:
             # The head may list the new pages after all, if botocore repeated a call that worked.
             with suppress(*AWS_ERRORS):
-                self._forget_unlisted(
+                self._delete_unlisted(
                     record.key, dict.fromkeys((each.id for each in {*pages} - {*old.pages}), base)
                 )
             raise
@@ -161,9 +161,9 @@ class Pages(Partition[P]):
             key, _, id_ = page["sk"]["S"].rpartition("/")
             bases[key][id_] = page.get("base", {}).get("S")
         for key, each in bases.items():
-            self._forget_unlisted(key, each)
+            self._delete_unlisted(key, each)
 
-    def _forget_unlisted(self, key: str, bases: Mapping[str, str | None]) -> None:
+    def _delete_unlisted(self, key: str, bases: Mapping[str, str | None]) -> None:
         """`bases` has, for each page's id, the revision of the head that its writer had read."""
         if not bases:
             return

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 from pulsemap.aws import Aws
 from pulsemap.model.records.rounds import (
     CheckGroup,
-    CheckShard,
     DispatchCursor,
     Heartbeat,
+    IndexedCheck,
     ProbedStatus,
 )
 from pulsemap.model.resource import Ref
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from pulsemap.model.records.discovery import DiscoveryState
     from pulsemap.model.records.index import IndexSummary, SinkMembership, SinksByOwner
     from pulsemap.model.records.outbox import Announced, News, Sent, Unsent
-    from pulsemap.model.records.override import Override, Plan, Recheck, Turn
+    from pulsemap.model.records.override import MaintenanceWindow, Override, Recheck, Turn
     from pulsemap.model.records.sink_state import SinkState
     from pulsemap.model.records.uptime import Epoch, Pulse, Span
     from pulsemap.store.specs import Specs
@@ -70,8 +70,8 @@ class Table:
     kept: _Lazy[Kept] = _Lazy(Part.KEPT, "declared:Kept")
     statuses: _Lazy[ProbedStatus] = _Lazy(Part.STATUS, "rounds:ProbedStatus")
     cursors: _Lazy[DispatchCursor] = _Lazy(Part.CURSOR, "rounds:DispatchCursor")
-    shards: _LazyPages[CheckShard] = _LazyPages(
-        Part.CHECK_SHARD, Part.CHECK_PAGE, "rounds:CheckShard"
+    checks: _LazyPages[IndexedCheck] = _LazyPages(
+        Part.CHECK, Part.CHECK_PAGE, "rounds:IndexedCheck"
     )
     groups: _Lazy[CheckGroup] = _Lazy(Part.CHECK_GROUP, "rounds:CheckGroup")
     memberships: _LazyPages[SinkMembership] = _LazyPages(
@@ -84,7 +84,7 @@ class Table:
     overrides: _Lazy[Override] = _Lazy(Part.OVERRIDE, "override:Override")
     rechecks: _Lazy[Recheck] = _Lazy(Part.RECHECK, "override:Recheck")
     turns: _Lazy[Turn] = _Lazy(Part.TURN, "override:Turn")
-    plans: _Lazy[Plan] = _Lazy(Part.PLAN, "override:Plan")
+    plans: _Lazy[MaintenanceWindow] = _Lazy(Part.PLAN, "override:MaintenanceWindow")
     spans: _Lazy[Span] = _Lazy(Part.UPTIME, "uptime:Span")
     epochs: _Lazy[Epoch] = _Lazy(Part.EPOCH, "uptime:Epoch")
     pulses: _Lazy[Pulse] = _Lazy(Part.PULSE, "uptime:Pulse")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pulsemap.context import Context
 from pulsemap.history.recorder import announce
 from pulsemap.model.records.outbox import Announced
-from pulsemap.model.records.rounds import CheckShard, Heartbeat, source_of
+from pulsemap.model.records.rounds import Heartbeat, IndexedCheck, source_of
 from pulsemap.model.resource import Ref
 from pulsemap.rounds.troubles import troubles
 from pulsemap.store.partition import Conflict, value_of
@@ -15,7 +15,7 @@ _SETTLED = 90  # Seconds after which a check's kept targets are not just on thei
 
 
 def announce_troubles(
-    context: Context, checks: Iterable[CheckShard], heartbeats: Iterable[Heartbeat]
+    context: Context, checks: Iterable[IndexedCheck], heartbeats: Iterable[Heartbeat]
 ) -> None:
     table, now = context.table.tolerant(), context.clock()
     # The targets of a large fleet are read only for the checks that keep some.
@@ -25,7 +25,7 @@ def announce_troubles(
     shards = [
         e.revised(targets=tuple(t.revised(kept=False) for t in e.targets[:1])) for e in others
     ]
-    shards += (e for ref in keeping for e in table.shards.values(f"{ref.namespace}/{ref.name}/"))
+    shards += (e for ref in keeping for e in table.checks.values(f"{ref.namespace}/{ref.name}/"))
     found = {str(ref): each for ref, each in troubles(shards, heartbeats, now).items()}
 
     stored = table.announced.stored("announced")

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pulsemap.context import Context
 from pulsemap.history.news import Message
 from pulsemap.history.notifications import send_events_again, send_news
-from pulsemap.history.uptime.recorder import begin, keep_last_stops, keep_stops
+from pulsemap.history.uptime.recorder import begin, save_last_stops, save_stops
 from pulsemap.index.cleanup import delete_bookkeeping, delete_orphans
 from pulsemap.index.inputs import Inputs, read_all, read_named, read_rules, workloads_on
 from pulsemap.index.update import rebuild, rebuild_is_due
@@ -21,9 +21,9 @@ from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.declared import Reaped
 from pulsemap.model.records.index import IndexedWorkload
-from pulsemap.model.records.rounds import CheckShard, Heartbeat, status_key
+from pulsemap.model.records.rounds import Heartbeat, IndexedCheck, status_key
 from pulsemap.model.resource import Ref
-from pulsemap.overrides.changes import forget_expired
+from pulsemap.overrides.changes import delete_expired
 from pulsemap.overrides.plans import start_due
 from pulsemap.overrides.recheck import review_rechecks
 from pulsemap.reconcile.triggers import recorded_sinks
@@ -70,7 +70,7 @@ def sweep(context: Context) -> SweepReport:
     table = context.table
     synced = step("request syncs", lambda: _request_syncs(context, recorded_sinks(context)))
     step("request listings", lambda: enqueue_every_listing(context))
-    step("end overrides", lambda: forget_expired(context))
+    step("end overrides", lambda: delete_expired(context))
     notified = step("notify", lambda: send_news(context))
     step("publish events", lambda: send_events_again(context))
     step("begin uptime", lambda: begin(context))
@@ -84,9 +84,9 @@ def sweep(context: Context) -> SweepReport:
     index, reaped, survey = inputs.index, None, None
     new_sinks = {membership.sink for membership in index.memberships} - (synced or set())
     step("request first syncs", lambda: _request_syncs(context, new_sinks))
-    step("keep the schedules", lambda: context.schedules.keep(sorted(index.checks)))
+    step("keep the schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
     heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
-    step("keep stops", lambda: keep_last_stops(context, heartbeats or (), index.checks))
+    step("keep stops", lambda: save_last_stops(context, heartbeats or (), index.check_keys))
     checks = step("delete bookkeeping", lambda: delete_bookkeeping(table))
     step("recheck", lambda: review_rechecks(context, partial(_look_up, context, inputs)))
     if heartbeats is not None:
@@ -119,20 +119,20 @@ def _look_up(
 def _survey(
     context: Context,
     inputs: Inputs,
-    stored: list[CheckShard],
+    stored: list[IndexedCheck],
     heartbeats: list[Heartbeat],
     damaged: list[Unreadable] | None,
 ) -> Survey:
     table, now, index = context.table.tolerant(), context.clock(), inputs.index
-    plant_shards = (each for each in index.shards if isinstance(each.spec, PlantCheck))
+    plant_shards = (each for each in index.checks if isinstance(each.spec, PlantCheck))
     plants = [status_key(each.check, each.targets[0].name) for each in plant_shards]
     # A check that could not be stored counts too, as it is the most likely not to run.
-    checks = {each.check: each for each in (*index.shards, *stored) if each.has_targets}
+    checks = {each.check: each for each in (*index.checks, *stored) if each.has_targets}
     runs = last_runs(checks.values(), heartbeats, now)
-    keep_stops(context, runs)
+    save_stops(context, runs)
     announce_troubles(context, checks.values(), heartbeats)
     return Survey(
-        checks=len(index.checks),
+        checks=len(index.check_keys),
         workloads=len(index.workloads) if inputs.scope.is_whole else table.read_summary().workloads,
         sinks=len(index.memberships),
         stale_checks=sorted(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pulsemap.context import Context
 from pulsemap.history.uptime.spans import pauses_of, stops_of
 from pulsemap.model.clock import is_stale
-from pulsemap.model.records.rounds import CheckShard, Heartbeat
+from pulsemap.model.records.rounds import Heartbeat, IndexedCheck
 from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span, Stop
 from pulsemap.store.partition import Conflict, value_of
 
@@ -14,7 +14,7 @@ _USUAL_PERIOD = 60  # Seconds. A deleted check's own is not known.
 _PULSE = 100  # Seconds between two writes.
 
 
-def keep(context: Context, spans: Iterable[Span]) -> None:
+def save_spans(context: Context, spans: Iterable[Span]) -> None:
     context.table.spans.set_all({each.key: (each, each.end + REACH) for each in spans}.values())
 
 
@@ -24,24 +24,24 @@ def begin(context: Context) -> None:
     context.table.tolerant().epochs.update(new.key, lambda stored: stored or new)
 
 
-def note_pulse(context: Context, function: str) -> None:
+def record_pulse(context: Context, function: str) -> None:
     """Notes that sinks are being synced, and stores the time in which they were not, if any."""
     pulses, now = context.table.tolerant().pulses, context.clock()
     last = value_of(stored := pulses.stored(function))
     if last is None or not 0 <= now - last.at < _PULSE:
-        keep(context, pauses_of([last] if last else [], now))
+        save_spans(context, pauses_of([last] if last else [], now))
         with suppress(Conflict):
             pulses.put(Pulse(function=function, at=now), stored)
 
 
-def keep_last_stops(
+def save_last_stops(
     context: Context, heartbeats: Iterable[Heartbeat], checks: Container[str]
 ) -> None:
     """Stores the time since each deleted check last ran, if that is long. No round will do so."""
     now, deleted = context.clock(), (e for e in heartbeats if e.slot and e.check not in checks)
     stale = (each for each in deleted if is_stale(each.slot, _USUAL_PERIOD, now))
-    keep(context, (Stop(source=each.check, start=each.slot, end=now) for each in stale))
+    save_spans(context, (Stop(source=each.check, start=each.slot, end=now) for each in stale))
 
 
-def keep_stops(context: Context, runs: Iterable[tuple[CheckShard, float]]) -> None:
-    keep(context, stops_of(runs, context.clock()))
+def save_stops(context: Context, runs: Iterable[tuple[IndexedCheck, float]]) -> None:
+    save_spans(context, stops_of(runs, context.clock()))

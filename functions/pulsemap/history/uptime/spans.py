@@ -13,7 +13,7 @@ from pulsemap.model.health import Health
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.records.declared import Declared, Reaped
 from pulsemap.model.records.override import Override, OverrideType
-from pulsemap.model.records.rounds import CheckShard, ProbedStatus
+from pulsemap.model.records.rounds import IndexedCheck, ProbedStatus
 from pulsemap.model.records.sink_state import Availability, MemberStatus, SinkState, Traffic
 from pulsemap.model.records.uptime import Pulse, Span, Stop
 
@@ -60,7 +60,7 @@ def ended(before: Holder | None, after: Holder | None, at: float) -> Iterator[Sp
                 yield old.revised(end=end, is_last=is_last)
 
 
-def stops_of(runs: Iterable[tuple[CheckShard, float]], now: float) -> Iterator[Stop]:
+def stops_of(runs: Iterable[tuple[IndexedCheck, float]], now: float) -> Iterator[Stop]:
     """Yields the time since each stale check's last round."""
     for shard, last in runs:
         if is_stale(last, shard.spec.period, now):

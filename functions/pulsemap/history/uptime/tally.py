@@ -32,7 +32,7 @@ class Uptime:
         return math.floor(round(self.up / known * 10**6, 6)) / 10**4 if known else None
 
     @property
-    def said(self) -> str:
+    def description(self) -> str:
         if self.percent is None:
             return "no data"
         return f"{math.floor(round(self.percent * 1000, 3)) / 1000:g}%"

@@ -8,7 +8,7 @@ from pulsemap.manifests.consul.envelopes import Check
 from pulsemap.manifests.problems import Problem
 
 
-class Fate(StrEnum):
+class Outcome(StrEnum):
     CONVERTED = "converted"
     CHANGED = "changed"
     LEFT_OUT = "left out"
@@ -35,19 +35,23 @@ class Report:
         self.notices.append(Problem(check.agent.file, check.fields.line, text, hint))
 
     @property
-    def checks(self) -> list[tuple[Fate, Problem]]:
+    def checks(self) -> list[tuple[Outcome, Problem]]:
         found = []
         for check, (owner, reasons, left_out) in self._checks.items():
-            fate = Fate.LEFT_OUT if left_out else Fate.CHANGED if reasons else Fate.CONVERTED
-            text = ": ".join(filter(None, [fate, _title(check, owner), "; ".join(reasons)]))
-            found.append((fate, Problem(check.agent.file, check.fields.line, text)))
+            outcome = (
+                Outcome.LEFT_OUT if left_out else Outcome.CHANGED if reasons else Outcome.CONVERTED
+            )
+            text = ": ".join(filter(None, [outcome, _title(check, owner), "; ".join(reasons)]))
+            found.append((outcome, Problem(check.agent.file, check.fields.line, text)))
         return sorted(found, key=lambda pair: pair[1])
 
     @property
     def complete(self) -> bool:
-        return not self.omissions and all(fate is not Fate.LEFT_OUT for fate, _ in self.checks)
+        return not self.omissions and all(
+            outcome is not Outcome.LEFT_OUT for outcome, _ in self.checks
+        )
 
     @property
     def tally(self) -> str:
-        fates = Counter(fate for fate, _ in self.checks)
-        return ", ".join(f"{fates[fate]} {fate}" for fate in Fate)
+        outcomes = Counter(outcome for outcome, _ in self.checks)
+        return ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in Outcome)

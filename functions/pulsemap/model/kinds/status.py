@@ -34,7 +34,7 @@ class HealthStatusSpec(Model):
     output: str = Field(default="", max_length=4096)
 
     @property
-    def said(self) -> str:
+    def summary(self) -> str:
         return printable(self.output or self.description)
 
 

@@ -32,7 +32,7 @@ class Override(Keyed):
         return self.subject
 
     @property
-    def said(self) -> str:
+    def description(self) -> str:
         reason = f": {self.reason}" if self.reason else ""
         return f"by {self.by} until {timestamp(self.until)}{reason}"
 
@@ -62,7 +62,7 @@ class Choice(Record):
         )
 
     @property
-    def said(self) -> str:
+    def description(self) -> str:
         names = [ref.short_name for ref in self.refs]
         names[5:] = [f"{len(names) - 5} more"] if names[5:] else []
         terms = [*names, *(f"{key}={value}" for key, value in self.labels.items())]
@@ -71,7 +71,7 @@ class Choice(Record):
         return "the nodes " * self.nodes + ", ".join(terms) + where
 
 
-class Plan(Keyed):
+class MaintenanceWindow(Keyed):
     """Maintenance that the sweep is to start."""
 
     id: str
@@ -92,10 +92,10 @@ class Plan(Keyed):
         return f"from {timestamp(self.since)} until {timestamp(self.until)}"
 
     @property
-    def said(self) -> str:
+    def description(self) -> str:
         if self.obstacle:
-            return f"Planned maintenance of {self.choice.said} is waiting: {self.obstacle}"
-        return f"Maintenance of {self.choice.said} is planned {self.window}"
+            return f"Planned maintenance of {self.choice.description} is waiting: {self.obstacle}"
+        return f"Maintenance of {self.choice.description} is planned {self.window}"
 
 
 class Recheck(Keyed):

@@ -43,7 +43,7 @@ def owner_ref(check: str, name: str, is_node: bool) -> Ref:
     return Ref.node(name) if is_node else Ref("Workload", check.partition("/")[0], name)
 
 
-class CheckShard(Paged):
+class IndexedCheck(Paged):
     """A check and its targets, with all that a round needs, so rounds run no selectors.
 
     A check is stored as its shard 0. If that has pages, each page is a shard to its rounds.
