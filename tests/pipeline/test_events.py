@@ -18,11 +18,9 @@ ANSWERS = {
     "sync": NO_FAILURES,
     "updater": NO_FAILURES,
     "discover": {"prompted": ["Discovery/default/web"]},
-    "sweep": {"checks": 1, "staleChecks": 0, "sinks": 3},
-    "stream": {
-        "nudged": ["ELB/default/web", "Service/default/web", "TargetGroup/default/web"],
-        "reindexed": False,
-    },
+    "sweep": {"checks": 1, "staleChecks": 0, "sinks": 3, "rebuilt": True},
+    "stream": {"nudged": ["ELB/default/web", "Service/default/web", "TargetGroup/default/web"]},
+    "index": {"rebuilt": False, "workloads": 1},
 }
 
 

@@ -56,14 +56,14 @@ def test_an_apply_or_a_deploy_past_a_limit(shop, monkeypatch, documents, words):
     assert (shop.items("spec"), shop.items("apply")) == before
 
 
-def test_the_labels_of_a_whole_stack_have_a_limit(shop, monkeypatch):
-    monkeypatch.setitem(limits.MOST, "bytes of labels", 2100)
-    assert shop.apply(workload("zoo-1", 9, long="x" * 1600)) is None
-    assert "bytes of labels, and the limit is 2,100" in str(shop.rig.errors[-1].problems[0])
-    assert [shop.register("zoo-1", 9, app="zoo", long="x" * size) for size in (1500, 100)] == [
-        400,
-        201,
-    ]
+def test_what_a_rebuild_must_hold_has_a_limit(shop, monkeypatch):
+    monkeypatch.setitem(limits.MOST, "kilobytes to index", 46)  # The stack has 38.
+    assert shop.apply(workload("zoo-1", 9, long="x" * 2500)) is None
+    assert "48 kilobytes to index, and the limit is 46" in str(shop.rig.errors[-1].problems[0])
+    assert shop.apply(checks("more") | {"spec": checks()["spec"]}) is None  # It has five targets.
+    assert "47 kilobytes to index" in str(shop.rig.errors[-1].problems[0])
+    sizes = (2500, 100)
+    assert [shop.register("zoo-1", 9, app="zoo", long="x" * size) for size in sizes] == [400, 201]
 
 
 def test_too_many_sinks(shop):

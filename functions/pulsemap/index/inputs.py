@@ -40,10 +40,6 @@ class Inputs:
         changed |= {key for key in owners if reaped.get(key) != self.reaped.get(key)}
         return changed | {key for key in owners if kept.get(key) != self.kept.get(key)}
 
-    def with_marks(self, table: Table, marks: Iterable[Row[Kept]]) -> "Inputs":
-        kept = self.kept | {row.value.key: row for row in marks}
-        return _inputs(table, self.scope, self.snapshot, self.reaped, kept)
-
 
 def index_with(
     table: Table, specs: Iterable[Declared], reaped: Iterable[Reaped], kept: Iterable[Kept] = ()

@@ -14,7 +14,7 @@ from pulsemap.index.inputs import Inputs, read_all, read_named
 from pulsemap.index.merge import NeedsRebuild
 from pulsemap.index.regroup import is_overfull, regroup
 from pulsemap.index.write import CheckChange, IndexRun, StoredIndex, write
-from pulsemap.inventory.limits import label_bytes
+from pulsemap.inventory.limits import index_size
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import IndexSummary, SinksByOwner
 from pulsemap.model.records.rounds import IndexedCheck, Round
@@ -25,6 +25,7 @@ from pulsemap.store.partition import Conflict, retrying
 from pulsemap.store.specs import versions_of
 
 PER_MINUTE = 5000  # Workloads. A fleet of ten times as many is rebuilt every ten minutes.
+_ATTEMPTS = 5  # One may end by marking workloads, and the others by losing a race.
 
 
 def minutes_between_rebuilds(workloads: int) -> int:
@@ -40,13 +41,13 @@ def rebuild_is_due(context: Context) -> bool:
 
 def rebuild(context: Context) -> Inputs:
     """Builds the index from all the specs, and writes the records that differ."""
-    return retrying(partial(_rebuild, context))
+    return retrying(partial(_rebuild, context), _ATTEMPTS)
 
 
 def index_workloads(context: Context, keys: Collection[str], earlier: Sequence[Declared]) -> None:
     """Indexes these workloads, and reads no others. `earlier` has their previous specs."""
     try:
-        retrying(partial(_index_workloads, context, {*keys}, earlier))
+        retrying(partial(_index_workloads, context, {*keys}, earlier), _ATTEMPTS)
     except NeedsRebuild:
         rebuild(context)
 
@@ -64,11 +65,12 @@ def _rebuild(context: Context) -> Inputs:
         }:
             context.schedules.reconcile(sorted(checks))
     snapshot, workloads = run.inputs.snapshot, len(run.inputs.index.workloads)
+    targets = sum(len(check.targets) for check in run.inputs.index.checks)
     summary = IndexSummary(
         applies=snapshot.applies.ended,
         built_at=now if minutes_between_rebuilds(workloads) > 1 else 0,
         workloads=workloads,
-        label_bytes=label_bytes(spec.resource for spec in snapshot.in_force),
+        kilobytes=index_size(spec.resource for spec in snapshot.in_force) + targets,
     )
     table.summaries.update(summary.key, lambda _: summary)
     return run.inputs

@@ -17,7 +17,7 @@ from pulsemap.model.records.rounds import IndexedCheck, source_of
 from pulsemap.model.resource import Ref
 from pulsemap.store.items import Item, TooLarge, Unreadable
 from pulsemap.store.pages import Pages
-from pulsemap.store.partition import RACES, Conflict, Partition, Row, Stored, retrying, value_of
+from pulsemap.store.partition import RACES, Conflict, Partition, Stored, retrying, value_of
 from pulsemap.store.table import Table
 
 R = TypeVar("R", IndexedCheck, SinkMembership, SinksByOwner)
@@ -68,24 +68,22 @@ class IndexRun:
 
 
 def write(run: IndexRun, stored: StoredIndex, now: float) -> None:
-    table, inputs = run.table, run.inputs
-    merge_members = partial(merge.membership, unreadable=inputs.index.unreadable)
+    """Raises Conflict after marking workloads that a selector has lost: read again, and retry."""
+    table, inputs, index = run.table, run.inputs, run.inputs.index
+    merge_members = partial(merge.membership, unreadable=index.unreadable)
     buckets = _Records(run, table.sinks_by_owner, stored.sinks_by_owner, merge.sinks_by_owner)
     memberships = _Records(run, table.memberships, stored.memberships, merge_members)
     checks = _Records(run, table.checks, stored.checks, merge.check)
 
-    def save(mark: Kept) -> Row[Kept]:
-        over = inputs.kept.get(mark.key) or table.kept.unreadable.get(mark.key)
-        return table.kept.put(mark, over)
+    def save(mark: Kept) -> None:
+        table.kept.put(mark, inputs.kept.get(mark.key) or table.kept.unreadable.get(mark.key))
 
-    old = memberships.compare(inputs.index.memberships), checks.compare(inputs.index.checks)
-    if marks := new_marks(inputs.index, inputs.scope, *old, now):
-        # A marked workload keeps its checks, so the index is built and compared again.
-        run.inputs = inputs.with_marks(table, side_by_side(save, marks))
-        memberships.compare(run.inputs.index.memberships)
-        checks.compare(run.inputs.index.checks)
+    old = memberships.compare(index.memberships), checks.compare(index.checks)
+    if marks := new_marks(index, inputs.scope, *old, now):
+        list(side_by_side(save, marks))
+        raise Conflict("some workloads were marked, and keep checks that this index lacks")
     empty = [SinksByOwner(bucket=key, sinks={}) for key in stored.sinks_by_owner]
-    buckets.compare(empty + run.inputs.index.sinks_by_owner)
+    list(buckets.compare(empty + index.sinks_by_owner))
 
     # The checks are written last, so that a workload's first status finds its sinks.
     for _, before, after in buckets.write():
@@ -105,22 +103,24 @@ class _Records(Generic[R]):
         self._outdated: dict[str, Stored[R]] = {}
         self._overtaken: set[str] = set()  # Another indexer has written these since they were read.
 
-    def compare(self, parts: Iterable[R]) -> list[R]:
-        """Returns the stored records that must change. It holds no others, to save memory."""
-        self._parts, self._outdated = {part.key: part for part in parts}, {}
+    def compare(self, parts: Iterable[R]) -> Iterator[R]:
+        """Finds the records that must change, and yields those of them that are stored."""
+        self._parts = {part.key: part for part in parts}
         # An unreadable check keeps what is stored, which is the only record of its targets.
         refs = self._run.inputs.index.unreadable
         keys = {*self._items, *(self._parts if self._scope.is_whole else ())}
         if self._partition is self._run.table.checks:
             keys = {key for key in keys if self._source(key) not in refs}
 
-        def compare_one(key: str) -> None:
+        def compare_one(key: str) -> R | None:
             stored = self._open(key)
-            if self._merged(key, stored, self._scope) != (value_of(stored) or stored):
-                self._outdated[key] = stored
+            if self._merged(key, stored, self._scope) == (value_of(stored) or stored):
+                return None
+            # A rebuild opens the record again to write it, as all of them may not fit in memory.
+            self._outdated[key] = None if self._scope.is_whole else stored
+            return value_of(stored)
 
-        list(side_by_side(compare_one, sorted(keys)))
-        return [old for stored in self._outdated.values() if (old := value_of(stored))]
+        return filter(None, side_by_side(compare_one, sorted(keys)))
 
     def write(self) -> Iterator[Written[R]]:
         def write_one(key: str) -> Written[R] | None:
@@ -133,7 +133,8 @@ class _Records(Generic[R]):
         return filter(None, side_by_side(write_one, sorted(self._outdated)))
 
     def _write(self, key: str) -> Written[R] | None:
-        stored = self._outdated.pop(key) if key in self._outdated else self._latest(key)
+        is_first_try = key in self._outdated
+        stored = (self._outdated.pop(key) or self._open(key)) if is_first_try else self._latest(key)
         old, new = value_of(stored), self._merged(key, stored, self._scope)
         if key in self._overtaken:
             # Another indexer wrote this record first. Skip the workloads that have changed since

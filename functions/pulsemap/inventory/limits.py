@@ -1,5 +1,6 @@
 """The most that one stack holds. docs/manifests.md lists these limits."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -14,9 +15,8 @@ from pulsemap.model.resource import Ref, Resource
 # A fleet of 100,000 has room to roll out.
 MOST = {"workloads": 110_000, "nodes": 110_000, "checks": 5_000, "sinks": 2_000}
 MOST["discoveries"] = 100  # Two at a time are listed, and each once a minute.
-_LABELS = "bytes of labels"
-MOST[_LABELS] = 200_000_000  # A rebuild of the index holds every spec in memory.
-_LABEL_OVERHEAD = 100  # Bytes that each label counts for besides its text.
+_INDEX = "kilobytes to index"
+MOST[_INDEX] = 1_800_000  # A rebuild holds it all in memory, and some of it twice.
 MOST_MEMBERS = 10_000
 MOST_LABELS, MOST_LABEL_BYTES = 64, 16_384
 MOST_CHECK_BYTES = 131_072  # A check shares an item with its targets.
@@ -33,10 +33,10 @@ def excesses(resources: Sequence[Resource], fleet: Fleet) -> Iterator[Excess]:
     """Yields the limits that are passed, each with the last resource that counts against it."""
     totals, last = Counter[str](), {}
     for each in resources:
-        for noun, number in (_counts_as(each), (_LABELS, label_bytes([each]))):
-            if number:
-                totals[noun] += number
-                last[noun] = each.ref
+        noun, number = _counts_as(each)
+        targets = number * len(fleet.checked_by(each)) if isinstance(each, HealthChecks) else 0
+        totals.update({noun: number, _INDEX: index_size([each]) + targets})
+        last[noun] = last[_INDEX] = each.ref
     for noun in (each for each in MOST if each in last and totals[each] > MOST[each]):
         yield Excess(too_many(noun, totals[noun]), last[noun])
     positions = {each.ref: position for position, each in enumerate(resources)}
@@ -59,10 +59,10 @@ def excesses(resources: Sequence[Resource], fleet: Fleet) -> Iterator[Excess]:
             yield Excess(Invalid(cause, hint, ("metadata", "labels")), each.ref)
 
 
-def label_bytes(resources: Iterable[Resource]) -> int:
-    """Returns how much these count against the limit on a whole stack's labels."""
-    labels = (each.metadata.labels for each in resources)
-    return sum(_size(each) + _LABEL_OVERHEAD * len(each) for each in labels)
+def index_size(resources: Iterable[Resource]) -> int:
+    """Estimates the kilobytes that a rebuild needs for these specs. Each target needs one more."""
+    labels = (resource.metadata.labels for resource in resources)
+    return sum(4 + math.ceil((350 * len(each) + 2 * _size(each)) / 1000) for each in labels)
 
 
 def _size(labels: Mapping[str, str]) -> int:
@@ -73,7 +73,7 @@ def require_room(stack: IndexSummary, new: Sequence[Resource], old: Sequence[Res
     """Raises Invalid if the stack would grow past a limit when these workloads replace those."""
     for noun, present, gain in (
         ("workloads", stack.workloads, len(new) - len(old)),
-        (_LABELS, stack.label_bytes, label_bytes(new) - label_bytes(old)),
+        (_INDEX, stack.kilobytes, index_size(new) - index_size(old)),
     ):
         if gain > 0 and present + gain > MOST[noun]:
             raise too_many(noun, present + gain)

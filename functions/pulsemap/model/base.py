@@ -13,6 +13,8 @@ from pydantic.alias_generators import to_camel
 Path = tuple[str | int, ...]
 T = TypeVar("T")
 
+_NO_FIELDS: set[str] = set()
+
 
 class Model(BaseModel):
     """Something that users write. Keys may be camelCase or snake_case."""
@@ -36,6 +38,10 @@ class Record(Model):
     """Something that pulsemap writes. A stored field that it no longer has is ignored."""
 
     model_config = ConfigDict(extra="ignore")
+
+    def model_post_init(self, context: object) -> None:
+        # Nothing asks which fields a record was given, and those sets are a third of its memory.
+        object.__setattr__(self, "__pydantic_fields_set__", _NO_FIELDS)
 
 
 class Keyed(Record):

@@ -102,7 +102,7 @@ class IndexSummary(Keyed):
     applies: int = -1  # How many had ended. The index is out of date once another has.
     built_at: float = 0  # It stays 0 in a fleet that every sweep indexes, to save the write.
     workloads: int = 0  # Registrations keep this count up to date between rebuilds.
-    label_bytes: int = 0
+    kilobytes: int = 0  # As `inventory.limits` estimates them.
 
     @property
     def key(self) -> str:
