@@ -5,6 +5,7 @@ UV := $(BIN)/uv --quiet
 TOOLS := $(patsubst %,.venv/%/.installed,awscli ministack sam)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 SERVERS := .venv/servers/.conda
+EVERYTHING := .venv/.dev .venv/.cdk node_modules/.installed $(TOOLS) $(SERVERS) browser
 LAMBDA_PINS := infra/pulsemap_cdk/lambda-requirements.txt
 
 export CDK_DISABLE_CLI_TELEMETRY := true
@@ -22,18 +23,21 @@ install: .venv/.cli ## Install the command line as .venv/bin/pulsemap
 demo: .venv/.cli ## Watch a server fail, leave traffic and come back
 	@$(BIN)/pulsemap demo
 
-test: lint unit integration e2e ## Run everything that CI runs
+# The end-to-end tests mostly wait for the clock, so they run beside the others.
+test: $(EVERYTHING) ## Run everything that CI runs
+	$(MAKE) --jobs 2 --output-sync=target --no-print-directory e2e quick
 
-unit: .venv/.dev ## Run the tests that need no emulator; T=path runs any others instead
-	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) --dist load -m "not integration and not e2e")
+quick: $(EVERYTHING) ## Run all but the end-to-end tests
+	$(MAKE) --jobs 1 --no-print-directory lint unit integration
 
-integration: .venv/.dev $(SERVERS) browser ## Run the handlers and the command line on the embedded AWS
-	$(PYTEST) -m integration $(T)
+unit: .venv/.dev ## Run the quick tests that need no emulator; T=path runs any others instead
+	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) --dist load -m "not integration and not e2e" --ignore tests/infra)
 
-e2e: .venv/.dev .venv/.cdk node_modules/.installed $(TOOLS) $(SERVERS) ## Synthesize, package and deploy
-	$(PYTEST) -m e2e $(T)
+integration: $(EVERYTHING) ## Run the handlers and the command line on the embedded AWS, and synthesize
+	$(PYTEST) --durations 30 -m integration $(T)
 
-quick: unit integration ## Run the tests that need no CDK
+e2e: $(EVERYTHING) ## Deploy to MiniStack, and run `pulsemap dev`, on the real clock
+	$(PYTEST) -m e2e $(or $(T),tests/infra/test_ministack.py tests/cli/test_processes.py tests/databases)
 
 simulate: .venv/.dev ## Play 20,000 random histories of faults; SEEDS=7 replays one
 	$(BIN)/python -m tests.simulation $(or $(SEEDS),0 19999)

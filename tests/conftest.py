@@ -1,10 +1,13 @@
 import functools
+import gc
 import os
 
 import botocore.session
 import pytest
 from hypothesis import settings
 
+from pulsemap.model.base import Model
+from tests.support import revisions
 from tests.support.cloud import Cloud
 from tests.support.programs import DnsServer
 from tests.support.servers import Servers
@@ -34,15 +37,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+Model.revised = revisions.revised
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name == "infra":
-            item.add_marker(pytest.mark.e2e)
-        elif (
-            item.path.parent.name in ("pipeline", "cli", "databases", "dashboard")
+        if item.get_closest_marker("e2e"):
+            continue
+        if (
+            item.path.parent.name in ("infra", "databases", "dashboard")
             or "world" in item.fixturenames
         ):
             item.add_marker(pytest.mark.integration)
+    gc.freeze()  # No later collection searches the imported modules.
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_all_shows_every_row_whatever_the_screen(screen):
     assert sum("  critical" in line for line in screen(80, 24, "--all")) == 100
 
 
-def test_html_is_a_whole_document_that_needs_nothing_else(pulsemap, shop):
+def test_html_is_a_whole_document_that_needs_nothing_else(pulsemap, site):
     result = pulsemap("status", "--html")
     assert (result.code, result.out.split()[:2]) == (0, ["<!doctype", "html>"])
     assert not re.search(r"src=|href=|url\(|@import", result.out)
@@ -97,6 +97,6 @@ def test_uptime_and_history_of_a_period(pulsemap, world):
         (("web-9",), 1, "web-9"),
     ],
 )
-def test_uptime_refuses_what_it_cannot_answer(pulsemap, shop, arguments, code, words):
+def test_uptime_refuses_what_it_cannot_answer(pulsemap, site, arguments, code, words):
     result = pulsemap("uptime", *arguments)
     assert (result.code, words in result.err) == (code, True), result.err

@@ -16,6 +16,7 @@ from tests.support.waiting import eventually
 from tests.support.world import OUT, SERVING
 
 
+@pytest.mark.e2e
 def test_the_demo_tells_its_story_whatever_the_environment_holds(servers):
     trap = f"http://127.0.0.1:{servers.http(b'')}"
     hostile = {
@@ -43,6 +44,7 @@ def test_the_demo_fails_when_a_step_does_not_happen(site):
         witness.expect({"web-1": OUT}, patience=0)
 
 
+@pytest.mark.e2e
 @pytest.mark.parametrize("zones", [[], ["--zones", "a,b,c"]], ids=["one prober", "three zones"])
 def test_dev_serves_boto3_and_ends_cleanly(tmp_path, servers, zones):
     web = {name: WebServer() for name in ("web-1", "web-2")}
@@ -64,6 +66,7 @@ def test_dev_serves_boto3_and_ends_cleanly(tmp_path, servers, zones):
     assert "Service web: take out web-1" in dev.out
 
 
+@pytest.mark.e2e
 def test_dev_follows_instances_that_boto3_launches_and_terminates(tmp_path, servers):
     with running_dev(tmp_path, [document("Node", "unused", address="127.0.0.1")]) as dev:
         cloud = Cloud(dev.aws.client, servers)

@@ -38,6 +38,7 @@ def set_up(kind, client, undo, interval):
     return cloud, primary, replica, [*yaml.safe_load_all(text)]
 
 
+@pytest.mark.e2e
 @pytest.mark.parametrize("kind", [Valkey, Postgres])
 def test_on_dev_the_name_follows_a_promotion(tmp_path, servers, kind):
     with running_dev(tmp_path, [document("Node", "unused", address="127.0.0.1")]) as dev:

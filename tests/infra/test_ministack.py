@@ -17,18 +17,20 @@ from botocore.httpsession import URLLib3Session
 
 from tests.support.cloud import NAME
 from tests.support.documents import checks, document, workload
-from tests.support.ministack import first_releases_app, ministack
+from tests.support.ministack import last_releases_app, ministack
 from tests.support.programs import free_port
 from tests.support.servers import reply
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the bundle holds Linux wheels")
+pytestmark = [
+    pytest.mark.e2e,
+    pytest.mark.skipif(sys.platform != "linux", reason="the bundle holds Linux wheels"),
+]
 
 PULSEMAP = (sys.executable, "-m", "pulsemap")
 # MiniStack knows a target by its address alone.
 ADDRESSES = {f"web-{n}": f"127.0.0.1{n}" for n in range(1, 5)}
 ZONES = ("us-east-1a", "us-east-1b", "us-east-1c")
-EVERY_PROBER = ("pulsemap",)  # The previous release's prober names no zone.
 
 
 def policy(*statements):
@@ -140,14 +142,10 @@ class Deployment:
             "Action": ["scheduler:CreateSchedule", "scheduler:DeleteSchedule"],
             "Resource": "arn:aws:scheduler:*:*:schedule/default/check-*",
         }
-        extra = {
-            "dispatch": [batches],
-            "deploy": [batches],
-            "sync": [batches],
-            "stream": [batches, schedules],
-            "sweep": [batches, schedules],
-        }
-        for function, statements in (dict.fromkeys(functions, (batches,)) or extra).items():
+        for function in functions:
+            statements = (
+                [batches, schedules] if function in ("stream", "index", "sweep") else [batches]
+            )
             self.aws.client("iam").put_role_policy(
                 RoleName=self.role(function).rpartition("/")[2],
                 PolicyName="ministack",
@@ -224,7 +222,7 @@ def begin_an_incident(stack, web, pulsemap):
     """web-1 alone meets the floor, so nothing but the pin keeps web-3 in."""
     stack.aws.run(*pulsemap, "maintenance", "web-4")
     stack.aws.run(*pulsemap, "pin", "web-3")
-    web["web-2"].failing = web["web-3"].failing = EVERY_PROBER
+    web["web-2"].failing = web["web-3"].failing = ZONES
     eventually(stack.traffic, INCIDENT_TRAFFIC, 90)
     eventually(lambda: stack.health(pulsemap), INCIDENT_HEALTH, 30)
 
@@ -239,9 +237,10 @@ def end_the_incident(stack, web):
 
 
 def upgrade(stack, web):
-    """Deploys this release over the previous one, which has one prober in all the subnets."""
+    """Deploys this release over the previous one, whose two checks share their rounds."""
+    eventually(stack.sharing, (["default/live/ready/0", "default/web/ready/0"], list(ZONES)), 150)
     before, began = (stack.lasting_resources(), stack.specs()), time.time()
-    assert "PulsemapZones" not in stack.outputs
+    assert not stack.items("summary")
     assert stack.has_logged("sync", "sink changed", since=0)
     with ThreadPoolExecutor() as pool:
         deploying = pool.submit(stack.deploy, ADDRESSES)
@@ -252,7 +251,10 @@ def upgrade(stack, web):
     assert before[0] < stack.lasting_resources()
     assert before[1] == stack.specs()
 
-    eventually(stack.sharing, (["default/live/ready/0", "default/web/ready/0"], list(ZONES)), 150)
+    stack.make_up_for_wrong_denials("index")
+    eventually(lambda: [*stack.items("summary")], ["all"], 150)  # The index has been rebuilt.
+    for each in web.values():
+        each.seen.clear()
     from_each_zone = probes_by(*(f"pulsemap health check (zone {zone})" for zone in ZONES))
     eventually(lambda: [from_each_zone - each.seen for each in web.values()], [set()] * 4, 30)
     assert stack.traffic() == INCIDENT_TRAFFIC
@@ -288,7 +290,7 @@ class Instances:
 
 
 def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machine):
-    previous = first_releases_app(tmp_path / "previous")
+    previous = last_releases_app(tmp_path / "previous")
     previous_pulsemap = ("env", f"PYTHONPATH={tmp_path}/previous/functions", *PULSEMAP)
     web = {name: Web(servers, address) for name, address in ADDRESSES.items()}
 
@@ -296,9 +298,8 @@ def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machin
         stack = Deployment(aws, for_this_machine, web)
         aws.cdk("bootstrap", "aws://000000000000/us-east-1", "--app", "")
         stack.deploy(ADDRESSES, "--app", previous)
-        stack.make_up_for_wrong_denials()
+        stack.make_up_for_wrong_denials("dispatch", "deploy", "sync", "stream", "sweep")
         eventually(stack.traffic, healthy(*ADDRESSES), 200)
-        assert web["web-1"].seen == probes_by("pulsemap health check")
 
         begin_an_incident(stack, web, previous_pulsemap)
         upgrade(stack, web)

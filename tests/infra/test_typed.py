@@ -1,5 +1,6 @@
 """The construct's typed arguments, as another CDK app uses them."""
 
+import os
 import re
 import subprocess
 import sys
@@ -31,9 +32,11 @@ def template_of(stack):
 def test_the_readmes_example_passes_mypy_and_a_mistake_does_not(tmp_path):
     (tmp_path / "right.py").write_text(EXAMPLE)
     (tmp_path / "wrong.py").write_text(EXAMPLE.replace("health_checks=", "checks="))
-    mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "."]
-    said = subprocess.run(mypy, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert set(re.findall(r"^(\w+)\.py:\d+: error", said, re.MULTILINE)) == {"wrong"}, said
+    # With the project's strict settings and the cache of `make lint`, which spares it the CDK.
+    mypy = [sys.executable, "-m", "mypy", *tmp_path.glob("*.py")]
+    environment = os.environ | {"MYPYPATH": str(tmp_path)}
+    said = subprocess.run(mypy, cwd=ROOT, env=environment, capture_output=True, text=True).stdout
+    assert set(re.findall(r"(\w+)\.py:\d+: error", said, re.MULTILINE)) == {"wrong"}, said
     assert 'Unexpected keyword argument "checks"' in said
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from pulsemap.cost.usage import per_minute
 from pulsemap.index.build import index_of
-from pulsemap.index.update import index_share
+from pulsemap.index.update import rebuild
 from pulsemap.local.pump import Delivery
 from tests.support.documents import checks, document, edge, parsed, sinks, workload
 from tests.support.servers import reply
@@ -59,7 +59,7 @@ def test_a_steady_round_is_two_reads_and_one_write(site):
     assert made == ["GetItem", "UpdateItem", "Query"]
 
 
-def test_a_steady_shared_round_is_three_reads_and_one_write_and_a_tick_one_write(site):
+def test_a_steady_shared_round_is_four_reads_and_one_write_and_a_tick_one_write(site):
     site.apply(*(checks(f"more{n}", "web-1") for n in range(5)))
     site.run(140)
     site.calls.clear()
@@ -67,6 +67,7 @@ def test_a_steady_shared_round_is_three_reads_and_one_write_and_a_tick_one_write
     made = [(call.operation, call.partition) for call in site.calls]
     assert made == [
         ("GetItem", "group"),
+        ("Query", "roster"),
         ("Query", "heartbeat"),
         ("UpdateItem", "heartbeat"),
         ("Query", "status"),
@@ -77,7 +78,7 @@ def test_a_steady_shared_round_is_three_reads_and_one_write_and_a_tick_one_write
     assert [call.operation for call in site.calls] == ["UpdateItem"]
 
 
-def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_mend(site):
+def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_repair(site):
     def index():
         table = site.table
         shards = [each.model_copy(update={"since": 0}) for each in table.checks.values()]
@@ -97,8 +98,14 @@ def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_
         before = index()
         site.calls.clear()
         change()
-        reads = (c.params for c in site.calls if (c.function, c.operation) == ("stream", "Query"))
-        assert not any({"S": "Workload/"} in e["ExpressionAttributeValues"].values() for e in reads)
+        calls = (c for c in site.calls if (c.function, c.operation) == ("index", "Query"))
+        bounds = [
+            c.params.get("ExpressionAttributeValues", {}).get(":a")
+            for c in calls
+            if c.partition == "spec"
+        ]
+        assert bounds
+        assert None not in bounds, "no query covers the whole partition"
         patched = index()
-        index_share(site.context)
+        rebuild(site.context)
         assert before != patched == index()

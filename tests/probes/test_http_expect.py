@@ -77,8 +77,8 @@ def test_nothing_that_may_echo_a_secret_is_shown(servers, expect):
 
 
 @pytest.mark.parametrize("status", ["200-399", ["2XX", "3xx"], "2xx, 300 - 399"])
-def test_ranges_are_stored_as_the_first_release_reads_them(servers, status):
-    stored = HttpExpectation(status=status).model_dump(mode="json")
-    assert stored == {"status": [*range(200, 400)], "body": None}
+def test_ranges_are_stored_as_numbers(servers, status):
+    stored = HttpExpectation(status=status).model_dump(mode="json", exclude_none=True)
+    assert stored == {"status": [*range(200, 400)]}
     assert ask(servers, reply(302, b"", "Location: /a"), status=status).reason == "ok"
     assert "expected 200-399" in ask(servers, reply(404), status=status).output

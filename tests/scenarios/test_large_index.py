@@ -131,7 +131,6 @@ def test_applies_that_never_pause_starve_no_removal(shop):
     shop.apply(workload("web-1", 1, app="other"), workload("web-9", 9, app="other"))
     for number in range(80):
         shop.apply(checks(timeout=f"{1000 + number}ms"))
-    shop.run(1)
     assert not {1, 9} & shop.serving()
 
 

@@ -255,7 +255,9 @@ class Rig:
             )
         else:
             group = f"{queue} {json.loads(body)['sink']}"
-            self._deliver(0.02, lambda: self._enqueue(group, {"messageId": "1", "body": body}))
+            sent = {"SentTimestamp": str(int(self.clock() * 1000))}
+            record = {"messageId": "1", "body": body, "attributes": sent}
+            self._deliver(0.02, lambda: self._enqueue(group, record))
 
     def _on_change(self, key, old, new):
         part, name = key["pk"]["S"], key["sk"]["S"]

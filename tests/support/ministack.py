@@ -13,7 +13,7 @@ from pathlib import Path
 import boto3
 import trustme
 
-from tests.support.releases import FIRST_RELEASE, unpack_release
+from tests.support.releases import LAST_RELEASE, unpack_release
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -24,9 +24,9 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def first_releases_app(folder):
+def last_releases_app(folder):
     """Unpacks that release, and returns the command that runs its CDK app on its own code."""
-    unpack_release(FIRST_RELEASE, folder, "functions", "infra")
+    unpack_release(LAST_RELEASE, folder, "functions", "infra")
     path = f"PYTHONPATH={folder}/functions:{folder}/infra"
     return shlex.join(["env", path, sys.executable, f"{folder}/infra/app.py"])
 

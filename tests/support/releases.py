@@ -1,10 +1,9 @@
-"""The code of earlier releases, from the project's own history."""
+"""The code of the last release, from the project's own history."""
 
 import subprocess
 from pathlib import Path
 
-FIRST_RELEASE = "a770e025e671fd7f5ff33b8f2d7499526c19e448"
-SECOND_RELEASE = "b6d4806d2ff5ce74e9e03c6c3af41e3942d19d25"
+LAST_RELEASE = "b6d4806d2ff5ce74e9e03c6c3af41e3942d19d25"
 
 
 def unpack_release(commit, folder, *paths):

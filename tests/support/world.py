@@ -19,24 +19,11 @@ from pulsemap.local.web import WebServer
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
 from tests.support.documents import checks, parsed, sinks, workload
+from tests.support.quick_moto import speed_up
 
 SERVING = ("HEALTHY", "InService", "healthy")
 OUT = ("UNHEALTHY", "not registered", "not registered")
 GONE = ("not registered",) * 3
-OTHER_SERVICES = (
-    "dynamodb",
-    "sqs",
-    "scheduler",
-    "sns",
-    "s3",
-    "secretsmanager",
-    "ssm",
-    "ec2",
-    "autoscaling",
-    "ecs",
-    "eks",
-    "events",
-)
 SINK_SERVICES = ("servicediscovery", "elb", "elbv2", "route53")
 
 
@@ -87,6 +74,7 @@ class World:
     def __init__(self, undo, **stack):
         from pulsemap.local.embedded import embedded_aws
 
+        speed_up()
         self.undo = undo
         # botocore's back-off after a throttled call would take real time, and gain no tokens.
         undo.enter_context(patch("botocore.endpoint.time", SimpleNamespace(sleep=lambda _: None)))
@@ -100,11 +88,21 @@ class World:
         self.lose = lambda delivery: False
         self.expect_errors = False
         self._function, self._refusals = None, []
-        for service in (*OTHER_SERVICES, *SINK_SERVICES):
-            events = self.aws.client(service).meta.events
-            events.register("before-parameter-build", self._record)
-            events.register("before-call", self._interfere)
-            events.register("before-send", self._skip_the_socket)
+        client, watched = self.aws.client, set()
+
+        def watched_client(service):
+            events = (made := client(service)).meta.events
+            if service not in watched:
+                for event, hook in (
+                    ("before-parameter-build", self._record),
+                    ("before-call", self._interfere),
+                    ("before-send", self._skip_the_socket),
+                ):
+                    events.register(event, hook, unique_id=event)
+                watched.add(service)
+            return made
+
+        self.aws.client = watched_client
 
     def _skip_the_socket(self, request, **_):
         """It saves a third of the time. The command line and `dev` still use the socket."""

@@ -1,5 +1,7 @@
 """Called by a check's schedule once a minute, and by the waves queue when syncs are due."""
 
+from aws_lambda_powertools.utilities.data_classes import SQSEvent
+
 from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, batch_failures, entry_point
 from pulsemap.messaging.queues import Wave
@@ -9,8 +11,10 @@ from pulsemap.rounds.dispatch import tick
 
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     if "Records" in event:
-        for record in event["Records"]:  # After an error all come again, and SQS drops repeats.
-            runtime.context.queues.send_now(Wave.model_validate_json(record["body"]))
+        for record in SQSEvent(
+            event
+        ).records:  # After an error all come again, and SQS drops repeats.
+            runtime.context.queues.send_now(Wave.model_validate_json(record.body))
         return batch_failures([])
     queued = tick(runtime.context, Tick.model_validate(event).check)
     if queued:  # Most ticks of shared checks queue nothing, and logs are billed by the byte.

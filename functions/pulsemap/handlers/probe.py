@@ -2,6 +2,9 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
+
+from aws_lambda_powertools.utilities.data_classes import SQSEvent, SQSRecord
 
 from pulsemap.handlers.metrics import Metric
 from pulsemap.handlers.runtime import Event, Runtime, TimeLeft, batch_failures, entry_point
@@ -19,8 +22,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     prober = runtime.context.prober(lambda: time_left() - _KEEP_FOR_WRITES)
     if "Records" not in event:
         return engine.run(_try_out(TryOut.model_validate(event), prober))
-    # Not Powertools' SQSEvent: importing it imports every event type, at each cold start.
-    return engine.run(_run_rounds(event["Records"], runtime, prober))
+    return engine.run(_run_rounds(SQSEvent(event).records, runtime, prober))
 
 
 async def _try_out(request: TryOut, prober: engine.Engine) -> Event:
@@ -30,18 +32,20 @@ async def _try_out(request: TryOut, prober: engine.Engine) -> Event:
     return {"verdicts": [describe(request.check, target, verdict) for target, verdict in pairs]}
 
 
-async def _run_rounds(records: list[Event], runtime: Runtime, prober: engine.Engine) -> Event:
+async def _run_rounds(
+    records: Iterable[SQSRecord], runtime: Runtime, prober: engine.Engine
+) -> Event:
     """Runs the rounds concurrently, so that a round whose targets hang delays no other."""
     failed = []
 
-    async def run(record: Event) -> None:
+    async def run(record: SQSRecord) -> None:
         try:
-            round_ = Round.model_validate_json(record["body"])
+            round_ = Round.model_validate_json(record.body)
             _report(await run_round(runtime.context, prober, round_), runtime)
         except Exception:
-            runtime.logger.exception("round failed", extra={"round": record["body"][:500]})
+            runtime.logger.exception("round failed", extra={"round": record.body[:500]})
             runtime.measure({Metric.FAILURES: 1})
-            failed.append(record["messageId"])
+            failed.append(record.message_id)
 
     await asyncio.gather(*map(run, records))
     return batch_failures(failed)

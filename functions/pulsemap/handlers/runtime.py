@@ -3,7 +3,6 @@
 import gc
 import json
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -53,25 +52,22 @@ def as_line(record: Mapping[str, Any]) -> str:
     return json.dumps(record, separators=(",", ":")) + "\n"
 
 
-@cache
-def _deployed() -> Runtime:
-    def emit(record: Mapping[str, Any]) -> None:
-        sys.stdout.write(as_line(record))
-
-    context = Context(Aws(), Settings.from_environment(os.environ))
-    return Runtime(context, Logger(service="pulsemap"), emit)
-
-
 def entry_point(handle: Handle) -> Callable[[Event, "LambdaContext"], Any]:
     gc.freeze()  # No later collection searches the modules, which would stall a round's probes.
     gc.set_threshold(20_000)
+    logger = Logger(service="pulsemap")
 
+    @logger.inject_lambda_context(log_event=False)  # An event may hold a check's headers.
     def handler(event: Event, call: "LambdaContext") -> Any:
-        runtime = _deployed()
-        runtime.logger.append_keys(function=call.function_name, request_id=call.aws_request_id)
+        runtime = Runtime(_deployed(), logger, lambda record: print(as_line(record), end=""))
         return handle(event, runtime, lambda: call.get_remaining_time_in_millis() / 1000)
 
     return handler
+
+
+@cache
+def _deployed() -> Context:
+    return Context(Aws(), Settings.from_environment(os.environ))
 
 
 def batch_failures(message_ids: Sequence[str]) -> Event:

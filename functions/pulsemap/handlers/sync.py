@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import accumulate
 
+from aws_lambda_powertools.utilities.data_classes import SQSEvent
+
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.handlers.metrics import Metric
@@ -43,17 +45,17 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
         except Exception:
             fail(sink, messages[sink])
 
-    for record in event["Records"]:
+    for record in SQSEvent(event).records:
         try:
-            request = SyncRequest.model_validate_json(record["body"])
+            request = SyncRequest.model_validate_json(record.body)
             if is_discovery(request.key):
                 from pulsemap.handlers import discover  # Most stacks never pay for this import.
 
-                discover.handle({"Records": [record]}, runtime, time_left, in_vpc=True)
+                discover.handle({"Records": [record.raw_event]}, runtime, time_left, in_vpc=True)
             else:
-                messages[request.key][record["messageId"]] = request
+                messages[request.key][record.message_id] = request
         except ValueError:
-            fail(record["body"], [record["messageId"]])
+            fail(record.body, [record.message_id])
     with suppress(NotRecorded, *AWS_ERRORS):  # The next invocation tries again.
         for function in {*map(syncing_function, messages)}:
             record_pulse(runtime.context, function)

@@ -68,6 +68,7 @@ def read_named(
     keys: Collection[str],
     earlier: Sequence[Declared] = (),
     also: Collection[str] = (),
+    may_span_an_apply: bool = False,
 ) -> Inputs:
     """Reads these workloads or nodes, what selects them or their `earlier` versions, and `also`."""
     kept: dict[str, Row[Kept]] = {}
@@ -83,7 +84,9 @@ def read_named(
         rules = table.specs.among({*also, *keeping})
         return [*owners, *around(context, table, workloads, hosts), *rules.values()]
 
-    snapshot = table.specs.snapshot(read)
+    snapshot = (
+        Snapshot(read(), table.applies.read()) if may_span_an_apply else table.specs.snapshot(read)
+    )
     return _inputs(table, Scope(frozenset(keys)), snapshot, _values(table.reaped.among(keys)), kept)
 
 

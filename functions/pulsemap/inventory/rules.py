@@ -9,13 +9,14 @@ from pulsemap.model.fleet import Fleet
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.resource import Ref, Resource
 from pulsemap.store.partition import Row
+from pulsemap.store.specs import versions_of
 from pulsemap.store.table import Table
 
 _KEPT_FOR = 60  # Seconds. Only the repair of a damaged spec changes a rule without an apply.
 
 
 class _Rules(NamedTuple):
-    applies: int = -1  # How many had ended when these were read.
+    applies: int = -1  # How many had ended before these were read.
     read_at: float = -math.inf
     resources: Sequence[Resource] = ()
     unreadable: Collection[str] = ()
@@ -26,11 +27,11 @@ class _Cache:
 
     def read(self, context: Context) -> _Rules:
         table, now, rules = context.table.tolerant(), context.clock(), self._rules
-        if not 0 <= now - rules.read_at < _KEPT_FOR or rules.applies != table.applies.read().ended:
-            snapshot = table.specs.snapshot(table.specs.rules)
-            resources = [spec.resource for spec in snapshot.in_force]
-            rules = _Rules(snapshot.applies.ended, now, resources, table.specs.unreadable)
-            self._rules = rules
+        applies = table.applies.read().ended
+        if rules.applies != applies or not 0 <= now - rules.read_at < _KEPT_FOR:
+            specs = versions_of(row.value for row in table.specs.rules())
+            resources = [spec.resource for spec in specs]
+            rules = self._rules = _Rules(applies, now, resources, table.specs.unreadable)
         return rules
 
 

@@ -1,22 +1,19 @@
 """Has workloads probed when their maintenance ends, as they return only after a new pass."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import Assessment
 from pulsemap.health.read import overrides_of, read_health
 from pulsemap.health.snapshot import rechecks_owed
+from pulsemap.index.inputs import Inputs, read_named, workloads_on
 from pulsemap.model.health import Health
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.override import Recheck
-from pulsemap.model.resource import Ref
 from pulsemap.rounds.extra import extra_rounds
 from pulsemap.store.partition import Conflict
-
-# Returns the workloads that are or are on these subjects, and the specs that it could not read.
-Lookup = Callable[[Collection[str]], tuple[Iterable[IndexedWorkload], Iterable[Ref]]]
 
 
 def recheck_members(context: Context, sinks: Collection[str]) -> None:
@@ -26,7 +23,7 @@ def recheck_members(context: Context, sinks: Collection[str]) -> None:
     _send_rechecks(context, (each for row in memberships for each in row.value.workloads), ended)
 
 
-def review_rechecks(context: Context, look_up: Lookup) -> None:
+def review_rechecks(context: Context, inputs: Inputs) -> None:
     """Requests the unanswered rechecks again, in case they were lost, and deletes the others."""
     rechecks = context.table.tolerant().rechecks
     rows = rechecks.rows()
@@ -34,8 +31,12 @@ def review_rechecks(context: Context, look_up: Lookup) -> None:
         rechecks.set(Recheck(subject=subject, at=context.clock()))
     if not rows:
         return
-    fleet, unreadable = look_up(rows.keys())
-    workloads = [each for each in fleet if any(str(owner) in rows for owner in each.owners)]
+    if not inputs.scope.is_whole:
+        table = context.table.tolerant()
+        inputs = read_named(context, table, {*rows, *workloads_on(table, rows)})
+    workloads = [
+        each for each in inputs.index.workloads if any(str(owner) in rows for owner in each.owners)
+    ]
     health = read_health(context, workloads, overrides_of(context))
     assessed = [(each, health.assess(each)) for each in workloads]
     waiting = [each for each, assessment in assessed if assessment.awaited]
@@ -43,7 +44,7 @@ def review_rechecks(context: Context, look_up: Lookup) -> None:
     # Reaping and expiry count from a recheck, so it stays for as long as an older failure does.
     unwell = [each for each, assessment in assessed if _has_an_older_failure(assessment)]
     kept = {str(owner) for each in (*waiting, *unwell) for owner in each.owners}
-    kept |= {str(each.health_owner) for each in unreadable}
+    kept |= {str(each.health_owner) for each in inputs.index.unreadable}
     for key in sorted(rows.keys() - kept):
         with suppress(Conflict):
             rechecks.delete(rows[key])

@@ -71,7 +71,8 @@ def _whereabouts(
     if index is None and (found := table.specs.in_force(keys)):
         from pulsemap.index.inputs import read_named  # Most syncs never pay for this import.
 
-        index = read_named(context, table, found).index
+        # Old checks judge a leaver as well as new ones, so frequent applies need not fail the sync.
+        index = read_named(context, table, found, may_span_an_apply=True).index
     existing = [each for each in index.workloads if str(each.workload.ref) in keys] if index else []
     marks = {key: row.value for key, row in table.kept.among(keys).items()}
     marks |= dry_run.kept if dry_run else {}

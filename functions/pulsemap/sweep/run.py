@@ -1,9 +1,8 @@
 """Looks at the stack again, to repair what a lost event or a change from outside left wrong."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 from pulsemap.context import Context
@@ -11,7 +10,7 @@ from pulsemap.history.news import Message
 from pulsemap.history.notifications import send_events_again, send_news
 from pulsemap.history.uptime.recorder import begin, save_last_stops, save_stops
 from pulsemap.index.cleanup import delete_bookkeeping, delete_orphans
-from pulsemap.index.inputs import Inputs, read_all, read_named, read_rules, workloads_on
+from pulsemap.index.inputs import Inputs, read_all, read_rules
 from pulsemap.index.update import rebuild, rebuild_is_due
 from pulsemap.lifecycle.expire import delete_leavers, expire
 from pulsemap.lifecycle.marks import release_marks
@@ -20,9 +19,7 @@ from pulsemap.model.clock import is_stale
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.declared import Reaped
-from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.rounds import Heartbeat, IndexedCheck, status_key
-from pulsemap.model.resource import Ref
 from pulsemap.overrides.changes import delete_expired
 from pulsemap.overrides.plans import start_due
 from pulsemap.overrides.recheck import review_rechecks
@@ -88,7 +85,7 @@ def sweep(context: Context) -> SweepReport:
     heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
     step("keep stops", lambda: save_last_stops(context, heartbeats or (), index.check_keys))
     checks = step("delete bookkeeping", lambda: delete_bookkeeping(table))
-    step("recheck", lambda: review_rechecks(context, partial(_look_up, context, inputs)))
+    step("recheck", lambda: review_rechecks(context, inputs))
     if heartbeats is not None:
         survey = step("survey", lambda: _survey(context, inputs, checks or [], heartbeats, damaged))
     if inputs.scope.is_whole:
@@ -105,15 +102,6 @@ def sweep(context: Context) -> SweepReport:
 def _request_syncs(context: Context, sinks: set[str]) -> set[str]:
     context.queues.enqueue_sync(sinks, context.clock())
     return sinks
-
-
-def _look_up(
-    context: Context, inputs: Inputs, subjects: Collection[str]
-) -> tuple[list[IndexedWorkload], Collection[Ref]]:
-    table = context.table.tolerant()
-    if not inputs.scope.is_whole:
-        inputs = read_named(context, table, {*subjects, *workloads_on(table, subjects)})
-    return inputs.index.workloads, inputs.index.unreadable
 
 
 def _survey(
