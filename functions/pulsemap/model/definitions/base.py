@@ -5,7 +5,7 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from pulsemap.model.base import Invalid, Model
 from pulsemap.model.duration import Duration
@@ -32,12 +32,6 @@ class Tls(Model):
             hint = "Paste the CA's certificate itself, and never its key."
             raise Invalid("this is not a list of PEM certificates", hint, at=("ca",))
         return self
-
-
-def require_use_tls(tls: Tls) -> None:
-    """Raises Invalid for TLS settings without `useTls`, in a check that has no URL to imply it."""
-    if not tls.use_tls and (tls.ca or tls.client_certificate or tls.warn_expiry_within):
-        raise Invalid("these TLS settings would be ignored", "Add useTls: true.", at=("tls",))
 
 
 class Definition(Model):
@@ -85,3 +79,32 @@ class Definition(Model):
                 self.destination(stand_in(self.model_dump_json()))
             except Invalid as error:
                 raise Invalid(error.cause, error.hint, at=error.at or (field,)) from None
+
+
+class AddressCheck(Definition):
+    """A check that dials a `host:port`. A part that `address` leaves out is the target's own."""
+
+    PORT: ClassVar[int | None] = None  # The protocol's usual port, if it has one.
+
+    address: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_valid_address(self) -> Self:
+        self.validate_template("address", self.address)
+        return self
+
+    def destination(self, target: Target) -> tuple[str, int]:
+        return target.host_and_port(self.address, self.PORT)
+
+
+class OptionalTlsCheck(AddressCheck):
+    """A check that uses TLS only if `useTls` is set, because it has no URL to imply it."""
+
+    tls: Tls = Field(default_factory=Tls)
+
+    @model_validator(mode="after")
+    def _tls_is_on(self) -> Self:
+        tls = self.tls
+        if not tls.use_tls and (tls.ca or tls.client_certificate or tls.warn_expiry_within):
+            raise Invalid("these TLS settings would be ignored", "Add useTls: true.", at=("tls",))
+        return self

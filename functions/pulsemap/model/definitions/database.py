@@ -1,14 +1,13 @@
 """Redis, Postgres and MySQL checks, which log in and can tell a primary from a replica."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from pulsemap.model.base import Invalid
-from pulsemap.model.definitions.base import Definition, Tls, require_use_tls
+from pulsemap.model.definitions.base import OptionalTlsCheck
 from pulsemap.model.fields import Lower, matching
 from pulsemap.model.secret import Secret, SecretRef
-from pulsemap.model.target import Target
 
 Role = Literal["primary", "replica"]
 
@@ -32,26 +31,13 @@ Identifier = Annotated[
 ]
 
 
-class DatabaseCheck(Definition):
-    PORT: ClassVar[int]
-
-    address: str | None = None
-    tls: Tls = Field(default_factory=Tls)
+class DatabaseCheck(OptionalTlsCheck):
     password: Password | None = None
     role: Annotated[Role, Lower] | None = None
-
-    @model_validator(mode="after")
-    def _can_be_sent(self) -> Self:
-        self.validate_template("address", self.address)
-        require_use_tls(self.tls)
-        return self
 
     @property
     def secrets(self) -> list[SecretRef]:
         return [*super().secrets, *([self.password.secret_ref] if self.password else [])]
-
-    def destination(self, target: Target) -> tuple[str, int]:
-        return target.host_and_port(self.address, self.PORT)
 
 
 class RedisCheck(DatabaseCheck):

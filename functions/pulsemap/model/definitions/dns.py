@@ -6,34 +6,28 @@ from typing import Annotated, Literal, Self
 from pydantic import model_validator
 
 from pulsemap.model.base import Invalid
-from pulsemap.model.definitions.base import Definition
+from pulsemap.model.definitions.base import AddressCheck
 from pulsemap.model.fields import DnsName, Listed, Lower, Upper, ip_version, is_token
-from pulsemap.model.target import Target
 
 RecordType = Literal["A", "AAAA", "CNAME", "MX", "NS", "PTR", "SOA", "SRV", "TXT"]
 
 
-class DnsCheck(Definition):
-    TYPE = "dns"
+class DnsCheck(AddressCheck):
+    TYPE, PORT = "dns", 53
 
-    address: str | None = None
     name: DnsName
     type: Annotated[RecordType, Upper] = "A"
     transport: Annotated[Literal["udp", "tcp"], Lower] = "udp"
     expect: Annotated[tuple[str, ...], Listed] = ()
 
     @model_validator(mode="after")
-    def _can_be_sent(self) -> Self:
-        self.validate_template("address", self.address)
+    def _expects_its_type(self) -> Self:
         version = {"A": 4, "AAAA": 6}.get(self.type)
         for index, each in enumerate(self.expect):
             if version and ip_version(each) != version and not is_token(each):
                 cause = f"an {self.type} record holds an IPv{version} address, and not {each!r}"
                 raise Invalid(cause, "Correct it, or give another type.", at=("expect", index))
         return self
-
-    def destination(self, target: Target) -> tuple[str, int]:
-        return target.host_and_port(self.address, 53)
 
     def spelled(self, value: str) -> str:
         """Returns the one spelling in which a record's value is compared."""

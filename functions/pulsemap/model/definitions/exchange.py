@@ -5,18 +5,16 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pulsemap.model.base import Invalid
-from pulsemap.model.definitions.base import Definition, Tls, require_use_tls
+from pulsemap.model.definitions.base import AddressCheck, OptionalTlsCheck
 from pulsemap.model.fields import matching
-from pulsemap.model.target import Target
 
 _HEX = r"\s*(?:[0-9a-fA-F]{2}\s*)+"
 Hex = Annotated[str, matching(_HEX, "hexadecimal", "Write pairs of digits, like 2a0d0a.")]
 
 
-class Exchange(Definition):
+class Exchange(AddressCheck):
     """Bytes to send and bytes to look for in the reply."""
 
-    address: str | None = None
     send: str | None = None
     send_hex: Hex | None = None
     expect: str | None = Field(default=None, min_length=1)
@@ -24,7 +22,6 @@ class Exchange(Definition):
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:
-        self.validate_template("address", self.address)
         for text in ("send", "expect"):
             if getattr(self, text) is not None and getattr(self, f"{text}_hex") is not None:
                 raise Invalid(f"both {text} and {text}Hex are given", "Keep one.", at=(text,))
@@ -38,23 +35,13 @@ class Exchange(Definition):
     def wanted(self) -> bytes:
         return bytes.fromhex(self.expect_hex) if self.expect_hex else (self.expect or "").encode()
 
-    def destination(self, target: Target) -> tuple[str, int]:
-        return target.host_and_port(self.address)
 
-
-class TcpCheck(Exchange):
+class TcpCheck(OptionalTlsCheck, Exchange):
     TYPE = "tcp"
-
-    tls: Tls = Field(default_factory=Tls)
 
     @property
     def reads_nothing(self) -> bool:
         return not self.wanted
-
-    @model_validator(mode="after")
-    def _tls_is_on(self) -> Self:
-        require_use_tls(self.tls)
-        return self
 
 
 class UdpCheck(Exchange):

@@ -1,25 +1,12 @@
 """A gRPC check."""
 
-from typing import Self
-
-from pydantic import Field, model_validator
-
-from pulsemap.model.definitions.base import Definition, Tls, require_use_tls
+from pulsemap.model.definitions.base import OptionalTlsCheck
 from pulsemap.model.target import Target
 
 
-class GrpcCheck(Definition):
+class GrpcCheck(OptionalTlsCheck):
     TYPE = "grpc"
     ALPN = "h2"
-
-    address: str | None = None
-    tls: Tls = Field(default_factory=Tls)
-
-    @model_validator(mode="after")
-    def _can_be_sent(self) -> Self:
-        self.validate_template("address", self.address)
-        require_use_tls(self.tls)
-        return self
 
     def service_for(self, target: Target) -> str:
         """Returns the service's name, which is all that follows the address's first slash."""
