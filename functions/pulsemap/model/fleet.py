@@ -99,8 +99,5 @@ class Fleet:
         node, spec = self.nodes.get(workload.spec.node or ""), workload.spec
         if node is None:
             return workload
-        inherited = {
-            "instance_id": spec.instance_id or node.spec.instance_id,
-            "zone": spec.zone or node.spec.zone,
-        }
-        return workload.revised(spec=spec.revised(**inherited))
+        instance_id, zone = spec.instance_id or node.spec.instance_id, spec.zone or node.spec.zone
+        return workload.revised(spec=spec.revised(instance_id=instance_id, zone=zone))

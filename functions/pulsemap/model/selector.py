@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -20,18 +20,13 @@ _CLAUSE = re.compile(
 _UNSUPPORTED = re.compile(r"\b(or|not|in|contains|matches|is|any|all)\b|[()]")
 
 
-class _Clause(NamedTuple):
-    key: str
-    equal: bool
-    value: str
-
-
 def _unquote(text: str) -> str:
     return str(json.loads(text)) if text.startswith('"') else text.strip("`")
 
 
 @lru_cache(maxsize=1024)
-def _parse_filter(text: str) -> tuple[_Clause, ...]:
+def _parse_filter(text: str) -> tuple[tuple[str, str, str], ...]:
+    """Returns the key, the operator and the value of each clause."""
     clauses, position = [], 0
     while position < len(text):
         match = _CLAUSE.match(text, position)
@@ -44,7 +39,7 @@ def _parse_filter(text: str) -> tuple[_Clause, ...]:
                 at=("filter",),
             )
         key = match["key"] or _unquote(match["quoted"])
-        clauses.append(_Clause(key, match["operator"] == "==", _unquote(match["value"])))
+        clauses.append((key, match["operator"], _unquote(match["value"])))
         position = match.end()
     return tuple(clauses)
 
@@ -66,6 +61,6 @@ class Selector(Model):
     def admits(self, labels: Mapping[str, str]) -> bool:
         """Returns whether a resource's labels satisfy the selector's `labels` and `filter`."""
         return self.labels.items() <= labels.items() and all(
-            (labels.get(clause.key) == clause.value) == clause.equal
-            for clause in _parse_filter(self.filter or "")
+            labels.get(key) == value if operator == "==" else labels.get(key) != value
+            for key, operator, value in _parse_filter(self.filter or "")
         )

@@ -116,10 +116,6 @@ class HealthCheck(Model):
                 f"Give at most failuresBeforeCritical, which is {self.failures_before_critical}.",
                 at=("failuresBeforeWarning",),
             )
-        return self
-
-    @model_validator(mode="after")
-    def _advice_reaps_nothing(self) -> Self:
         if self.advisory and self.deregister_critical_after:
             cause = "an advisory check makes no workload critical"
             raise Invalid(cause, "Remove it.", at=("deregisterCriticalAfter",))
@@ -172,17 +168,13 @@ class HealthChecksSpec(Model):
     health_checks: tuple[HealthCheck, ...]
 
     @model_validator(mode="after")
-    def _has_one_selector(self) -> Self:
+    def _is_coherent(self) -> Self:
         if (self.workloads is None) == (self.nodes is None):
             raise Invalid("exactly one selector is needed", "Give either workloads or nodes.")
         for index, check in enumerate(self.health_checks):
             if self.nodes and check.deregister_critical_after:
                 at = ("healthChecks", index, "deregisterCriticalAfter")
                 raise Invalid("only workloads are reaped", "Remove it.", at=at)
-        return self
-
-    @model_validator(mode="after")
-    def _has_distinct_checks(self) -> Self:
         if not self.health_checks:
             raise Invalid("there are no checks", "List at least one.", at=("healthChecks",))
         first: dict[str, int] = {}

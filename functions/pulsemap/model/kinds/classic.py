@@ -60,6 +60,7 @@ class ElbHealthCheck(Model):
 
 
 class ElbSpec(SinkSpec):
+    ADOPTED_BY = "adopt"
     CREATION = (
         "listeners",
         "availability_zones",
@@ -88,10 +89,6 @@ class ElbSpec(SinkSpec):
     idle_timeout: int | None = Field(default=None, ge=1, le=4000)
     adopt: bool = False
     discover: bool = False
-
-    @property
-    def adopted(self) -> bool:
-        return self.adopt
 
     @model_validator(mode="after")
     def _can_be_created(self) -> Self:

@@ -72,6 +72,7 @@ class CustomHealth(Model):
 
 
 class ServiceSpec(SinkSpec):
+    ADOPTED_BY = "id"
     CREATION = ("description", "dns_config", "health_check_config", "tags", "force_destroy")
 
     name: str | None = None
@@ -88,10 +89,6 @@ class ServiceSpec(SinkSpec):
     discover: bool = False
     allow_ecs: bool = False
     port: PortChoice | None = None
-
-    @property
-    def adopted(self) -> bool:
-        return self.id is not None
 
     @model_validator(mode="after")
     def _can_be_created(self) -> Self:

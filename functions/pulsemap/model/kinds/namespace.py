@@ -18,6 +18,7 @@ Description = Annotated[str, Field(max_length=1024)]
 
 
 class CloudMapNamespaceSpec(AwsSpec):
+    ADOPTED_BY = "id"
     CREATION = ("vpc_id", "description", "tags")
 
     type: Literal["HTTP", "PrivateDNS", "PublicDNS"] | None = None
@@ -26,10 +27,6 @@ class CloudMapNamespaceSpec(AwsSpec):
     description: Description | None = None
     tags: Tags = Field(default_factory=dict)
     id: NamespaceId | None = None
-
-    @property
-    def adopted(self) -> bool:
-        return self.id is not None
 
     @model_validator(mode="after")
     def _can_be_created(self) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint
@@ -13,30 +13,22 @@ from pulsemap.model.kinds.workload import Workload
 
 _VERSIONS = {"A": 4, "AAAA": 6}
 
-
-def _bare_id(value: Any) -> Any:
-    """Takes the id as Route 53's API returns it, too."""
-    return value.removeprefix("/hostedzone/") if isinstance(value, str) else value
-
-
 HostedZoneId = Annotated[
     str,
-    BeforeValidator(_bare_id),
+    AfterValidator(lambda text: text.removeprefix("/hostedzone/")),  # As Route 53's API writes it.
     matching(r"[A-Z0-9]{1,32}", "a hosted zone's id", "It looks like Z0123456789ABCDEFGHIJ."),
 ]
 
 
 class RecordSetSpec(SinkSpec):
+    ADOPTED_BY = "adopt"
+
     hosted_zone_id: HostedZoneId
     name: DnsName
     type: Annotated[Literal["A", "AAAA"], Upper] = "A"
     ttl: int | None = Field(default=None, ge=0, le=2**31 - 1)
     adopt: bool = False
     discover: bool = False
-
-    @property
-    def adopted(self) -> bool:
-        return self.adopt
 
 
 class RecordSet(Sink):

@@ -47,13 +47,14 @@ class AwsSpec(Model):
 
     # The fields that make sense only for a resource that the stack creates.
     CREATION: ClassVar[tuple[str, ...]] = ()
+    ADOPTED_BY: ClassVar[str | None]  # The field that adopts, or None if the kind cannot adopt.
 
     region: str | None = None
     deletion_policy: Literal["Delete", "Orphan"] = "Delete"
 
     @property
-    @abstractmethod
-    def adopted(self) -> bool: ...
+    def adopted(self) -> bool:
+        return bool(self.ADOPTED_BY and getattr(self, self.ADOPTED_BY))
 
     @model_validator(mode="after")
     def _adopted_has_no_creation_fields(self) -> Self:

@@ -46,6 +46,7 @@ class TargetGroupHealthCheck(Model):
 
 
 class TargetGroupSpec(SinkSpec):
+    ADOPTED_BY = "arn"
     CREATION = ("vpc_id", "ip_address_type", "health_check", "tags")
 
     name: str | None = None
@@ -58,10 +59,6 @@ class TargetGroupSpec(SinkSpec):
     arn: TargetGroupArn | None = None
     discover: bool = False
     port: PortChoice | None = None
-
-    @property
-    def adopted(self) -> bool:
-        return self.arn is not None
 
 
 class TargetGroup(Sink):

@@ -33,6 +33,8 @@ class StaticTarget(Model):
 
 
 class LoadBalancerSpec(SinkSpec):
+    ADOPTED_BY = None
+
     config_name: Name | None = None
     http_updater: HttpUpdater
     host: Address | None = None
@@ -40,10 +42,6 @@ class LoadBalancerSpec(SinkSpec):
     protocol: Annotated[Literal["TCP", "UDP"], Upper] = "TCP"
     targets: tuple[StaticTarget, ...] = ()
     target_port: PortChoice | None = None
-
-    @property
-    def adopted(self) -> bool:
-        return False
 
     @property
     def member_port(self) -> int | str | None:
