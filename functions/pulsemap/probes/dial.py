@@ -94,16 +94,25 @@ class Dial:
         self.awaiting("reply")
         return connection
 
-    async def send_datagram(self, address: str, port: int, data: bytes, receive: Receive) -> None:
-        """Sends a datagram to an address that `addresses` returned, and waits for a reply."""
-        self.close()
-        transport, connection = await self._loop.create_datagram_endpoint(
-            lambda: Connection(receive), remote_addr=(address, port)
-        )
-        self._connections.append(connection)
-        transport.sendto(data)
-        await connection.more()
-        connection.raise_if_broken()
+    async def send_datagram(
+        self, addresses: list[str], port: int, data: bytes, receive: Receive
+    ) -> None:
+        """Sends a datagram and waits for a reply. If an address refuses it, tries the next."""
+        verdicts = []
+        for address in addresses:
+            self.close()
+            try:
+                transport, connection = await self._loop.create_datagram_endpoint(
+                    lambda: Connection(receive), remote_addr=(address, port)
+                )
+                self._connections.append(connection)
+                transport.sendto(data)
+                await connection.more()
+                connection.raise_if_broken()
+                return
+            except OSError as error:
+                verdicts.append(verdict_for(error))
+        raise Failure(most_telling(verdicts))
 
     def close(self) -> None:
         while self._connections:

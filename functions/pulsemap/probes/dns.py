@@ -11,7 +11,7 @@ from pulsemap.model.health import Reason, Verdict, critical, passing
 from pulsemap.model.target import Target
 from pulsemap.probes.dial import Dial
 from pulsemap.probes.engine import dialling
-from pulsemap.probes.failure import Failure, most_telling, verdict_for
+from pulsemap.probes.failure import Failure
 from pulsemap.probes.wire import Wire
 
 
@@ -31,21 +31,15 @@ async def probe(check: DnsCheck, target: Target, dial: Dial) -> Verdict:
 
 
 async def _over_udp(query: bytes, host: str, port: int, dial: Dial) -> bytes:
-    addresses, failures, replies = await dial.addresses(host), [], list[bytes]()
+    addresses, replies = await dial.addresses(host), list[bytes]()
 
-    def keep_the_first(data: bytes) -> None:
-        replies[1:] = []
-        replies.append(data)
+    def save_the_first(data: bytes) -> None:
+        if not replies:
+            replies.append(data)
 
     dial.awaiting("reply")
-    for address in addresses:
-        try:
-            await dial.send_datagram(address, port, query, keep_the_first)
-        except OSError as error:
-            failures.append(verdict_for(error))
-        else:
-            return replies[0]
-    raise Failure(most_telling(failures))
+    await dial.send_datagram(addresses, port, query, save_the_first)
+    return replies[0]
 
 
 def _parsed(data: bytes, query: message.Message) -> message.Message:

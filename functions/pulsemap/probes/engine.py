@@ -144,8 +144,14 @@ class Engine:
                     verdict = await probe(prepared.argument, target, dial)
             except TimeoutError:
                 verdict = dial.if_late
-            except Exception as error:  # An error on one target must not affect the others.
-                verdict = _verdict_after(error)
+            except Failure as failure:
+                verdict = failure.verdict
+            except OSError as error:
+                verdict = verdict_for(error)
+            except Invalid as error:
+                verdict = prober_error(str(error))
+            except Exception as error:  # A bug on one target must not affect the others.
+                verdict = _bug(error)
             finally:
                 dial.close()
                 turn.release()
@@ -188,16 +194,6 @@ async def _prober(type_: str) -> ProbeAll:
         # Import in a thread, because the loop may be timing another round's probes.
         _imported[type_] = (await asyncio.to_thread(import_module, PROBERS[type_])).probe_all
     return _imported[type_]
-
-
-def _verdict_after(error: Exception) -> Verdict:
-    if isinstance(error, Failure):
-        return error.verdict
-    if isinstance(error, OSError):
-        return verdict_for(error)
-    if isinstance(error, Invalid):
-        return prober_error(str(error))
-    return _bug(error)
 
 
 def _bug(error: Exception) -> Verdict:

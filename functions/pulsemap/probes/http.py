@@ -45,7 +45,8 @@ async def probe(check: HttpCheck, target: Target, dial: Dial) -> Verdict:
         dial.hides_host = False
 
         is_final = check.disable_redirects or reply.status in check.expect.status
-        if is_final or reply.status not in check.followed or not reply.location:
+        location = reply.head.first(b"location")
+        if is_final or reply.status not in check.followed or not location:
             if request.method != "HEAD":
                 await _read_body(check, reply, connection, dial)
             verdict = _judge(check, reply)
@@ -53,7 +54,7 @@ async def probe(check: HttpCheck, target: Target, dial: Dial) -> Verdict:
                 return await _judge_whole(check, reply, dial) or verdict
             return verdict
         dial.close()
-        request = request.redirected(reply.status, reply.location)
+        request = request.redirected(reply.status, location)
     return critical(Reason.REDIRECT, f"more than {_MOST_REDIRECTS} redirects")
 
 

@@ -19,7 +19,6 @@ class Reply:
         """`headers` names, in lower case, those that the check looks at."""
         self.status = 0
         self.phrase = ""
-        self.location = b""
         self.body = body
         self.ended = False
         self.raw = Search(b"", body.quote)
@@ -52,7 +51,7 @@ class Reply:
     def _begin_body(self) -> httptools.HttpResponseParser:
         """Returns llhttp's parser for the body, after giving it a normalised head."""
         head, framing = self.head, self.head.framing()
-        self.status, self.location = head.status, head.first(b"location")
+        self.status = head.status
         self.phrase = head.phrase.decode("latin-1").strip() if self.body.quote else ""
         self.ended = not head.has_body
         self.body.decoder = decoder_for(head.first(b"content-type"))

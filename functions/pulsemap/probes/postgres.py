@@ -56,9 +56,8 @@ class _Postgres(Client):
             )
         except DatabaseError as error:
             raise Failure(_at_login(error.args[0]["C"], error.args[0]["M"])) from None
-        self._connection.pg_types = defaultdict(
-            lambda: str
-        )  # Values stay as the server wrote them.
+        # Values stay as the server wrote them.
+        self._connection.pg_types = defaultdict(lambda: str)
 
     def role(self) -> Role:
         return "primary" if self._ask("SELECT pg_is_in_recovery()") == "f" else "replica"

@@ -6,7 +6,6 @@ from pulsemap.model.health import Health, Reason, Verdict, critical, passing
 from pulsemap.model.target import Target
 from pulsemap.probes.dial import Dial
 from pulsemap.probes.engine import dialling
-from pulsemap.probes.failure import most_telling, verdict_for
 from pulsemap.probes.search import Search
 
 _DEFAULT_REQUEST = b"pulsemap health check"
@@ -21,17 +20,11 @@ async def probe(check: UdpCheck, target: Target, dial: Dial) -> Verdict:
         silence = f"no reply and no refusal in {dial.limit}"
         dial.if_late = Verdict(Health.PASSING, Reason.UNCONFIRMED, silence)
 
-    failures = []
-    for address in addresses:
-        search = Search(check.wanted)
-        try:
-            await dial.send_datagram(address, port, check.request or _DEFAULT_REQUEST, search.feed)
-        except OSError as error:
-            failures.append(verdict_for(error))
-        else:
-            found = passing(f"replied{search.excerpt}")
-            return found if search.found else critical(Reason.BODY, search.mismatch)
-    return most_telling(failures)
+    search = Search(check.wanted)
+    await dial.send_datagram(addresses, port, check.request or _DEFAULT_REQUEST, search.feed)
+    if search.found:
+        return passing(f"replied{search.excerpt}")
+    return critical(Reason.BODY, search.mismatch)
 
 
 probe_all = dialling(probe)
