@@ -9,6 +9,7 @@ from pulsemap.manifests.located import Map, line_of
 from pulsemap.manifests.problems import BadManifests, Problem
 from pulsemap.model.base import Invalid, Path, fold
 from pulsemap.model.explain import dotted
+from pulsemap.model.resource import Ref
 
 API_VERSION = "pulsemap/v1"
 T = TypeVar("T")
@@ -52,8 +53,7 @@ class Document:
 
     @property
     def title(self) -> str:
-        inside = "" if self.namespace in ("", "default") else f"{self.namespace}/"
-        return f"{self.kind} {inside}{self.name}".strip() if self.name else self.kind
+        return Ref(self.kind, self.namespace, self.name).title.strip() if self.name else self.kind
 
     def annotation(self, key: str) -> str:
         return self.metadata.child("annotations").text(key)

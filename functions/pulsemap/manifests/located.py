@@ -43,7 +43,7 @@ class Map(dict[str, Any]):
         found = self.find(*names)
         if isinstance(found, Map):
             return found
-        blocks = [each for each in listed(found) if isinstance(each, Map)]
+        blocks = mappings_in(found)
         if len(blocks) == 1:
             return blocks[0]
         merged = Map(self.line_of(*names))
@@ -84,6 +84,10 @@ class Seq(list[Any]):
 
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def mappings_in(value: Any) -> list[Map]:
+    return [item for item in listed(value) if isinstance(item, Map)]
 
 
 def is_true(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """Rewrites a document in a model's own spelling: its keys and enumerations, never its labels."""
 
 from enum import Enum
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
@@ -17,7 +17,7 @@ def respell(value: Any, annotation: Any) -> Any:
         return respell(value, arguments[0])
     if origin in (Union, UnionType):
         for member in arguments:
-            value = value if member is NoneType else respell(value, member)
+            value = respell(value, member)
         return value
     if origin is tuple:
         return _items(value, arguments[0])

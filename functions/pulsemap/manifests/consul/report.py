@@ -47,9 +47,7 @@ class Report:
 
     @property
     def complete(self) -> bool:
-        return not self.omissions and all(
-            outcome is not Outcome.LEFT_OUT for outcome, _ in self.checks
-        )
+        return not self.omissions and not any(left_out for *_, left_out in self._checks.values())
 
     @property
     def tally(self) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pulsemap.manifests.consul import values
 from pulsemap.manifests.document import Document, Loaded
-from pulsemap.manifests.located import Map, is_true, listed
+from pulsemap.manifests.located import Map, is_true, listed, mappings_in
 from pulsemap.model.base import Invalid, fold
 from pulsemap.model.duration import parse_duration
 
@@ -52,7 +52,7 @@ def _host(document: Document) -> Map:
     """Returns the spec, with the fields that a workload and a node share translated."""
     spec = _data_of(document)
     line = spec.line_of("addresses")
-    addresses = [each for each in listed(spec.take("addresses")) if isinstance(each, Map)]
+    addresses = mappings_in(spec.take("addresses"))
     reachable = [each for each in addresses if not each.text("host").startswith("unix:")]
     chosen = min(reachable, key=lambda each: is_true(each.find("external")), default=None)
     if chosen is None:
@@ -103,7 +103,7 @@ def _status(document: Document, loaded: Loaded) -> Iterator[Document]:
 
 def _checks(document: Document, loaded: Loaded) -> Iterator[Document]:
     spec = _data_of(document)
-    for check in (each for each in listed(spec.find("healthChecks")) if isinstance(each, Map)):
+    for check in mappings_in(spec.find("healthChecks")):
         _make_valid(document, check, "name")
         for key in ("interval", "timeout", "deregisterCriticalAfter"):
             if values.is_zero(check.text(key)):

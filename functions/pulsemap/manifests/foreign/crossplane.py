@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from pulsemap.manifests.document import Document, Loaded, by_name
 from pulsemap.manifests.kubernetes import ADOPT
-from pulsemap.manifests.located import Map, is_true, listed
+from pulsemap.manifests.located import Map, is_true, listed, mappings_in
 from pulsemap.model.base import fold
 from pulsemap.model.kinds.sink import AwsSpec
 
@@ -68,7 +68,7 @@ class Managed:
         refs = [key for stem in stems for key in (f"{stem}Ref", f"{stem}Refs")]
         selectors = [f"{stem}Selector" for stem in stems]
         line = parent.line_of(*refs, *selectors)
-        named = [each for each in listed(parent.find(*refs)) if isinstance(each, Map)]
+        named = mappings_in(parent.find(*refs))
         selector = parent.child(*selectors) if parent.spelling(*selectors) else None
         for key in (*refs, *selectors):
             parent.take(key)

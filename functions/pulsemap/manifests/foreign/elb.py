@@ -9,7 +9,7 @@ from pulsemap.inventory.expand import valid_name
 from pulsemap.manifests.document import Document, Loaded
 from pulsemap.manifests.foreign.crossplane import EXTERNAL_NAME, Link, Managed, id_of
 from pulsemap.manifests.kubernetes import ADDRESS, ADOPT
-from pulsemap.manifests.located import Map, is_true, listed
+from pulsemap.manifests.located import Map, is_true, listed, mappings_in
 from pulsemap.manifests.problems import Problem
 from pulsemap.model.fields import INSTANCE_ID, is_token
 from pulsemap.model.kinds.classic import ElbSpec, attachment_label
@@ -29,7 +29,7 @@ def balancer(document: Document, loaded: Loaded) -> Iterator[Document]:
     if name := document.annotation(EXTERNAL_NAME):
         spec.put("name", name, document.metadata.line_of("annotations"))
     spec.move("listener", "listeners")
-    for listener in (each for each in listed(spec.find("listeners")) if isinstance(each, Map)):
+    for listener in mappings_in(spec.find("listeners")):
         listener.move("lbPort", "loadBalancerPort")
         listener.move("lbProtocol", "protocol")
         if listener.find("sslCertificateId") == "":

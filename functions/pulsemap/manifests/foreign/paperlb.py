@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
+from typing import Annotated
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError
 
 from pulsemap.manifests.document import Document, Loaded, by_name
 from pulsemap.manifests.located import Map, copied, is_true
@@ -13,6 +14,8 @@ from pulsemap.model.explain import explain
 from pulsemap.model.fields import Address, Port
 from pulsemap.model.kinds.updater import HttpUpdater
 
+_Url = Annotated[str, Field(min_length=1), AfterValidator(lambda url: HttpUpdater(url=url).url)]
+
 
 class _PortRange(Model):
     low: Port
@@ -21,14 +24,9 @@ class _PortRange(Model):
 
 class _Config(Model):
     default: bool = False
-    http_updater_url: str = Field(min_length=1)
+    http_updater_url: _Url
     host: Address | None = None
     port_range: _PortRange | None = None
-
-    @field_validator("http_updater_url")
-    @classmethod
-    def _is_a_url(cls, url: str) -> str:
-        return HttpUpdater(url=url).url
 
 
 def config(document: Document, loaded: Loaded) -> Iterator[Document]:
