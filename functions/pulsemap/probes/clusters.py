@@ -28,7 +28,7 @@ async def prepare(cluster: Cluster, account: Account) -> Prepared:
 def _prepare(cluster: Cluster, account: Account) -> Prepared:
     try:
         if cluster.secret_ref:
-            kubeconfig = account.secrets.value(cluster.secret_ref)
+            kubeconfig = account.secret(cluster.secret_ref)
             access = read_kubeconfig(kubeconfig, partial(eks_token, account))
         else:
             assert cluster.eks

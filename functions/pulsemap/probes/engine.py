@@ -74,7 +74,7 @@ class Prepared:
 
 async def fetch_secrets(definition: Definition, account: Account) -> Prepared:
     def fetch() -> Prepared:
-        secrets = {ref: account.secrets.value(ref) for ref in definition.secrets}
+        secrets = {ref: account.secret(ref) for ref in definition.secrets}
         if definition.uses_tls:
             context_for(definition.tls_settings, secrets, definition)
         return Prepared(definition, secrets)
