@@ -1,12 +1,11 @@
 """Sorts parsed documents into pulsemap's own, foreign ones to translate, and ones to skip."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
 from pulsemap.manifests.document import API_VERSION, Document, Loaded, Remarks, respelt_twice
-from pulsemap.manifests.foreign import consul, paperlb
-from pulsemap.manifests.foreign.formats import kinds_of
+from pulsemap.manifests.foreign import cloudmap, consul, elb, gardener, paperlb
 from pulsemap.manifests.located import Map, copied
 from pulsemap.manifests.problems import Problem
 from pulsemap.manifests.spelling import spelt
@@ -15,6 +14,25 @@ from pulsemap.model.kinds.registry import KINDS, STACK_WIDE
 
 _ONLY_OURS = {fold(kind) for kind in KINDS} - {"node", "service"}  # Kubernetes has those too.
 _CONSUL_V1 = ("service", "services", "check", "checks")
+
+# Takes a document, and all the loaded documents, among which its references are resolved.
+Translate = Callable[[Document, Loaded], Iterable[Document]]
+
+_CLOUD_MAP = {"Service": cloudmap.service, **dict.fromkeys(cloudmap.NAMESPACES, cloudmap.namespace)}
+_UPJET_ELB = {"ELB": elb.balancer, "Attachment": elb.attachment}
+_NATIVE_ELB = {"ELB": elb.balancer, "ELBAttachment": elb.attachment}
+# For each foreign API group, the function that translates each of its kinds.
+_GROUPS: dict[str, Mapping[str, Translate]] = {
+    "servicediscovery.aws.upbound.io": _CLOUD_MAP,
+    "servicediscovery.aws.m.upbound.io": _CLOUD_MAP,
+    "servicediscovery.aws.crossplane.io": _CLOUD_MAP,
+    "elb.aws.upbound.io": _UPJET_ELB,
+    "elb.aws.m.upbound.io": _UPJET_ELB,
+    "elasticloadbalancing.aws.crossplane.io": _NATIVE_ELB,
+    "lb.paperlb.com": {"LoadBalancer": paperlb.balancer, "LoadBalancerConfig": paperlb.config},
+    "core.gardener.cloud": {"Plant": gardener.plant},
+    consul.GROUP: consul.KINDS,
+}
 
 
 def receive(data: Any, file: str, line: int, namespace: str, remarks: Remarks) -> Document | None:
@@ -29,7 +47,8 @@ def receive(data: Any, file: str, line: int, namespace: str, remarks: Remarks) -
     if not ours:
         document.data = copied(document.data, nulls=False)
     metadata = document.metadata
-    document.kind = spelt(document.data.text("kind"), KINDS if ours else kinds_of(document.group))
+    kinds = KINDS if ours else _GROUPS.get(document.group, {})
+    document.kind = spelt(document.data.text("kind"), kinds)
     document.name = metadata.text("name")
     if document.kind not in STACK_WIDE:
         document.namespace = metadata.text("namespace") or namespace
@@ -46,7 +65,7 @@ def _is_ours(document: Document) -> bool:
 
 def translate(document: Document, loaded: Loaded) -> Iterator[Document]:
     """Yields the pulsemap/v1 documents that this document stands for."""
-    kind, data = document.kind, document.data
+    kind, data, translators = document.kind, document.data, _GROUPS.get(document.group, {})
     if not kind and data.spelling(*_CONSUL_V1):
         hint = "Convert it with `pulsemap import consul`."
         document.refuse(0, "this is a Consul v1 definition, not a manifest", hint)
@@ -54,12 +73,12 @@ def translate(document: Document, loaded: Loaded) -> Iterator[Document]:
         document.reject(Invalid("this is required", suggest("", KINDS), ("kind",)))
     elif _is_ours(document):
         yield from _ours(document, loaded)
-    elif translator := kinds_of(document.group).get(kind):
+    elif translator := translators.get(kind):
         verbatim = "metadata" if document.group == consul.GROUP else ""
         for error in respelt_twice(data, verbatim=verbatim):
             document.reject(error)
         yield from translator(document, loaded)
-    elif near := get_close_matches(kind, kinds_of(document.group), 1, 0.9):
+    elif near := get_close_matches(kind, translators, 1, 0.9):
         document.reject(Invalid(f"{kind!r} is not a kind", f"Did you mean {near[0]!r}?", ("kind",)))
     else:
         document.note(0, f"skipped: pulsemap has no use for this kind of {data.text('apiVersion')}")

@@ -49,6 +49,12 @@ def agent_of(data: Map, file: str) -> Agent:
     )
 
 
+def domains_of(agents: Iterable[Agent]) -> set[str]:
+    """Returns the domains that the agents configure for Consul's DNS."""
+    given = (each.settings.text(key) for each in agents for key in ("domain", "altDomain"))
+    return {each.lower().strip(".") for each in given} - {""}
+
+
 def share_settings(agents: Iterable[Agent]) -> None:
     """Applies each file's settings to the others in its folder, as Consul's -config-dir does."""
     folders = defaultdict(list)

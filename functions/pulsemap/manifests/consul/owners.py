@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pulsemap.manifests.consul import leftovers
-from pulsemap.manifests.consul.agents import Agent, share_settings
+from pulsemap.manifests.consul.agents import Agent, domains_of, share_settings
 from pulsemap.manifests.consul.checks import SENSITIVE, Conversion, LeftOut
 from pulsemap.manifests.consul.envelopes import Check, Definitions, Service
-from pulsemap.manifests.consul.hosts import domains_of, remarks_on
 from pulsemap.manifests.consul.report import Report
 from pulsemap.manifests.consul.values import DNS_HINT, is_own_host, only_in_consul, tidy_name
 from pulsemap.manifests.located import listed
@@ -56,7 +55,7 @@ class Owners:
         self._addresses, self._report = addresses, report
         self._problems = found.remarks.problems
         share_settings(found.agents)
-        report.notices += remarks_on(found.agents, addresses)
+        report.notices += leftovers.remarks_on(found.agents, addresses)
         self._domains = domains_of(found.agents)
         self.nodes: dict[str, Owner] = {}  # By address.
         self.workloads: list[Owner] = []
