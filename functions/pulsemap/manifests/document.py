@@ -70,16 +70,16 @@ class Document:
         self.failed = True
         self.remarks.problems.append(self.problem(error.at, error.cause, error.hint))
 
-    def note(self, line: int, cause: str, hint: str = "") -> None:
+    def notice(self, line: int, cause: str, hint: str = "") -> None:
         self.remarks.notices.append(self.problem((), cause, hint, line))
 
     def leave_out(self, parent: Map, why: str, *names: str) -> None:
         """Removes these keys, with one notice that names the keys that had a value."""
         keys = [key for name in names if (key := parent.spelling(name))]
-        said = [key for key in keys if parent.pop(key) not in ("", "false", [], {})]
-        if said:
-            line = parent.lines.get(said[0], self.line)
-            self.note(line, f"{', '.join(said)} {'are' if said[1:] else 'is'} left out: {why}")
+        given = [key for key in keys if parent.pop(key) not in ("", "false", [], {})]
+        if given:
+            line = parent.lines.get(given[0], self.line)
+            self.notice(line, f"{', '.join(given)} {'are' if given[1:] else 'is'} left out: {why}")
 
     def becoming(self, kind: str, metadata: Map, spec: Any) -> "Document":
         """Returns the pulsemap/v1 document that this foreign document stands for."""

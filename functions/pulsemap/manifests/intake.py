@@ -81,7 +81,9 @@ def translate(document: Document, loaded: Loaded) -> Iterator[Document]:
     elif near := get_close_matches(kind, translators, 1, 0.9):
         document.reject(Invalid(f"{kind!r} is not a kind", f"Did you mean {near[0]!r}?", ("kind",)))
     else:
-        document.note(0, f"skipped: pulsemap has no use for this kind of {data.text('apiVersion')}")
+        document.notice(
+            0, f"skipped: pulsemap has no use for this kind of {data.text('apiVersion')}"
+        )
 
 
 def _ours(document: Document, loaded: Loaded) -> Iterator[Document]:

@@ -21,10 +21,12 @@ class _Session(ssl.SSLObject):
 def watch(context: ssl.SSLContext) -> None:
     context.sslobject_class = _Session
     # `ssl` has no public way to tell that a server asked for a certificate.
-    context._msg_callback = _note  # type: ignore[attr-defined]
+    context._msg_callback = _record_message  # type: ignore[attr-defined]
 
 
-def _note(session: _Session, way: str, version: int, record: int, message: int, _: bytes) -> None:
+def _record_message(
+    session: _Session, way: str, version: int, record: int, message: int, _: bytes
+) -> None:
     if way != "read":
         return
     if (record, message) == _CERTIFICATE_REQUEST:

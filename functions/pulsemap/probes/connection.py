@@ -16,7 +16,7 @@ class Connection(asyncio.Protocol, asyncio.DatagramProtocol):
 
     def __init__(self, receive: Receive) -> None:
         self._receive = receive
-        self._news = asyncio.Event()
+        self._activity = asyncio.Event()
         self.ended = False
         self._error: Exception | None = None
 
@@ -27,8 +27,8 @@ class Connection(asyncio.Protocol, asyncio.DatagramProtocol):
     async def more(self) -> bool:
         """Waits for more data. Returns False once the connection has ended, or raises its error."""
         if not self.ended:
-            self._news.clear()
-            await self._news.wait()
+            self._activity.clear()
+            await self._activity.wait()
             return True
         self.raise_if_broken()
         return False
@@ -45,7 +45,7 @@ class Connection(asyncio.Protocol, asyncio.DatagramProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._receive(data)
-        self._news.set()
+        self._activity.set()
 
     def datagram_received(self, data: bytes, addr: object) -> None:
         self.data_received(data)
@@ -55,7 +55,7 @@ class Connection(asyncio.Protocol, asyncio.DatagramProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended, self._error = True, self._error or exc
-        self._news.set()
+        self._activity.set()
 
 
 class TlsConnection(Connection):
@@ -99,7 +99,7 @@ class TlsConnection(Connection):
         if not self.ended:
             self._incoming.write(data)
             self._advance()
-            self._news.set()
+            self._activity.set()
 
     def _advance(self) -> None:
         """Takes the handshake, and then the reply, as far as the records that have arrived."""

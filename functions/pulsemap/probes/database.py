@@ -30,7 +30,7 @@ def in_sessions(title: str, session: Session, *, tls_comes_first: bool = False) 
         except Failure as failure:
             verdict = failure.verdict
         verdict = replace(verdict, output=without(password, verdict.output, "(the password)"))
-        await wire.part(verdict)
+        await wire.finish(verdict)
         return verdict
 
     return dialling(probe)

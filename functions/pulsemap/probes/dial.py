@@ -13,7 +13,7 @@ from pulsemap.model.fields import ip_version
 from pulsemap.model.health import Reason, Verdict, critical, prober_error
 from pulsemap.probes.addresses import AddressPolicy
 from pulsemap.probes.connection import Connection, Receive, TlsConnection
-from pulsemap.probes.failure import Failure, most_telling, verdict_for
+from pulsemap.probes.failure import Failure, most_informative, verdict_for
 from pulsemap.probes.names import Names
 from pulsemap.probes.tls import SecretValues, context_for, first_expiry
 
@@ -112,7 +112,7 @@ class Dial:
                 return
             except OSError as error:
                 verdicts.append(verdict_for(error))
-        raise Failure(most_telling(verdicts))
+        raise Failure(most_informative(verdicts))
 
     def close(self) -> None:
         while self._connections:
@@ -158,7 +158,7 @@ class Dial:
             else:
                 self._connections.append(connection)
                 return connection
-        raise Failure(most_telling(verdicts))
+        raise Failure(most_informative(verdicts))
 
 
 @lru_cache(maxsize=256)

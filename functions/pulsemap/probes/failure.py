@@ -20,7 +20,7 @@ class Failure(Exception):
         self.verdict = verdict
 
 
-def most_telling(verdicts: list[Verdict]) -> Verdict:
+def most_informative(verdicts: list[Verdict]) -> Verdict:
     """Picks among the failures of a host's addresses. A prober error says least about the host."""
     return min(verdicts, key=lambda verdict: verdict.reason is Reason.PROBER_ERROR)
 

@@ -31,7 +31,7 @@ class _Interpreter(TreeInterpreter):
 def mismatch(expect: HttpExpectation, body: Search, deadline: float) -> str | None:
     """Returns how the body falls short, if it does. Raises TimeoutError past the deadline."""
     got = f"got{body.excerpt or ' nothing'}"
-    if expect.body_regex and not compiled_pattern(expect.body_regex).search(bytes(body.kept)):
+    if expect.body_regex and not compiled_pattern(expect.body_regex).search(bytes(body.saved)):
         within = " in the first 256 KiB" if body.is_cut else ""
         return f"expected a match for {expect.body_regex}{within}, {got}"
     if not expect.json_expression:
@@ -40,7 +40,7 @@ def mismatch(expect: HttpExpectation, body: Search, deadline: float) -> str | No
         return "expected JSON, and the body is longer than 256 KiB"
     interpreter, tree = _Interpreter(deadline), parsed_expression(expect.json_expression)
     try:
-        document = json.loads(body.kept)
+        document = json.loads(body.saved)
     except (ValueError, RecursionError):
         return f"expected JSON, {got}"
     try:

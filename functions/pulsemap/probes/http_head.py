@@ -10,10 +10,10 @@ from collections.abc import Collection
 
 _MOST_BYTES = 10 * 1024 * 1024
 _MOST_LINES = 10_000
-# The most bytes kept of one line, and of all the headers in `_KEPT` together.
-_MOST_KEPT = 32 * 1024
+# The most bytes saved of one line, and of all the headers in `_SAVED` together.
+_MOST_SAVED = 32 * 1024
 _FRAMING_HEADERS = {b"content-length", b"transfer-encoding", b"trailer"}
-_KEPT = {b"location", b"content-encoding", b"content-type", *_FRAMING_HEADERS}
+_SAVED = {b"location", b"content-encoding", b"content-type", *_FRAMING_HEADERS}
 
 # Captures the major and minor version, the status and any phrase. Go allows a + before a version.
 _STATUS_LINE = re.compile(rb"HTTP/\+?(\d{1,6})\.\+?(\d{1,6}) +(\d{3})(?: (.*))?")
@@ -31,14 +31,14 @@ class Malformed(Exception):
 
 
 class Head:
-    def __init__(self, also_kept: Collection[bytes] = ()) -> None:
-        self._also_kept = also_kept
+    def __init__(self, also_saved: Collection[bytes] = ()) -> None:
+        self._also_saved = also_saved
         self.status, self.phrase = 0, b""
         self._version: tuple[int, int] | None = None
         self._fields: dict[bytes, list[bytes]] = {}
         self._field = b""  # The latest header, which the next line may continue.
         self._unfinished = bytearray()
-        self._bytes = self._lines = self._kept = 0
+        self._bytes = self._lines = self._saved = 0
 
     def feed(self, data: bytes) -> bytes | None:
         """Returns the bytes that follow the head, or None while the head is incomplete."""
@@ -49,7 +49,7 @@ class Head:
             if self._bytes > _MOST_BYTES or self._lines > _MOST_LINES:
                 raise Malformed("the reply's headers exceed 10 MiB or 10,000 lines")
             if self._unfinished or not is_whole:
-                self._unfinished += line[: _MOST_KEPT - len(self._unfinished)]
+                self._unfinished += line[: _MOST_SAVED - len(self._unfinished)]
                 if not is_whole:
                     break
                 line, self._unfinished = bytes(self._unfinished), bytearray()
@@ -96,11 +96,11 @@ class Head:
         elif line.startswith((b" ", b"\t")):  # This line continues the previous header.
             if not self._field:
                 raise Malformed
-            if len(self._field) < _MOST_KEPT:
+            if len(self._field) < _MOST_SAVED:
                 self._field += b" " + line.lstrip()
         else:
             if self._field:
-                self._keep(self._field)
+                self._save(self._field)
             self._field = line
             if not line and self.status // 100 == 1 and self.status != 101:
                 self._version = None  # That reply was informational. The final one follows.
@@ -115,12 +115,12 @@ class Head:
         self._version, self._fields = (int(match[1]), int(match[2])), {}
         self.status, self.phrase = int(match[3]), (match[4] or b"")[:60]
 
-    def _keep(self, field: bytes) -> None:
+    def _save(self, field: bytes) -> None:
         name, colon, value = field.partition(b":")
         if not colon:
             raise Malformed
-        if (name := name.lower()) in _KEPT or name in self._also_kept:
-            self._kept += len(field)
-            if self._kept >= _MOST_KEPT - 1:  # A line that was cut may have lost a CR too.
+        if (name := name.lower()) in _SAVED or name in self._also_saved:
+            self._saved += len(field)
+            if self._saved >= _MOST_SAVED - 1:  # A line that was cut may have lost a CR too.
                 raise Malformed("the reply's Location and the headers about its body exceed 32 KiB")
             self._fields.setdefault(name, []).append(value.strip())

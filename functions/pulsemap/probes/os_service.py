@@ -115,8 +115,8 @@ def _judge(unit: str, invocation: Mapping[str, Any]) -> Verdict:
     instance, match = invocation["InstanceId"], re.search(rf"{MARK}(\w+)", output)
     if match is None:
         status = invocation.get("StatusDetails") or invocation["Status"]
-        said = " ".join(output.split())
-        return prober_error(f"SSM brought no state from {instance}: {status} {said}")
+        printed = " ".join(output.split())
+        return prober_error(f"SSM brought no state from {instance}: {status} {printed}")
     state, what = match[1].lower(), f"{unit} on {instance} is"
     if state in _RUNNING:
         return passing(f"{what} {state}")

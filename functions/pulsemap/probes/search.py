@@ -1,16 +1,16 @@
-"""Looks for expected bytes in a reply of any length, and keeps only its start."""
+"""Looks for expected bytes in a reply of any length, and saves only its start."""
 
 from codecs import IncrementalDecoder
 
 SEARCH_LIMIT = 1024 * 1024
-_KEPT = 256 * 1024  # Of a body that is judged as a whole. Every probe in flight may hold one.
+_SAVED = 256 * 1024  # Of a body that is judged as a whole. Every probe in flight may hold one.
 _EXCERPT = 200
 
 
 class Search:
-    def __init__(self, wanted: bytes, quote: bool = True, keeps: bool = False) -> None:
+    def __init__(self, wanted: bytes, quote: bool = True, saves: bool = False) -> None:
         self.wanted, self.quote = wanted, quote
-        self.kept, self._room = bytearray(), _KEPT if keeps else -1
+        self.saved, self._room = bytearray(), _SAVED if saves else -1
         self.found = not wanted
         self.seen = 0
         self.decoder: IncrementalDecoder | None = None  # For text that is not in UTF-8.
@@ -24,7 +24,7 @@ class Search:
             data = self.decoder.decode(data).encode(errors="replace")
         self._start += data[: _EXCERPT - len(self._start)]
         if self._room >= 0:
-            self.kept += data[: self._room]
+            self.saved += data[: self._room]
             self._room -= len(data)
         if not self.found:
             window = self._tail + data
@@ -37,7 +37,7 @@ class Search:
 
     @property
     def is_cut(self) -> bool:
-        return bool(self.kept) and self._room < 0
+        return bool(self.saved) and self._room < 0
 
     @property
     def wants_more(self) -> bool:
@@ -64,7 +64,7 @@ class Search:
 
 
 class Capture(Search):
-    """Keeps a whole body of up to 16 MiB, searches for nothing, and quotes none of it."""
+    """Saves a whole body of up to 16 MiB, searches for nothing, and quotes none of it."""
 
     def __init__(self) -> None:
         super().__init__(b"", quote=False)

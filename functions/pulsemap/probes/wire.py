@@ -11,7 +11,9 @@ from pulsemap.probes.dial import Dial
 from pulsemap.probes.failure import Failure, verdict_for
 
 _MOST_BYTES = 65 * 1024  # In all of one probe. The longest DNS message fits.
-_FAREWELL = 0.25  # Seconds for the server to close, once it has been told that the session is over.
+_CLOSE_GRACE = (
+    0.25  # Seconds for the server to close, once it has been told that the session is over.
+)
 
 
 class Wire:
@@ -49,12 +51,12 @@ class Wire:
             await self._more(1)
         return (await self.read(end + 1)).rstrip(b"\r\n")
 
-    async def part(self, verdict: Verdict) -> None:
+    async def finish(self, verdict: Verdict) -> None:
         """Lets the server close first, or it would count the session as one that broke off."""
         self._dial.settle(verdict)
         self._dial.answered_at = time.perf_counter()
         with suppress(OSError):  # TimeoutError is one.
-            async with asyncio.timeout(_FAREWELL):
+            async with asyncio.timeout(_CLOSE_GRACE):
                 while await self._connection.more():
                     pass
 

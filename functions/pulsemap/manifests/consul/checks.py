@@ -204,10 +204,10 @@ class Conversion:
         if re.fullmatch(r"[0-9]{7,}(\.0+)?", str(given)):  # The API's numbers are nanoseconds.
             given = f"{given}ns"
         seconds = parse_duration(given)
-        kept = min(max(seconds, least), most or seconds + least)
-        if kept != seconds:
-            self.changes.append(f"{key} goes from {given} to the limit, {format_duration(kept)}")
-        return format_duration(kept)
+        clamped = min(max(seconds, least), most or seconds + least)
+        if clamped != seconds:
+            self.changes.append(f"{key} goes from {given} to the limit, {format_duration(clamped)}")
+        return format_duration(clamped)
 
     def _count(self, key: str) -> int | None:
         given = self._fields.take(key)

@@ -93,7 +93,7 @@ class _Writer:
                 if isinstance(value, dict):
                     why = f"create the secret {value['secretRef']['name']} with {header}'s value"
                     for check, owner in zip(sources, group, strict=True):
-                        self._report.tell(check, owner.name, why)
+                        self._report.record(check, owner.name, why)
         spec = {"workloads" if first.service else "nodes": selector, "healthChecks": checks}
         return _manifest("HealthChecks", name, first.namespace, spec)
 

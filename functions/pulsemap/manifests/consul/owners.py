@@ -86,7 +86,7 @@ class Owners:
         for service in nearest:
             service.checks.append(check)
         if not nearest:
-            self._report.tell(check, wanted, "its service is not among the files", left_out=True)
+            self._report.record(check, wanted, "its service is not among the files", left_out=True)
 
     def _check_node(self, check: Check) -> None:
         hosts = self._hosts(check.agent)
@@ -99,7 +99,7 @@ class Owners:
             title = f"node {node.name}" if address else "the node"
             if self._convert(check, node, title) and not is_host(address):
                 cause = f"the node has no address. {_GIVE_AN_ADDRESS}"
-                self._report.tell(check, title, cause, left_out=True)
+                self._report.record(check, title, cause, left_out=True)
             elif address not in self.nodes and (node.checks or node.maintenance is not None):
                 self.nodes[address] = node
                 self._node_names.add(node.name)
@@ -172,18 +172,18 @@ class Owners:
     def _convert(self, check: Check, owner: Owner, title: str) -> bool:
         if check.title.startswith(_MAINTENANCE):
             owner.maintenance = check.fields.text("notes")[:1024]
-            self._report.tell(check, title, "it becomes a status of maintenance")
+            self._report.record(check, title, "it becomes a status of maintenance")
             return True
         conversion = Conversion(check, owner.address, owner.port, of_node=not owner.service)
         try:
             converted = conversion.run()
         except LeftOut as why:
-            self._report.tell(check, title, str(why), left_out=True)
+            self._report.record(check, title, str(why), left_out=True)
             return False
         known = [(each and each.title, settings) for each, settings in owner.checks]
         if (check.title, converted) not in known:
             owner.checks.append((check, converted))
-        self._report.tell(check, title, *conversion.changes)
+        self._report.record(check, title, *conversion.changes)
         if cause := only_in_consul(conversion.host, self._domains):
             self._report.notice(check, title, cause, DNS_HINT)
         if check.first_status and check.agent.registered:

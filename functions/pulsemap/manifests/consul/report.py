@@ -24,7 +24,7 @@ class Report:
     omissions: list[Problem] = field(default_factory=list)  # The services that got no Workload.
     _checks: dict[Check, tuple[str, list[str], bool]] = field(default_factory=dict)
 
-    def tell(self, check: Check, owner: str, *reasons: str, left_out: bool = False) -> None:
+    def record(self, check: Check, owner: str, *reasons: str, left_out: bool = False) -> None:
         """Records what happened to a check. It counts once, however many workloads it serves."""
         _, known, was_left_out = self._checks.get(check, ("", [], False))
         known += (reason.rstrip(".") for reason in reasons if reason.rstrip(".") not in known)

@@ -27,7 +27,7 @@ def namespace(document: Document, loaded: Loaded) -> Iterator[Document]:
         else:
             cause = f"the VPC {vpc.name} has no id" if vpc else "it names no VPC"
             hint = "For another, write vpc: vpc-... under forProvider."
-            document.note(vpc.line if vpc else 0, f"{cause}, so the stack's is used", hint)
+            document.notice(vpc.line if vpc else 0, f"{cause}, so the stack's is used", hint)
     yield document.becoming("CloudMapNamespace", document.metadata, spec)
 
 
@@ -54,7 +54,7 @@ def service(document: Document, loaded: Loaded) -> Iterator[Document]:
             hint = "Write the namespace's id, ns-..., or load the namespace of that name too."
             document.refuse(line, f"{given!r} is not a namespace id", hint)
         else:
-            document.note(line, f"{given} is not an id, and is taken for {named[0].title}")
+            document.notice(line, f"{given} is not an id, and is taken for {named[0].title}")
             spec.take("namespaceId")
             _place(document, spec, Link(given, line, named[0]))
     elif not given and (link := next(filter(None, links), None)):

@@ -60,9 +60,9 @@ def _host(document: Document) -> Map:
         return spec
     spec.put("address", chosen.find("host"), chosen.line_of("host"))
     if cause := values.only_in_consul(chosen.text("host")):
-        document.note(chosen.line_of("host"), cause, values.DNS_HINT)
+        document.notice(chosen.line_of("host"), cause, values.DNS_HINT)
     if others := [each.text("host") for each in addresses if each is not chosen]:
-        document.note(line, f"{chosen.text('host')} is its address, and not {', '.join(others)}")
+        document.notice(line, f"{chosen.text('host')} is its address, and not {', '.join(others)}")
     if spec.spelling("ports"):
         ports, served = spec.child("ports"), {*map(str, listed(chosen.find("ports")))}
         numbers = {name: ports.child(name).find("port") for name in ports}
@@ -121,7 +121,7 @@ def _checks(document: Document, loaded: Loaded) -> Iterator[Document]:
 def _aim(document: Document, name: str, definition: Map, key: str) -> None:
     target, line, tls = definition.text(key), definition.line_of(key), definition.child("tls")
     if cause := values.only_in_consul(values.host_in(target) or ""):
-        document.note(line, f"in {name}, {cause}", values.DNS_HINT)
+        document.notice(line, f"in {name}, {cause}", values.DNS_HINT)
     if (moved := values.at_the_workload(target)) == target:
         return
     definition.put(key, moved)
@@ -129,24 +129,24 @@ def _aim(document: Document, name: str, definition: Map, key: str) -> None:
     if key == "url" and not definition.child("header").spelling("host"):
         cause += ", also in the Host header"
     secure = is_true(tls.find("useTls")) or target.lower().startswith("https:")
-    if secure and not tls.text("tlsServerName") and (kept := values.tls_name(target)):
-        tls.put("tlsServerName", kept)
+    if secure and not tls.text("tlsServerName") and (tls_name := values.tls_name(target)):
+        tls.put("tlsServerName", tls_name)
         definition.put("tls", tls)
-        cause += f"; its TLS name stays {kept}"
-    document.note(line, cause)
+        cause += f"; its TLS name stays {tls_name}"
+    document.notice(line, cause)
 
 
 def _make_valid(document: Document, parent: Map, key: str) -> None:
     if (given := parent.text(key)) and (valid := values.tidy_name(given)) != given:
         parent.put(key, valid)
-        document.note(parent.line_of(key), f"the {key} {given!r} becomes {valid}")
+        document.notice(parent.line_of(key), f"the {key} {given!r} becomes {valid}")
 
 
 def _at_least(document: Document, check: Map, key: str, least: int) -> None:
     with suppress(Invalid):  # The model reports a malformed duration later.
         if parse_duration(check.text(key)) < least:
             check.put(key, str(least))
-            document.note(check.line_of(key), f"{key} is raised to the least, {least}s")
+            document.notice(check.line_of(key), f"{key} is raised to the least, {least}s")
 
 
 KINDS = {

@@ -52,7 +52,7 @@ def balancer(document: Document, loaded: Loaded) -> Iterator[Document]:
         managed.adopt(ElbSpec)
     elif document.data.child("status").child("atProvider").text("dnsName"):
         hint = f'To use the one that exists, add the annotation {ADOPT}: "true".'
-        document.note(0, "its status says that it exists, and a deploy would create it", hint)
+        document.notice(0, "its status says that it exists, and a deploy would create it", hint)
     yield document.becoming("ELB", document.metadata, spec)
 
 

@@ -12,11 +12,11 @@ def plant(document: Document, loaded: Loaded) -> Iterator[Document]:
     secret.take("namespace")
     if name := secret.text("name"):
         cause = f"the kubeconfig is read from the secret {name} in Secrets Manager"
-        document.note(secret.line, cause, "Copy it there from Kubernetes.")
+        document.notice(secret.line, cause, "Copy it there from Kubernetes.")
         users = loaded.once(_users_of_secrets)[name].values()
         if other := next((each for each in users if each.namespace != document.namespace), None):
             cause = f"{other.title} names {name} too, and Secrets Manager has no namespaces"
-            document.note(secret.line, cause, "If the clusters differ, rename one secret.")
+            document.notice(secret.line, cause, "If the clusters differ, rename one secret.")
     yield document.becoming("Plant", document.metadata, spec)
 
 

@@ -31,7 +31,7 @@ class _Config(Model):
 
 def config(document: Document, loaded: Loaded) -> Iterator[Document]:
     if _settings_of(document):
-        document.note(0, "it only gives LoadBalancers the settings that they lack")
+        document.notice(0, "it only gives LoadBalancers the settings that they lack")
     yield from ()
 
 
@@ -97,4 +97,4 @@ def _choose_port(document: Document, spec: Map, ports: _PortRange, loaded: Loade
         spec.put("port", str(port))
         taken.add(str(port))
         hint = f"Write port: {port}, or it may move when LoadBalancers come and go."
-        document.note(spec.line, f"it gets {port}, the first free port of the range", hint)
+        document.notice(spec.line, f"it gets {port}, the first free port of the range", hint)
