@@ -68,9 +68,11 @@ class Lookout:
     def __init__(self, text: str) -> None:
         self._text = text
         self._first: dict[tuple[int, str], int] = {}  # The index of each character on each line.
+        if text.isascii():
+            return
         line, quoted = 1, False
         # Visit each quote, newline and odd character. Escapes are matched only to skip them.
-        for match in () if text.isascii() else re.finditer(rf'\\["\\]|["\n{_ODD}]', text):
+        for match in re.finditer(rf'\\["\\]|["\n{_ODD}]', text):
             if match[0] == "\n":
                 line, quoted = line + 1, False
             elif match[0] == '"':
@@ -79,7 +81,9 @@ class Lookout:
                 self._first.setdefault((line, match[0]), match.start())
 
     def inspect(self, data: Any, line: int) -> Unparsable | None:
-        for at, character in _odd(data, line) if self._first else ():
+        if not self._first:
+            return None
+        for at, character in _odd(data, line):
             for key in ((at, character), (at + 1, character)):  # A value may follow its key's line.
                 if key in self._first:
                     error = blame(self._text, self._first[key], key[0])

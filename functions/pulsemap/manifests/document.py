@@ -98,7 +98,7 @@ def by_name(document: Document) -> Iterable[Hashable]:
 
 
 class Loaded:
-    """All the documents, as one of them may consult the others: never by a search of its own."""
+    """Shared indexes over all documents, so that resolving references is not quadratic."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self._documents = documents
@@ -118,9 +118,10 @@ def _index(
     documents: Sequence[Document], kinds: Sequence[str], traits: Traits
 ) -> dict[Hashable, list[Document]]:
     found = defaultdict(list)
-    for document in (each for each in documents if each.kind in kinds):
-        for value in traits(document):
-            found[value].append(document)
+    for document in documents:
+        if document.kind in kinds:
+            for value in traits(document):
+                found[value].append(document)
     return found
 
 

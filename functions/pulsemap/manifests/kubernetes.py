@@ -30,16 +30,16 @@ def unwrap(data: Any, line: int) -> Iterator[tuple[int, Any]]:
     """Yields each document with its line, also from `--json`'s list or kubectl's `List`."""
     kind = data.text("kind") if isinstance(data, Map) else ""
     if isinstance(data, list):
-        for index, each in enumerate(data):
-            if each is not None:
-                yield from unwrap(each, line_of(data, (index,), line))
+        for index, item in enumerate(data):
+            if item is not None:
+                yield from unwrap(item, line_of(data, (index,), line))
     elif fold(kind).endswith("list") and data.spelling("items"):
         # A typed list, such as a ServiceList, gives the kind once for all its items.
         implied = {"kind": kind[:-4], "apiVersion": data.text("apiVersion")}
-        for at, each in unwrap(listed(data.find("items")), line):
-            if implied["kind"] and isinstance(each, Map) and not each.spelling("kind"):
-                each.update(implied)
-            yield at, each
+        for at, item in unwrap(listed(data.find("items")), line):
+            if implied["kind"] and isinstance(item, Map) and not item.spelling("kind"):
+                item.update(implied)
+            yield at, item
     else:
         yield line, data
 

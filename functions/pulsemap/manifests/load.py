@@ -52,11 +52,11 @@ class Manifests:
                 self.add(data, file, line)
 
     def add(self, data: Any, file: str, line: int = 0, *, tokens: bool = False) -> None:
-        for at, each in kubernetes.unwrap(data, line):
+        for at, item in kubernetes.unwrap(data, line):
             if len(self._documents) + len(self._problems) >= MOST_DOCUMENTS:
                 cause = f"there are over {MOST_DOCUMENTS:,} documents"
                 raise BadManifests([Problem(file, at, cause, "Spread them over several stacks.")])
-            if document := intake.receive(each, file, at, self._namespace, self._remarks):
+            if document := intake.receive(item, file, at, self._namespace, self._remarks):
                 document.tokens = tokens
                 self._documents.append(document)
 
@@ -91,9 +91,9 @@ class Manifests:
                 implied += [ours[1]] if ours[1] else []
                 why = "Route 53 cannot check a private namespace, so this is a check of pulsemap's"
                 self.notices.append(origin.problem(("spec", "healthCheckConfig"), why))
-            for each in implied:
-                if self._loaded.setdefault(each.ref, (each, origin))[0] != each:
-                    cause = f"it stands for {each.ref.title}, and that name is taken"
+            for extra in implied:
+                if self._loaded.setdefault(extra.ref, (extra, origin))[0] != extra:
+                    cause = f"it stands for {extra.ref.title}, and that name is taken"
                     self._problems.append(origin.problem((), cause, "Rename one."))
 
     def verify(
@@ -106,20 +106,22 @@ class Manifests:
         """Validates these resources together with `existing`, which is None if it is unknown."""
         others = [each for each in existing or () if each.ref not in self._loaded]
         broken_kinds = {each.kind for each in self._broken}
-        for each in (*review([*others, *self.resources], region, account), *also):
-            not_loaded = each.other is not None and each.other not in self._loaded
-            if not_loaded and (existing is None or each.other in self._broken):
+        for violation in (*review([*others, *self.resources], region, account), *also):
+            not_loaded = violation.other is not None and violation.other not in self._loaded
+            if not_loaded and (existing is None or violation.other in self._broken):
                 continue
-            if each.lacks and (existing is None or each.lacks in broken_kinds):
+            if violation.lacks and (existing is None or violation.lacks in broken_kinds):
                 continue
-            if each.ref in self._loaded:
-                problem = self._loaded[each.ref][1].problem(each.at, each.cause, each.hint)
-            elif each.other in self._loaded:
-                cause = f"in {each.ref.title}, {each.cause}"
-                problem = self._loaded[each.other][1].problem((), cause, each.hint)
+            if violation.ref in self._loaded:
+                problem = self._loaded[violation.ref][1].problem(
+                    violation.at, violation.cause, violation.hint
+                )
+            elif violation.other in self._loaded:
+                cause = f"in {violation.ref.title}, {violation.cause}"
+                problem = self._loaded[violation.other][1].problem((), cause, violation.hint)
             else:
                 continue
-            (self.notices if each.notice else self._problems).append(problem)
+            (self.notices if violation.notice else self._problems).append(problem)
         if self._problems:
             raise self._remarks.failure()
 

@@ -38,7 +38,7 @@ def spelt(value: Any, choices: Any) -> Any:
 
 
 def _items(value: Any, annotation: Any) -> Any:
-    if isinstance(value, Map):  # A block of HCL that is not repeated.
+    if isinstance(value, Map):  # HCL gives a block that appears only once as a mapping.
         block, value = value, Seq()
         value.add(block, block.line)
     if isinstance(value, list):
@@ -48,7 +48,7 @@ def _items(value: Any, annotation: Any) -> Any:
 
 def _fields(value: Any, model: type[BaseModel]) -> Any:
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Map):
-        value = value[0]  # As Crossplane's v1beta1 writes an object.
+        value = value[0]  # Crossplane's v1beta1 wraps an object in a list.
     if not isinstance(value, Map):
         return value
     fields = {fold(name): field for name, field in model.model_fields.items()}

@@ -47,13 +47,13 @@ def unfilled(data: Any, at: Path = (), *, any_variable: bool = False) -> Iterato
 def unquoted_template(text: str, line: int, is_yaml: bool) -> Unparsable | None:
     """Returns an error if a template on this line or the previous one made the parser fail."""
     lines = enumerate(text.split("\n", line)[:line], 1)
-    for number, each in [pair for pair in lines if pair[1].strip()][:-3:-1]:
-        for match in _outside_quotes(each):
+    for number, content in [pair for pair in lines if pair[1].strip()][:-3:-1]:
+        for match in _outside_quotes(content):
             if is_yaml and not _TEMPLATE.match(match[0]):
                 # YAML reads these as plain text, except for a ${...} inside brackets.
                 if not match[0].startswith("${"):
                     continue
-                if not re.search(r"[\[{]", _VARIABLE.sub("", each)):
+                if not re.search(r"[\[{]", _VARIABLE.sub("", content)):
                     break
                 if _OUR_PLACEHOLDER.match(match[0]):
                     where = f"of {match[0]} in column {match.start() + 2}"

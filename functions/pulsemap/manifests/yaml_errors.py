@@ -89,8 +89,10 @@ def _parses_beyond(text: str, line: int) -> bool:
     depth = 0
     try:
         for event in yaml.parse(text, Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > DEEPEST:  # libyaml slows down with each level.
                 break
     except (yaml.MarkedYAMLError, yaml.reader.ReaderError) as error:

@@ -1,1 +1,1 @@
-"""The kinds that users declare and the records that pulsemap keeps, as frozen types."""
+"""The kinds that users declare and the records that pulsemap stores, as frozen types."""

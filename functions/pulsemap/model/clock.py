@@ -5,7 +5,7 @@ from collections.abc import Iterable
 # Seconds by which the functions' clocks may disagree. A stored time that is further ahead is
 # ignored, because it would otherwise stop the work until the real time had caught up.
 SKEW = 60
-# The same for times from a user's machine. AWS refuses its requests past five minutes.
+# The same for a user's machine. AWS refuses requests from a clock that is over five minutes off.
 USER_SKEW = 300
 
 
@@ -14,7 +14,7 @@ def is_future(moment: float, now: float, skew: float = SKEW) -> bool:
 
 
 def is_stale(last_slot: float, period: float, now: float) -> bool:
-    """Returns whether a check has missed so many rounds that its verdicts remove nothing."""
+    """Returns whether a check has missed so many rounds that its verdicts must take no one out."""
     return now - last_slot > 3 * period + 120
 
 

@@ -64,7 +64,7 @@ class Listing:
     # Whether a new member gets traffic only once the sink's own check has passed.
     has_verdicts: bool = False
     runs_checks: bool = False  # Whether the sink itself keeps traffic from a dead member.
-    owner_attribute: str = ""  # Marks what pulsemap registered, if the sink keeps attributes.
+    owner_attribute: str = ""  # Marks what pulsemap registered, if the sink stores attributes.
 
     def is_ours(self, endpoint: Endpoint) -> bool:
         return self.owner_attribute in endpoint.attributes

@@ -49,20 +49,24 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Invalid]
     extra = (each["loc"] for each in details if each["type"] == "extra_forbidden")
     unknown = {at: _unknown_key(model, _path(at)) for at in extra}
     suggested = {(each.at[:-1], each.hint) for each in unknown.values()}
-    for each in details:
-        path = _path(each["loc"])
-        context = each.get("ctx", {})
+    for detail in details:
+        path = _path(detail["loc"])
+        context = detail.get("ctx", {})
         if isinstance(ours := context.get("error"), Invalid):
-            yield Invalid(ours.cause + _odd_character(each["input"]), ours.hint, (*path, *ours.at))
-        elif each["type"] == "extra_forbidden":
-            yield unknown[each["loc"]]
-        elif each["type"] == "missing":
+            yield Invalid(
+                ours.cause + _odd_character(detail["input"]), ours.hint, (*path, *ours.at)
+            )
+        elif detail["type"] == "extra_forbidden":
+            yield unknown[detail["loc"]]
+        elif detail["type"] == "missing":
             if (path[:-1], f"Did you mean {path[-1]!r}?") not in suggested:
                 yield Invalid("this is required", "Add it.", path)
-        elif each["type"] != "default_factory_not_called":  # That follows from another error.
-            cause, hint = _wrong_value(each)
-            too_long = each["type"] == "string_too_long"
-            yield Invalid(cause if too_long else cause + _odd_character(each["input"]), hint, path)
+        elif detail["type"] != "default_factory_not_called":  # That follows from another error.
+            cause, hint = _wrong_value(detail)
+            too_long = detail["type"] == "string_too_long"
+            yield Invalid(
+                cause if too_long else cause + _odd_character(detail["input"]), hint, path
+            )
 
 
 def named(character: str) -> str:

@@ -17,7 +17,7 @@ _PORT_NAME_HINT = "Use letters, digits, _ and -, starting with a letter."
 # Each stored address is validated when it is read, and this is ten times as quick as `ipaddress`.
 _IPV4 = re.compile(r"\.".join([r"(?:25[0-5]|(?:2[0-4]|1[0-9]|[1-9]?)[0-9])"] * 4))
 _HOST_NAME = re.compile(r"(?=.{1,253}$)(?:[\w-]{1,63}\.)*(?!\d+\.?$)[\w-]{1,63}\.?", re.ASCII)
-# The context of a model that is made in code, and not loaded. A CDK app lets those hold tokens.
+# The validation context of models built in code. A CDK app sets `tokens`, so they may hold tokens.
 UNLOADED = {"tokens": False}
 
 

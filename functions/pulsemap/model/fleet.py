@@ -85,7 +85,7 @@ class Fleet:
         )
 
     def samples_for(self, namespace: str, selector: Selector | None) -> list[tuple[Ref, Workload]]:
-        """Returns each Discovery whose workloads this selector selects, and one like them."""
+        """Returns each Discovery whose workloads this selector selects, with a sample workload."""
         return [
             (each.ref, sample)
             for each in self._discoveries_in(namespace)

@@ -57,7 +57,7 @@ class Reason(StrEnum):
     PROBER_ERROR = "prober_error"
 
 
-# The failures in which the server said no, as opposed to saying nothing.
+# The failures in which the server replied, unlike a timeout or a refused connection.
 ANSWERS = {
     Reason.STATUS,
     Reason.REDIRECT,

@@ -73,7 +73,7 @@ class Target(Record):
 
     def url(self, template: str, scheme: str) -> SplitResult:
         """Reads a URL. A path alone means the target's address and only port."""
-        if template.startswith("/") and "${" not in template:  # The usual case, made quick.
+        if template.startswith("/") and "${" not in template:  # A fast path.
             return parse_url(f"{scheme}://{join_address(self.address, self.port())}{template}")
         if template.startswith("/"):
             template = f"{scheme}://${{address}}:${{port}}{template}"

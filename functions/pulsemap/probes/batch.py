@@ -28,7 +28,7 @@ class Batch(Generic[K]):
         self._running[asyncio.create_task(run())] = key
 
     async def finished(self) -> list[tuple[K, list[Verdict]]]:
-        """Waits for some checks to end, and returns their verdicts. Empty means that none runs."""
+        """Waits for some checks to end, and returns their verdicts. Empty if none is running."""
         if self._running:
             await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait(self._running, timeout=_GATHER)

@@ -14,7 +14,7 @@ from pulsemap.probes.engine import ProbeAll, dialling
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.wire import Wire
 
-# Given the check, its wire, the password and the time limit.
+# Talks to the server. Its arguments are the check, the wire, the password and the time limit.
 Session = Callable[[Any, Wire, str, float], Awaitable[Verdict]]
 
 
@@ -37,7 +37,7 @@ def in_sessions(title: str, session: Session, *, tls_comes_first: bool = False) 
 
 
 def refused_login(why: str) -> Verdict:
-    """A password that was rotated says nothing about the database, so it moves no traffic."""
+    """A refused login is a prober error, so that rotating a password takes no database out."""
     return prober_error(f"the login was refused: {why}")
 
 

@@ -67,7 +67,7 @@ class Dial:
         self._unless_settled(_timed_out(what, self.limit))
 
     def settle(self, verdict: Verdict) -> None:
-        """Fixes the verdict for a timeout, so that a slow later request cannot undo an answer."""
+        """Sets the verdict to return on a timeout, which later steps of the probe cannot change."""
         self.if_late, self._settled = verdict, True
 
     def _unless_settled(self, verdict: Verdict) -> None:
@@ -166,6 +166,6 @@ def _not_started(limit: str) -> Verdict:
     return prober_error(f"the probe did not start in {limit}")
 
 
-@lru_cache(maxsize=256)  # Each probe keeps several of these ready, and seldom needs one.
+@lru_cache(maxsize=256)  # Every probe prepares several of these, though few probes time out.
 def _timed_out(what: str, limit: str) -> Verdict:
     return critical(Reason.TIMEOUT, f"no {what} in {limit}")

@@ -57,8 +57,8 @@ def _parsed(data: bytes, query: message.Message) -> message.Message:
 def _judge(check: DnsCheck, reply: message.Message) -> Verdict:
     if reply.rcode() != rcode.NOERROR:
         return critical(Reason.STATUS, f"{rcode.to_text(reply.rcode())}, expected NOERROR")
-    sets = (each for each in reply.answer if each.rdtype == rdatatype.from_text(check.type))
-    values = sorted({check.spelled(_text_of(record)) for each in sets for record in each})
+    sets = (rrset for rrset in reply.answer if rrset.rdtype == rdatatype.from_text(check.type))
+    values = sorted({check.spelled(_text_of(record)) for rrset in sets for record in rrset})
     if not values:
         return critical(Reason.BODY, "NOERROR, but no record")
     if lacking := [each for each in check.expect if check.spelled(each) not in values]:

@@ -1,4 +1,4 @@
-"""Cuts a secret out of the text of a server that was sent it, where that text has to be shown.
+"""Redacts a secret from a server's reply, for probes that send a secret and show the reply.
 
 A server seldom echoes a secret as it got it. It shortens it, quotes it, changes its case or encodes
 it. So only letters and digits are compared, and a short run of them is enough.
@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from urllib.parse import quote
 
-_LONGEST = 1000  # Characters that are looked at. An output holds fewer.
-_PIECE = 6  # Characters of a secret. Shorter runs turn up in any text by chance.
+_LONGEST = 1000  # Characters of the text to search. A verdict's output is cut shorter still.
+_PIECE = 6  # Characters in a row that count as an echo. Shorter runs occur by chance.
 _SHORTEST = 4  # A secret with fewer letters and digits is found only as it is.
 _LETTER = re.compile(r"[^\W_]")
 
@@ -24,13 +24,14 @@ def without(secret: str, text: str, instead: str) -> str:
     text = text[:_LONGEST]
     places, letters = [each.start() for each in _LETTER.finditer(text)], _letters(text)
     echoed = set[int]()
-    for start in (each for each in range(len(text)) if text.startswith(secret, each)):
-        echoed.update(range(start, start + len(secret)))
+    for start in range(len(text)):
+        if text.startswith(secret, start):
+            echoed.update(range(start, start + len(secret)))
     for form, size in _forms(secret):
         for start in range(len(letters) - size + 1):
             if letters[start : start + size] in form:
                 echoed.update(range(places[start], places[start + size - 1] + 1))
-    for word in re.finditer(r"[^\W_]+", text):  # An encoding's ends differ, and hold a part too.
+    for word in re.finditer(r"[^\W_]+", text):  # Hide whole words: base64's ends hold bits too.
         if not echoed.isdisjoint(span := range(*word.span())):
             echoed.update(span)
     runs = groupby(range(len(text)), echoed.__contains__)
@@ -38,7 +39,7 @@ def without(secret: str, text: str, instead: str) -> str:
 
 
 def _forms(secret: str) -> Iterator[tuple[str, int]]:
-    """Yields the letters of each way to write the secret, and how many of them make a piece."""
+    """Yields the letters of each way to write the secret, and how many in a row are a match."""
     raw = secret.encode(errors="replace")
     escaped = quote(raw), quote(raw, safe=""), json.dumps(secret), repr(raw)[1:]
     forms = dict.fromkeys([secret, *escaped], _PIECE)

@@ -51,7 +51,7 @@ Prepare = Callable[[Any, Account], Awaitable["Prepared"]]
 ProbeAll = Callable[["Engine", HealthCheck, Sequence[Target]], Awaitable[list[Verdict]]]
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-# `sys.modules` would not do, because it also lists a module that a thread is still importing.
+# Not `sys.modules`, because that also lists a module that a thread is still importing.
 _imported: dict[str, ProbeAll] = {}
 
 

@@ -21,7 +21,7 @@ class Failure(Exception):
 
 
 def most_informative(verdicts: list[Verdict]) -> Verdict:
-    """Picks among the failures of a host's addresses. A prober error says least about the host."""
+    """Picks the first failure of a host's addresses that is not a prober error, if there is one."""
     return min(verdicts, key=lambda verdict: verdict.reason is Reason.PROBER_ERROR)
 
 

@@ -1,4 +1,4 @@
-"""Judges a whole body by a pattern or a JMESPath expression, off the loop and by a deadline."""
+"""Tests a whole body against a pattern or a JMESPath expression, in a thread with a deadline."""
 
 import json
 import time
@@ -29,7 +29,7 @@ class _Interpreter(TreeInterpreter):
 
 
 def mismatch(expect: HttpExpectation, body: Search, deadline: float) -> str | None:
-    """Returns how the body falls short, if it does. Raises TimeoutError past the deadline."""
+    """Returns why the body fails the check, or None. Raises TimeoutError past the deadline."""
     got = f"got{body.excerpt or ' nothing'}"
     if expect.body_regex and not compiled_pattern(expect.body_regex).search(bytes(body.saved)):
         within = " in the first 256 KiB" if body.is_cut else ""
@@ -55,11 +55,13 @@ def mismatch(expect: HttpExpectation, body: Search, deadline: float) -> str | No
 def _found(interpreter: _Interpreter, node: Any, document: Any) -> str:
     """Returns the values on which an expression failed."""
     if node["type"] == "and_expression":
-        failing = (e for e in node["children"] if interpreter.visit(e, document) is not True)
+        failing = (
+            term for term in node["children"] if interpreter.visit(term, document) is not True
+        )
         return _found(interpreter, next(failing, node["children"][-1]), document)
     sides = node["children"] if node["type"] == "comparator" else [node]
     values = (interpreter.visit(each, document) for each in sides if each["type"] != "literal")
     texts = (json.dumps(each, ensure_ascii=False) for each in values)
     return " and ".join(
-        e if len(e) <= _LONGEST_VALUE else f"{e[:_LONGEST_VALUE]}..." for e in texts
+        text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..." for text in texts
     )

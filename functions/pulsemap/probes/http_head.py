@@ -45,7 +45,8 @@ class Head:
         stream = io.BytesIO(data)
         for line in stream:
             self._bytes += len(line)
-            self._lines += (is_whole := line[-1:] == b"\n")
+            if is_whole := line[-1:] == b"\n":
+                self._lines += 1
             if self._bytes > _MOST_BYTES or self._lines > _MOST_LINES:
                 raise Malformed("the reply's headers exceed 10 MiB or 10,000 lines")
             if self._unfinished or not is_whole:

@@ -16,7 +16,7 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 class Reply:
     def __init__(self, body: Search, headers: Collection[bytes] = ()) -> None:
-        """`headers` names, in lower case, those that the check looks at."""
+        """`headers` holds the lower-case names of the headers that the check tests."""
         self.status = 0
         self.phrase = ""
         self.body = body
@@ -46,7 +46,7 @@ class Reply:
         if self._parser and (self.body.has_enough or self._overhead > _MOST_OVERHEAD):
             self.ended = True
         if self.ended:
-            self._parser = None  # It refers to this reply, which only the collector could free.
+            self._parser = None  # Break the reference cycle, so that the reply is freed at once.
 
     def _begin_body(self) -> httptools.HttpResponseParser:
         """Returns llhttp's parser for the body, after giving it a normalised head."""

@@ -63,9 +63,9 @@ def read_kubeconfig(text: str, eks_token: SignToken) -> Access:
 
 
 def _named(config: dict[str, Any], what: str, name: object) -> dict[str, Any]:
-    for each in config.get(f"{what}s") or []:
-        if each["name"] == name:
-            return each[what] or {}
+    for entry in config.get(f"{what}s") or []:
+        if entry["name"] == name:
+            return entry[what] or {}
     raise _refuse(f"the current {what} is not among its {what}s")
 
 

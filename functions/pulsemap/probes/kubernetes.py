@@ -108,7 +108,7 @@ class _NodeSurvey:
         self._total += 1
         conditions = node.get("status", {}).get("conditions") or ()
         states = {each["type"]: each["status"] for each in conditions}
-        faults = ["not Ready"] * (states.get("Ready") != "True")
+        faults = [] if states.get("Ready") == "True" else ["not Ready"]
         faults += [type_ for type_ in _PRESSURES if states.get(type_, "False") != "False"]
         if faults:
             self._unhealthy += 1
@@ -136,7 +136,7 @@ class _NodeSurvey:
 
 
 def _brief(access: Access, value: object) -> str:
-    """All of the server's text that is shown passes through here."""
+    """Makes the server's text safe to show: redacted, printable and short."""
     return printable(without(access.credential, str(value), "(the credential)"))[:100]
 
 

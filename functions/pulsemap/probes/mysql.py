@@ -13,7 +13,7 @@ from pulsemap.probes.database import in_sessions, refused_login
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.sql import Client
 
-# The account, its password, its limits, its database, the prober's host, or the lack of TLS.
+# Codes that refuse the login for its account, password, limits, database, host or lack of TLS.
 _REFUSALS = {1044, 1045, 1049, 1129, 1130, 1203, 1226, 1251, 1698, 1820, 1862, 2059}
 _REFUSALS |= {3118, 3159, 3955, 4151}
 _TOO_MANY, _NO_TLS, _TIMEOUTS = 1040, 2026, (1969, 3024)
@@ -55,7 +55,7 @@ class _Mysql(Client):
             self._ask(f"SET SESSION max_statement_time = {limit}")
         else:
             self._ask(f"SET SESSION max_execution_time = {math.ceil(limit * 1000)}")
-        self._ask("SET SESSION TRANSACTION READ ONLY")  # DDL would end a single transaction.
+        self._ask("SET SESSION TRANSACTION READ ONLY")  # Per session: DDL ends a transaction.
         if not (rows := self._ask(query)):
             return None
         return "NULL" if rows[0][0] is None else str(rows[0][0].decode(errors="replace"))
@@ -76,7 +76,7 @@ class _Mysql(Client):
 
 
 def _of_the_server(error: MySQLError) -> tuple[int, str]:
-    """Returns an error's code and message. It raises the library's own complaints again."""
+    """Returns the code and message of a server's error. Re-raises an error of PyMySQL's own."""
     code, message = error.args if error.args[1:] else (_OF_THE_CLIENT[0], "")
     if code in _OF_THE_CLIENT and code not in (_NO_TLS, *_REFUSALS):
         raise error

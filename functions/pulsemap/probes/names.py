@@ -1,4 +1,4 @@
-"""Resolves host names, each once for all the probes that are running."""
+"""Resolves host names. The probes of one invocation share one lookup of each name."""
 
 import asyncio
 import errno
@@ -21,7 +21,7 @@ def system_resolver(host: str) -> list[str]:
 def _known_name() -> str | None:
     """Returns a host name that resolves wherever the prober can work."""
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return region and f"dynamodb.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}"
+    return region and f"dynamodb.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}"
 
 
 class Names:

@@ -43,7 +43,7 @@ async def probe_all(engine: Engine, check: HealthCheck, targets: Sequence[Target
         for unit, instances in by_unit.items()
         for batch in batched(sorted(instances), _PER_COMMAND)
     )
-    answers = {key: each for found in await asyncio.gather(*batches) for key, each in found.items()}
+    answers = {key: found[key] for found in await asyncio.gather(*batches) for key in found}
     return [each if isinstance(each, Verdict) else answers[each] for each in asked]
 
 
@@ -86,7 +86,7 @@ def _send(account: Account, unit: str, ids: list[str], found: dict[str, Verdict]
     except ssm.exceptions.InvalidInstanceId:  # One bad instance fails the whole call, so bisect.
         if middle := len(ids) // 2:
             halves = ids[:middle], ids[middle:]
-            return [each for half in halves for each in _send(account, unit, half, found)]
+            return [sent for half in halves for sent in _send(account, unit, half, found)]
         why = f"SSM does not manage {ids[0]}, or it is off"
     except AWS_ERRORS as error:  # The commands for the other instances still count.
         why = f"SSM refused: {error_code(error)}"
@@ -99,10 +99,10 @@ def _collect(account: Account, unit: str, command: str) -> dict[str, Verdict]:
     paginator = account.aws().ssm.get_paginator("list_command_invocations")
     try:
         return {
-            each["InstanceId"]: _judge(unit, each)
+            invocation["InstanceId"]: _judge(unit, invocation)
             for page in paginator.paginate(CommandId=command, Details=True)
-            for each in page["CommandInvocations"]
-            if each["Status"] not in _UNFINISHED
+            for invocation in page["CommandInvocations"]
+            if invocation["Status"] not in _UNFINISHED
         }
     except AWS_ERRORS as error:
         if error_code(error) in ("InvalidCommandId", "ThrottlingException"):

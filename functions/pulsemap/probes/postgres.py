@@ -18,7 +18,7 @@ from pulsemap.probes.sql import Client
 
 _SSL_REQUEST = struct.pack("!ii", 8, 80877103)
 _OK, _CLEAR, _MD5, _SASL, _SASL_CONTINUE, _SASL_FINAL = 0, 3, 5, 10, 11, 12
-# The server chooses how often the password is hashed, and that holds up every other probe.
+# The server chooses how often the password is hashed. Hashing blocks the loop, so it is limited.
 _ITERATIONS = range(4096, 100_001)
 _NO_SUCH_DATABASE, _NO_PRIVILEGE, _TOO_MANY, _CANCELLED = "3D000", "42501", "53300", "57014"
 
@@ -85,7 +85,7 @@ class _Postgres(Client):
 
 
 def _at_login(code: str, message: str) -> Verdict:
-    # Class 28 is about the login. PgBouncer has one code for all its errors.
+    # SQLSTATE class 28 is a refused login. PgBouncer has one code for all errors, so read its text.
     is_refusal = code.startswith("28") or "authentication failed" in message
     if is_refusal or code in (_NO_SUCH_DATABASE, _NO_PRIVILEGE):
         return refused_login(message)

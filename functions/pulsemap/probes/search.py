@@ -3,7 +3,7 @@
 from codecs import IncrementalDecoder
 
 SEARCH_LIMIT = 1024 * 1024
-_SAVED = 256 * 1024  # Of a body that is judged as a whole. Every probe in flight may hold one.
+_SAVED = 256 * 1024  # Bytes saved for a pattern or an expression, by each probe in flight.
 _EXCERPT = 200
 
 

@@ -16,7 +16,7 @@ _TRUTH = {"true": ("t", "1"), "false": ("f", "0")}
 
 
 class Client(ABC):
-    """One library's way to do each step. A step raises Failure for an error of the server's."""
+    """Adapts one database library. Each method raises Failure if the server returns an error."""
 
     TITLE: ClassVar[str]
 

@@ -21,8 +21,8 @@ class Threads:
 
 
 RESOLVER = Threads("resolve", 64)
-# SSM's and EKS's checks share no rounds, so their pools have a thread for each round of a batch.
+# Each SSM or EKS check has a round of its own, so these pools have a thread per round of a batch.
 SECRETS = Threads("secrets", 16)
 EKS = Threads("eks", 16)
 SSM = Threads("ssm", 16)
-BODIES = Threads("bodies", 2)  # They judge bodies, which takes the CPU, so more would not help.
+BODIES = Threads("bodies", 2)  # Testing a body is CPU-bound, so more threads would not help.

@@ -128,7 +128,7 @@ def _not_after(certificate: bytes) -> datetime:
 
     position = element(element(0)[0])[0]  # Into Certificate, then into TBSCertificate.
     has_version = certificate[position] == 0xA0
-    for _ in range(3 + has_version):  # Past the version, serial number, algorithm and issuer.
+    for _ in range(4 if has_version else 3):  # Past the version, serial, algorithm and issuer.
         position = element(position)[1]
     start, end = element(element(element(position)[0])[1])  # Into Validity, past notBefore.
     text = certificate[start:end].decode()

@@ -10,14 +10,12 @@ from pulsemap.probes.connection import Connection
 from pulsemap.probes.dial import Dial
 from pulsemap.probes.failure import Failure, verdict_for
 
-_MOST_BYTES = 65 * 1024  # In all of one probe. The longest DNS message fits.
-_CLOSE_GRACE = (
-    0.25  # Seconds for the server to close, once it has been told that the session is over.
-)
+_MOST_BYTES = 65 * 1024  # The most that one probe receives. The longest DNS message fits.
+_CLOSE_GRACE = 0.25  # Seconds to wait for the server to close after the session ends.
 
 
 class Wire:
-    """Its methods raise only Failure, which no library that reads through it takes for its own."""
+    """Turns socket errors into Failure, because a database library would catch an OSError."""
 
     _connection: Connection
 
@@ -29,7 +27,7 @@ class Wire:
         self._connection = await self._dial.connect(self._host, self._port, self._receive, tls)
 
     async def start_tls(self, tls: Tls) -> None:
-        if self._unread:  # It would later be read as if it had come encrypted.
+        if self._unread:  # These plain bytes would later be trusted as if they were encrypted.
             raise Failure(critical(Reason.PROTOCOL, "the server sent more before TLS began"))
         try:
             self._connection = await self._dial.start_tls(self._host, self._receive, tls)
@@ -52,7 +50,7 @@ class Wire:
         return (await self.read(end + 1)).rstrip(b"\r\n")
 
     async def finish(self, verdict: Verdict) -> None:
-        """Lets the server close first, or it would count the session as one that broke off."""
+        """Waits for the server to close first, or it would count the session as aborted."""
         self._dial.settle(verdict)
         self._dial.answered_at = time.perf_counter()
         with suppress(OSError):  # TimeoutError is one.

@@ -58,10 +58,12 @@ def domains_of(agents: Iterable[Agent]) -> set[str]:
 def share_settings(agents: Iterable[Agent]) -> None:
     """Applies each file's settings to the others in its folder, as Consul's -config-dir does."""
     folders = defaultdict(list)
-    for agent in (each for each in agents if not each.registered):
-        folders[agent.folder].append(agent)
+    for agent in agents:
+        if not agent.registered:
+            folders[agent.folder].append(agent)
     for together in folders.values():
         for setting in ("name", "address", "lends_tls"):
             given = {value for each in together if (value := getattr(each, setting))}
-            for agent in together if len(given) == 1 else ():
-                setattr(agent, setting, *given)
+            if len(given) == 1:
+                for agent in together:
+                    setattr(agent, setting, *given)

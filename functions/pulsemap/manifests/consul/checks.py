@@ -42,7 +42,7 @@ class LeftOut(Exception):
 
 @dataclass(frozen=True)
 class Credential:
-    """Stands in a header until its secret has a name. The value is never printed."""
+    """A header's secret value, until `with_secrets` puts a reference there. It is never printed."""
 
     value: str = field(repr=False)
 

@@ -43,14 +43,16 @@ class _Writer:
 
     def manifests(self) -> Iterator[Manifest]:
         services: dict[tuple[str, str], list[Owner]] = defaultdict(list)
-        for each in (*self._owners.nodes.values(), *self._owners.workloads):
-            services[each.namespace, each.service].append(each)
+        for owner in (*self._owners.nodes.values(), *self._owners.workloads):
+            services[owner.namespace, owner.service].append(owner)
         for _, owners in sorted(services.items()):
-            for each in (each for each in owners if each.address):
-                yield from self._owner(each)
-            groups: dict[str, list[Owner]] = defaultdict(list)
-            for each in (each for each in owners if each.checks):
-                groups[repr([self._settings(each, check) for _, check in each.checks])].append(each)
+            groups: dict[str, list[Owner]] = defaultdict(list)  # Owners whose checks are equal.
+            for owner in owners:
+                if owner.address:
+                    yield from self._owner(owner)
+                if owner.checks:
+                    settings = [self._settings(owner, check) for _, check in owner.checks]
+                    groups[repr(settings)].append(owner)
             for group in groups.values():
                 yield self._checks(group, everyone=len(group) == len(owners))
 

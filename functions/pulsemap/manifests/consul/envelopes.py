@@ -14,7 +14,7 @@ from pulsemap.manifests.templates import unfilled
 from pulsemap.model.base import fold
 
 TYPES = ("http", "tcp", "udp", "grpc", "osService", "ttl")
-PING = "externalNodeHealth"  # The check in which consul-esm keeps the result of its ping.
+PING = "externalNodeHealth"  # The check in which consul-esm records the result of its ping.
 NO_COUNTERPART = {
     "dockerContainerId": "a Docker check",
     "args": "a script check",
@@ -62,8 +62,8 @@ class Definitions:
 
     def add(self, data: Any, file: str, line: int) -> None:
         if isinstance(data, list):
-            for index, each in enumerate(data):
-                self.add(each, file, line_of(data, (index,), line))
+            for index, item in enumerate(data):
+                self.add(item, file, line_of(data, (index,), line))
         elif not isinstance(data, Map):
             hint = "Give a service, a check, an agent's configuration or a health listing."
             self.remarks.problems.append(Problem(file, line, "this is not Consul's", hint))
@@ -89,8 +89,8 @@ class Definitions:
             agent.settings = Map(line)
             self._service(agent, data)
         else:
-            for each in self._blocks(agent, data, "service"):
-                self._service(agent, each)
+            for block in self._blocks(agent, data, "service"):
+                self._service(agent, block)
             self._node(agent, data)
         if found == len(self.services) + len(self.checks):
             self.remarks.notices.append(Problem(file, line, "there is no service or check here"))
@@ -111,18 +111,21 @@ class Definitions:
         """Yields the blocks under `noun` and under its plural. Consul accepts either or both."""
         names, problems = (noun, f"{noun}s"), self.remarks.problems
         for key in parent:
-            stray = fold(key) not in names and isinstance(parent[key], dict | list)
-            if stray and (near := get_close_matches(fold(key), names, 1, 0.8)):
-                cause, hint = f"{key} is an unknown key", f"Did you mean {near[0]!r}?"
-                problems.append(Problem(agent.file, parent.lines[key], cause, hint))
-            for each in listed(parent[key]) if fold(key) in names else ():
-                if not isinstance(each, Map):
+            if fold(key) not in names:
+                is_block = isinstance(parent[key], dict | list)
+                if is_block and (near := get_close_matches(fold(key), names, 1, 0.8)):
+                    cause, hint = f"{key} is an unknown key", f"Did you mean {near[0]!r}?"
+                    problems.append(Problem(agent.file, parent.lines[key], cause, hint))
+                continue
+            for block in listed(parent[key]):
+                if not isinstance(block, Map):
                     cause, hint = f"this is not a {noun}", "Give a mapping, or a list of them."
                     problems.append(Problem(agent.file, parent.lines[key], cause, hint))
-                elif len(each) == 1 and isinstance(inner := next(iter(each.values())), Map):
-                    yield inner if fold(*each) not in ("check", "definition") else each  # Labelled.
-                elif each:
-                    yield each
+                elif len(block) == 1 and isinstance(inner := next(iter(block.values())), Map):
+                    # HCL's `service "web" {...}` nests the block under its label.
+                    yield inner if fold(*block) not in ("check", "definition") else block
+                elif block:
+                    yield block
 
     def _service(self, agent: Agent, fields: Map) -> None:
         self._validated(agent, fields)

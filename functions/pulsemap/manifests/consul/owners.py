@@ -28,7 +28,7 @@ def _is_sensitive(name: str, value: str) -> bool:
 
 
 def _must_not_be_lost(check: Check) -> bool:
-    """Excludes proxy checks, maintenance, and Serf's check, which every agent has unasked."""
+    """False for a proxy's check, for maintenance, and for the Serf check that Consul adds."""
     return not check.of_proxy and not check.title.startswith((*_MAINTENANCE, "serfHealth"))
 
 
@@ -218,14 +218,14 @@ class Owners:
     def _name_workloads(self) -> None:
         """Gives the workloads unique names. A service's id is unique only on its own agent."""
         sharing: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for each in self.workloads:
-            sharing[each.namespace, each.name].add(each.address)
+        for workload in self.workloads:
+            sharing[workload.namespace, workload.name].add(workload.address)
         taken: dict[str, set[str]] = defaultdict(set)
-        for each in self.workloads:
-            shared = len(sharing[each.namespace, each.name]) > 1 and each.address
-            name = f"{each.name}-{each.address}" if shared else each.name
-            each.name = tidy_name(name, taken[each.namespace])
-            taken[each.namespace].add(each.name)
+        for workload in self.workloads:
+            shared = len(sharing[workload.namespace, workload.name]) > 1 and workload.address
+            name = f"{workload.name}-{workload.address}" if shared else workload.name
+            workload.name = tidy_name(name, taken[workload.namespace])
+            taken[workload.namespace].add(workload.name)
 
     def _notice(self, service: Service, cause: str, key: str = "", hint: str = "") -> None:
         line, text = service.fields.line_of(key), f"service {service.id}: {cause}"

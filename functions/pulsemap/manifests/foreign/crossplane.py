@@ -80,9 +80,9 @@ class Managed:
         wanted, namespace = selector.child("matchLabels"), self._namespace_of(selector)
         terms = [namespace, *((namespace, key, str(value)) for key, value in wanted.items())]
         found = [
-            Link(each.name, line, each)
-            for each in min((self._loaded.having(kinds, _by_label, e) for e in terms), key=len)
-            if all(each.metadata.child("labels").get(key) == wanted[key] for key in wanted)
+            Link(target.name, line, target)
+            for target in min((self._loaded.having(kinds, _by_label, t) for t in terms), key=len)
+            if all(target.metadata.child("labels").get(key) == wanted[key] for key in wanted)
         ]
         labels = ", ".join(f"{key}={value}" for key, value in wanted.items())
         return found or [Link(f"with the labels {labels or '{}'}", line, None)]

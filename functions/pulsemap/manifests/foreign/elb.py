@@ -149,17 +149,17 @@ def join_attachments(documents: Sequence[Document]) -> Iterator[Document]:
         yield from documents
         return
     workloads = defaultdict(list)
-    for each in documents:
-        if each.kind == "Workload" and not isinstance(each, _StandIn):
-            workloads[_instance_of(each)].append(each.metadata)
-    for each in documents:
-        if isinstance(each, _StandIn) and _instance_of(each) in workloads:
-            for metadata in workloads[_instance_of(each)]:
-                metadata.put("labels", {**metadata.child("labels"), **each.label})
+    for document in documents:
+        if document.kind == "Workload" and not isinstance(document, _StandIn):
+            workloads[_instance_of(document)].append(document.metadata)
+    for document in documents:
+        if isinstance(document, _StandIn) and _instance_of(document) in workloads:
+            for metadata in workloads[_instance_of(document)]:
+                metadata.put("labels", {**metadata.child("labels"), **document.label})
             continue
-        if isinstance(each, _StandIn) and each.caveat:
-            each.remarks.notices.append(each.caveat)
-        yield each
+        if isinstance(document, _StandIn) and document.caveat:
+            document.remarks.notices.append(document.caveat)
+        yield document
 
 
 def _instance_of(workload: Document) -> tuple[str, str]:

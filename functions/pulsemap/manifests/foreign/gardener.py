@@ -23,7 +23,8 @@ def plant(document: Document, loaded: Loaded) -> Iterator[Document]:
 def _users_of_secrets(documents: Sequence[Document]) -> dict[str, dict[str, Document]]:
     """Returns, for each secret, the first Plant of each namespace that names it."""
     users: dict[str, dict[str, Document]] = defaultdict(dict)
-    for each in (each for each in documents if each.kind == "Plant"):
-        name = each.data.child("spec").child("secretRef").text("name")
-        users[name].setdefault(each.namespace, each)
+    for document in documents:
+        if document.kind == "Plant":
+            name = document.data.child("spec").child("secretRef").text("name")
+            users[name].setdefault(document.namespace, document)
     return users

@@ -73,8 +73,9 @@ def _config_of(document: Document, spec: Map, loaded: Loaded) -> Document | None
 
 
 def _by_config_name(config: Document) -> Iterator[Hashable]:
-    """A default is also found by the empty name."""
-    yield from by_name(config) if config.name else ()
+    """Indexes a config by its name, and a default config also by the empty name."""
+    if config.name:
+        yield from by_name(config)
     if is_true(config.data.child("spec").find("default")):
         yield from ("", (config.namespace, ""))
 

@@ -23,9 +23,9 @@ class DnsCheck(AddressCheck):
     @model_validator(mode="after")
     def _expects_its_type(self) -> Self:
         version = {"A": 4, "AAAA": 6}.get(self.type)
-        for index, each in enumerate(self.expect):
-            if version and ip_version(each) != version and not is_token(each):
-                cause = f"an {self.type} record holds an IPv{version} address, and not {each!r}"
+        for index, value in enumerate(self.expect):
+            if version and ip_version(value) != version and not is_token(value):
+                cause = f"an {self.type} record holds an IPv{version} address, and not {value!r}"
                 raise Invalid(cause, "Correct it, or give another type.", at=("expect", index))
         return self
 

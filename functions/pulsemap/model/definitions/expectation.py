@@ -11,14 +11,14 @@ from pulsemap.model.base import Invalid, Model, omit_default, suggest
 from pulsemap.model.fields import HeaderName
 
 _LONGEST = 1000  # Characters of an expression or a pattern.
-# The time that a search takes grows with this, times the length of the body.
+# Limits a compiled pattern, because a search takes time in proportion to its size and the body's.
 _MOST_INSTRUCTIONS = 5000
 
 
 def _statuses(given: object) -> object:
     """Spells out ranges such as 200-299, so that a stored check has only numbers."""
     listed = given if isinstance(given, list | tuple) else [given]
-    parts = (p for each in listed for p in (each.split(",") if isinstance(each, str) else [each]))
+    parts = (p for item in listed for p in (item.split(",") if isinstance(item, str) else [item]))
     found: list[object] = []
     spelt: set[int] = set()
     for part in parts:

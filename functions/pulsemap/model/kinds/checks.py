@@ -149,7 +149,7 @@ class HealthCheck(Model):
     @property
     def fingerprint(self) -> str:
         """A digest of the definition alone, so tuning an interval or a threshold keeps statuses."""
-        # Defaults are left out so that a release which adds a field changes no fingerprint.
+        # Defaults are left out so that adding a field to a definition changes no fingerprint.
         return digest(self.model_dump(mode="json", include={self._field}, exclude_defaults=True))
 
     @property

@@ -1,4 +1,4 @@
-"""The Discovery kind, which keeps a Workload for each server that a source lists."""
+"""The Discovery kind, which maintains a Workload for each server that a source lists."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -172,7 +172,7 @@ class DiscoverySpec(Model):
     @model_validator(mode="after")
     def _labels_fit(self) -> Self:
         for field, keys in ("labels", self.labels), ("labelsFromTags", self.labels_from_tags):
-            for key in (each for each in keys if each.startswith("pulsemap/")):
+            if key := next((key for key in keys if key.startswith("pulsemap/")), None):
                 raise Invalid(f"the label {key} is pulsemap's own", "Use another.", at=(field,))
         size = len("".join([*self.labels, *self.labels.values()]).encode(errors="replace"))
         if len(self.labels) > _MOST_LABELS or size > _MOST_LABEL_BYTES:

@@ -77,7 +77,7 @@ class Plant(Resource):
 
     @property
     def check_key(self) -> str:
-        return f"{self.metadata.namespace}/plant+{self.name}/cluster"  # No name has a plus.
+        return f"{self.metadata.namespace}/plant+{self.name}/cluster"  # Users' names have no +.
 
     def check(self, generation: int) -> PlantCheck:
         spec = self.spec

@@ -58,8 +58,8 @@ class AwsSpec(Model):
 
     @model_validator(mode="after")
     def _adopted_has_no_creation_fields(self) -> Self:
-        for field in self.CREATION if self.adopted else ():
-            if getattr(self, field):
+        for field in self.CREATION:
+            if self.adopted and getattr(self, field):
                 cause = "an adopted resource is never changed, so this would be ignored"
                 raise Invalid(cause, "Remove it.", at=(to_camel(field),))
         return self
@@ -105,13 +105,15 @@ class AwsResource(Resource):
     def refusals(self) -> Iterator[Invalid]:
         """Yields what AWS would refuse to create. Each error's path begins in the spec.
 
-        These rules are not validators, because whatever an earlier release stored must still load.
+        These rules are not validators, because a stored spec that breaks them must still load.
         """
         tags: dict[str, str] = getattr(self.spec, "tags", {})
         if len(tags) > self.MOST_TAGS:
             hint = f"The most is {self.MOST_TAGS}."
             yield Invalid(f"there are {len(tags)} tags", hint, ("tags",))
-        for key, value in (each for each in tags.items() if not is_token("".join(each))):
+        for key, value in tags.items():
+            if is_token(key + value):
+                continue
             if not 0 < len(key) <= 128 or key.lower().startswith("aws:") or len(value) > 256:
                 hint = "Give a key of 1 to 128 characters without aws:, and a value of up to 256."
                 yield Invalid(f"AWS does not take the tag {key!r}", hint, ("tags", key))
@@ -180,7 +182,7 @@ class SinkSpec(AwsSpec):
 
     @property
     def registers(self) -> bool:
-        """Whether pulsemap adds and removes members. If observed, whether the next mode would."""
+        """Whether pulsemap adds and removes members. In `observe` mode: unless it is adopted."""
         return not self.adopted if self.observes else self.effective_mode is Mode.MANAGE
 
     @property

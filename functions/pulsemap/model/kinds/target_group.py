@@ -162,8 +162,8 @@ def foreign_arns(
     region or account is not known, all target groups must agree with the first one.
     """
     homes = {"region": (region, "the stack"), "account": (account, "the stack")}
-    for group in (each for each in resources if isinstance(each, TargetGroup)):
-        if group.spec.arn is None or is_token(group.spec.arn):
+    for group in resources:
+        if not isinstance(group, TargetGroup) or group.spec.arn is None or is_token(group.spec.arn):
             continue
         for what, given in zip(homes, group.spec.arn.split(":")[3:5], strict=True):
             if homes[what][0] is None:
