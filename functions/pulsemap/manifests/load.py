@@ -112,13 +112,12 @@ class Manifests:
                 continue
             if violation.lacks and (existing is None or violation.lacks in broken_kinds):
                 continue
+            cause, hint = violation.cause, violation.hint
             if violation.ref in self._loaded:
-                problem = self._loaded[violation.ref][1].problem(
-                    violation.at, violation.cause, violation.hint
-                )
+                problem = self._loaded[violation.ref][1].problem(violation.at, cause, hint)
             elif violation.other in self._loaded:
-                cause = f"in {violation.ref.title}, {violation.cause}"
-                problem = self._loaded[violation.other][1].problem((), cause, violation.hint)
+                cause = f"in {violation.ref.title}, {cause}"
+                problem = self._loaded[violation.other][1].problem((), cause, hint)
             else:
                 continue
             (self.notices if violation.notice else self._problems).append(problem)

@@ -50,23 +50,17 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Invalid]
     unknown = {at: _unknown_key(model, _path(at)) for at in extra}
     suggested = {(each.at[:-1], each.hint) for each in unknown.values()}
     for detail in details:
-        path = _path(detail["loc"])
-        context = detail.get("ctx", {})
-        if isinstance(ours := context.get("error"), Invalid):
-            yield Invalid(
-                ours.cause + _odd_character(detail["input"]), ours.hint, (*path, *ours.at)
-            )
-        elif detail["type"] == "extra_forbidden":
+        path, type_, odd = _path(detail["loc"]), detail["type"], _odd_character(detail["input"])
+        if isinstance(ours := detail.get("ctx", {}).get("error"), Invalid):
+            yield Invalid(ours.cause + odd, ours.hint, (*path, *ours.at))
+        elif type_ == "extra_forbidden":
             yield unknown[detail["loc"]]
-        elif detail["type"] == "missing":
+        elif type_ == "missing":
             if (path[:-1], f"Did you mean {path[-1]!r}?") not in suggested:
                 yield Invalid("this is required", "Add it.", path)
-        elif detail["type"] != "default_factory_not_called":  # That follows from another error.
+        elif type_ != "default_factory_not_called":  # That follows from another error.
             cause, hint = _wrong_value(detail)
-            too_long = detail["type"] == "string_too_long"
-            yield Invalid(
-                cause if too_long else cause + _odd_character(detail["input"]), hint, path
-            )
+            yield Invalid(cause if type_ == "string_too_long" else cause + odd, hint, path)
 
 
 def named(character: str) -> str:

@@ -49,7 +49,7 @@ class Dial:
         # Whether the host's name could hold a secret. Many errors give that name or its address.
         self.hides_host = False
         # The verdict if time runs out now.
-        self.if_late = _not_started(self.limit)
+        self.if_late = prober_error(f"the probe did not start in {self.limit}")
         self._settled = False
         # The earliest expiry among the certificates seen, and whose it is, if the check asks.
         self.expiry: tuple[datetime, str] | None = None
@@ -159,11 +159,6 @@ class Dial:
                 self._connections.append(connection)
                 return connection
         raise Failure(most_informative(verdicts))
-
-
-@lru_cache(maxsize=256)
-def _not_started(limit: str) -> Verdict:
-    return prober_error(f"the probe did not start in {limit}")
 
 
 @lru_cache(maxsize=256)  # Every probe prepares several of these, though few probes time out.

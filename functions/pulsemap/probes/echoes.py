@@ -31,7 +31,7 @@ def without(secret: str, text: str, instead: str) -> str:
         for start in range(len(letters) - size + 1):
             if letters[start : start + size] in form:
                 echoed.update(range(places[start], places[start + size - 1] + 1))
-    for word in re.finditer(r"[^\W_]+", text):  # Hide whole words: base64's ends hold bits too.
+    for word in re.finditer(r"[^\W_]+", text):  # Hide whole words, as a match may miss the ends.
         if not echoed.isdisjoint(span := range(*word.span())):
             echoed.update(span)
     runs = groupby(range(len(text)), echoed.__contains__)

@@ -145,9 +145,6 @@ def _attach(managed: Managed, elb: str, name: str, instance: str, link: Link) ->
 
 def join_attachments(documents: Sequence[Document]) -> Iterator[Document]:
     """Drops each stand-in whose instance has workloads, and gives those the ELB's label."""
-    if not any(isinstance(each, _StandIn) for each in documents):
-        yield from documents
-        return
     workloads = defaultdict(list)
     for document in documents:
         if document.kind == "Workload" and not isinstance(document, _StandIn):
