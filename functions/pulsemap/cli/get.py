@@ -13,7 +13,8 @@ from pulsemap.health.assessment import UNCHECKED
 from pulsemap.model.base import suggest
 from pulsemap.model.health import Health
 from pulsemap.model.resource import Ref
-from pulsemap.reports.overview import Document, Overview
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import Document
 
 
 def get(

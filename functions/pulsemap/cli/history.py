@@ -14,7 +14,7 @@ from pulsemap.model.duration import timestamp
 from pulsemap.model.records.history import KEPT, Event, EventType
 from pulsemap.model.records.override import EVERY_SINK
 from pulsemap.model.resource import Ref
-from pulsemap.reports.overview import Document
+from pulsemap.reports.statuses import Document
 
 
 def history(

@@ -19,7 +19,7 @@ from pulsemap.model.health import Health
 from pulsemap.model.resource import Ref
 from pulsemap.reports import failures
 from pulsemap.reports.board import Board
-from pulsemap.reports.overview import Document
+from pulsemap.reports.statuses import Document
 
 _ROWS = 30  # Workloads shown, without --all.
 _MARKS = dict(zip(Health, ".!_Xm", strict=True))

@@ -15,7 +15,8 @@ from pulsemap.model.kinds.registry import SINKS
 from pulsemap.model.records.uptime import REACH
 from pulsemap.model.resource import Ref
 from pulsemap.reports import find
-from pulsemap.reports.overview import Document, Overview
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import Document
 from pulsemap.reports.uptime import Uptimes
 
 _HEADER = ("UPTIME", "DOWN", "OUTAGES", "LONGEST", "MAINTENANCE", "NO DATA")

@@ -22,7 +22,8 @@ from pulsemap.model.records.history import KEPT, Event, EventType
 from pulsemap.model.records.sink_state import Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.reports import find
-from pulsemap.reports.overview import Document, Overview, health_status
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import Document, health_status
 from pulsemap.reports.why import Place, Why
 
 # The most events that are read, the most that are shown, and the most workloads explained.

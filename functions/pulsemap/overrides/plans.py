@@ -20,8 +20,7 @@ from pulsemap.model.records.override import (
 from pulsemap.model.resource import Ref
 from pulsemap.overrides import changes
 from pulsemap.overrides.choice import Chooser
-from pulsemap.overrides.floor import BreaksTheFloor, Leaving
-from pulsemap.overrides.headroom import Headroom
+from pulsemap.overrides.floor import BreaksTheFloor, Headroom, Leaving
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import Conflict, Row
 

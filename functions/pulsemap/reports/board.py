@@ -14,7 +14,8 @@ from pulsemap.model.health import Health
 from pulsemap.model.records.sink_state import MemberStatus, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
 from pulsemap.reports import attention, failures, roles, timeline, zones
-from pulsemap.reports.overview import Overview, trouble_of
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import trouble_of
 
 _EVENTS = 5000  # The latest events, which are all that a large fleet's timelines show.
 _MOST_REMARKS = 30  # Of one sort.

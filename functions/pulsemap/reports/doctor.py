@@ -25,7 +25,8 @@ from pulsemap.model.records.rounds import source_of
 from pulsemap.model.records.sink_state import SinkState, Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.reports import roles, zones
-from pulsemap.reports.overview import Overview, trouble_of
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import trouble_of
 from pulsemap.sinks.balancer import Balancer
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.cloudmap import is_ecs_task

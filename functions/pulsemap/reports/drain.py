@@ -7,7 +7,8 @@ from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.sink_state import SinkState, Traffic
 from pulsemap.model.resource import Ref
-from pulsemap.reports.overview import Overview, trouble_of
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import trouble_of
 from pulsemap.sinks.types import adapter_for
 from pulsemap.store.items import Unreadable
 

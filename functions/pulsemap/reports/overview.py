@@ -1,13 +1,13 @@
 """Joins every resource with its status, for the commands that show them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import starmap
-from typing import Any, Self
+from typing import Self
 
 from pulsemap.context import Context
-from pulsemap.health.assessment import Assessment, CheckResult
+from pulsemap.health.assessment import Assessment
 from pulsemap.health.read import overrides_of, unreadable_statuses
 from pulsemap.health.requirements import Standing, qualification
 from pulsemap.health.snapshot import HealthSnapshot
@@ -21,19 +21,16 @@ from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.override import MaintenanceWindow, Override
-from pulsemap.model.records.rounds import ProbedStatus
 from pulsemap.model.records.sink_state import Condition, MemberStatus, SinkState, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
 from pulsemap.reconcile import conditions as sink_conditions
-from pulsemap.reports import discovery
+from pulsemap.reports import statuses
 from pulsemap.reports.applies import unfinished_applies
-from pulsemap.reports.plant import plant_status
 from pulsemap.reports.reading import Reading, read_about, read_everything
+from pulsemap.reports.statuses import Document
 from pulsemap.rounds.slots import last_runs
 from pulsemap.rounds.troubles import troubles
 from pulsemap.store.items import Unreadable
-
-Document = dict[str, Any]
 
 _STORED = Condition.of("Synced", True, "Stored")
 
@@ -49,7 +46,7 @@ class Overview:
         self.unfinished = [*unfinished_applies(reading.snapshot, self.now)]
         self.states = {Ref.parse(state.sink): state for state in reading.states}
         self.states |= {Ref.parse(k): _stand_in(e) for k, e in table.sinks.unreadable.items()}
-        statuses, heartbeats = reading.statuses, reading.heartbeats
+        heartbeats = reading.heartbeats
         self.zones, self.heartbeats = context.settings.zone_names, heartbeats
         self.runs = last_runs(self.index.checks, heartbeats, self.now)
         self.troubled_checks = troubles(self.index.checks, heartbeats, self.now)
@@ -62,7 +59,7 @@ class Overview:
         self.unreadable = [*map(str, table.unreadable), *self.overrides.unreadable.values()]
         doubts = unreadable_statuses(table)
         health = HealthSnapshot(
-            statuses, heartbeats, pushed, self.overrides, rechecks, doubts, self.now
+            reading.statuses, heartbeats, pushed, self.overrides, rechecks, doubts, self.now
         )
         self.health: dict[Ref, Assessment] = {
             indexed.workload.ref: health.assess(indexed) for indexed in self.index.workloads
@@ -126,7 +123,7 @@ class Overview:
         return state.in_sync and not (state.alert or holds)
 
     def listing_trouble(self, ref: Ref) -> Condition | None:
-        found = discovery.conditions_of(self.listings.get(ref), self.now)
+        found = statuses.discovery_conditions(self.listings.get(ref), self.now)
         return next((each for each in found if not each.holds), None)
 
     def override_on(self, ref: Ref) -> Override | None:
@@ -155,7 +152,7 @@ class Overview:
         status: Document = {"observedGeneration": declared.generation}
         if resource.ref in self.health:
             assessment = self.health[resource.ref]
-            status |= health_status(assessment, self.places[resource.ref])
+            status |= statuses.health_status(assessment, self.places[resource.ref])
             ready = Condition.of(
                 "Ready", assessment.health.serves, assessment.word.title(), assessment.why
             )
@@ -164,19 +161,19 @@ class Overview:
             conditions = (self._running(resource), _STORED)
         elif isinstance(resource, Sink):
             state = self.states.get(resource.ref)
-            conditions = _conditions_of(state)
+            conditions = statuses.sink_conditions(state)
             status |= {"mode": resource.spec.effective_mode, "observedGeneration": 0}
-            status |= _sink_status(state) if state else {}
+            status |= statuses.sink_status(state) if state else {}
             status |= resource.shown(state.at_provider if state else {})
         elif isinstance(resource, Discovery):
             listing = self.listings.get(resource.ref)
-            conditions = discovery.conditions_of(listing, self.now)
-            status |= discovery.discovery_status(resource, listing)
+            conditions = statuses.discovery_conditions(listing, self.now)
+            status |= statuses.discovery_status(resource, listing)
         elif declared.aws_id:
             status["atProvider"] = {"id": declared.aws_id}
         status["conditions"] = [condition.model_dump() for condition in conditions]
         if resource.kind == "Plant":
-            status |= plant_status(declared, self.health[resource.ref])
+            status |= statuses.plant_status(declared, self.health[resource.ref])
         if override := self.override_on(resource.ref):
             times = {"since": timestamp(override.since), "until": timestamp(override.until)}
             status["override"] = override.model_dump(mode="json") | times
@@ -213,64 +210,11 @@ class Overview:
                             "description": f"Check {check} of HealthChecks {checks}",
                             "output": probed.output,
                         },
-                        "status": _check_status(result),
+                        "status": statuses.check_status(result),
                     }
-
-
-def health_status(assessment: Assessment, places: Mapping[Ref, MemberStatus]) -> Document:
-    return {
-        "health": assessment.health,
-        "reaped": assessment.reaped,
-        "checks": [*map(_check_status, (*assessment.results, *assessment.advice))],
-        "sinks": [
-            {"kind": sink.kind, "name": sink.name, "traffic": place.traffic, "why": place.why}
-            for sink, place in places.items()
-        ],
-    }
-
-
-def _sink_status(state: SinkState) -> Document:
-    shown = {"observed_generation", "failed_open", "would", "at_provider"}
-    members = [each.model_dump(mode="json", exclude={"needed"}) for each in state.members]
-    counts = {"size": state.size, "floor": state.floor}
-    return state.model_dump(mode="json", include=shown) | counts | {"members": members}
 
 
 def _stand_in(record: Unreadable) -> SinkState:
     """Returns a state that reports an unreadable sink record, as no sync can write to it."""
     trouble = sink_conditions.stopped("Unreadable", str(record))
     return SinkState(sink=record.key, aws_id="", retained=True, conditions=trouble)
-
-
-def _conditions_of(state: SinkState | None) -> tuple[Condition, ...]:
-    if state and state.conditions:
-        return state.conditions
-    message = "The first sync has not finished yet."
-    return tuple(Condition.of(type_, False, "Waiting", message) for type_ in ("Ready", "Synced"))
-
-
-def trouble_of(state: SinkState | None) -> Condition | None:
-    """Returns the first of a sink's conditions that does not hold."""
-    return next((each for each in _conditions_of(state) if not each.holds), None)
-
-
-def _zones(status: ProbedStatus) -> Document | None:
-    found = sorted(status.dissent.items())
-    return {z: e.model_dump(mode="json") | {"since": timestamp(e.since)} for z, e in found} or None
-
-
-def _check_status(result: CheckResult) -> Document:
-    status = {
-        "name": result.name,
-        "ofNode": result.of_node or None,
-        "advisory": result.advisory or None,
-        "status": result.status,
-        "reason": result.reason,
-        "output": result.output,
-        "since": timestamp(result.since) if result.since else None,
-        "stale": result.stale,
-        "proberError": result.probed.prober_error if result.probed else None,
-        "zones": _zones(result.probed) if result.probed else None,
-        "dampedUntil": timestamp(result.returns_at) if result.returns_at else None,
-    }
-    return {key: value for key, value in status.items() if value is not None}

@@ -12,7 +12,8 @@ from pulsemap.model.records.history import Event, EventType
 from pulsemap.model.records.override import OverrideType
 from pulsemap.model.records.sink_state import MemberStatus, Traffic
 from pulsemap.model.resource import Ref
-from pulsemap.reports.overview import Overview, trouble_of
+from pulsemap.reports.overview import Overview
+from pulsemap.reports.statuses import trouble_of
 from pulsemap.rounds.damping import wait
 
 _UNSELECTED = "No sink selects it, so pulsemap routes no traffic to it or away from it."

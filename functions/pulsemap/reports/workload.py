@@ -11,7 +11,7 @@ from pulsemap.inventory.workloads import Unknown, find
 from pulsemap.model.duration import timestamp
 from pulsemap.model.records.sink_state import MemberStatus
 from pulsemap.model.resource import Ref
-from pulsemap.reports.overview import Document, health_status
+from pulsemap.reports.statuses import Document, health_status
 from pulsemap.store.pages import naming
 
 _MOST_BYTES = 2_000_000  # Of a page. Lambda's reply has 6 MB, and holds this JSON as a string.
