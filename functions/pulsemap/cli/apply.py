@@ -10,7 +10,6 @@ from typer import Option
 from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, Files, Into, Json, Patience, StackName
-from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.validation import beyond_apply, still_required
 from pulsemap.local import provision
@@ -21,8 +20,7 @@ from pulsemap.model.kinds.registry import KINDS, AnyResource
 from pulsemap.model.kinds.sink import AwsResource
 from pulsemap.model.records.declared import APPLY
 from pulsemap.model.resource import Ref, Step
-from pulsemap.reports.drain import acting_sinks
-from pulsemap.reports.overview import Overview
+from pulsemap.reports.drain import acting_sinks, not_serving
 from pulsemap.reports.preview import preview
 
 _PROGRESS = 250  # Resources between two reports of progress.
@@ -71,8 +69,7 @@ def apply(
     _write(connection, catalog, resources, json)
     if wait:
         workloads = [each.ref for each in resources if each.kind == "Workload"]
-        connection.wait_until_serving(workloads, patience)
-        overview = Overview.about(connection.context, workloads)
+        overview = connection.wait_for(workloads, not_serving, patience)
         unrouted = [ref for ref in workloads if not acting_sinks(overview, [ref])]
         for ref in unrouted:
             output.warn(f"notice: {ref.title} is in no sink that pulsemap acts on.")
@@ -97,12 +94,8 @@ def _write(
             "not at all, and it is safe to run it again."
         )
         raise
-    record_steps(connection.context, steps, connection.who)
     steps.sort(key=lambda step: (step.verb == "deleted", list(KINDS).index(step.ref.kind)))
-    if json:
-        output.print_json([step.document for step in steps])
-    else:
-        output.show(output.text(f"{step.ref.title} {step.verb}") for step in steps)
+    connection.report(steps, json)
 
 
 def _dry_run(

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,11 +16,13 @@ from pulsemap.aws import AWS_ERRORS, Aws, error_code
 from pulsemap.cli import output
 from pulsemap.cli.options import Failed
 from pulsemap.context import Context
+from pulsemap.history.recorder import record_steps
 from pulsemap.model.base import printable
 from pulsemap.model.duration import format_duration
-from pulsemap.model.resource import Ref
-from pulsemap.reports.drain import not_serving
+from pulsemap.model.resource import Ref, Step
 from pulsemap.reports.overview import Overview
+
+_Obstacles = Callable[[Overview, Sequence[Ref]], Iterable[str]]
 
 
 @dataclass(frozen=True)
@@ -40,26 +42,28 @@ class Connection:
         """Returns the caller as the history records it: the resource part of the caller's ARN."""
         return printable(self.context.aws.sts.get_caller_identity()["Arn"].split(":", 5)[-1])
 
+    def report(self, steps: Sequence[Step], json: bool) -> None:
+        """Records the steps of a change in the history, and prints them."""
+        record_steps(self.context, steps, self.who)
+        lines = (f"{step.ref.title} {step.verb}" for step in steps)
+        output.result(json, [step.document for step in steps], lines)
+
     def pause(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def wait_for(self, obstacles: Callable[[], Sequence[str]], patience: float) -> None:
-        """Polls until `obstacles` returns nothing. Fails after `patience` seconds."""
-        deadline, said = self.context.clock() + patience, ""
-        while left := obstacles():
-            news = left[0] + (f", and {len(left) - 1} more" if left[1:] else "")
+    def wait_for(self, workloads: Sequence[Ref], find: _Obstacles, patience: float) -> Overview:
+        """Polls until it finds no obstacle, and returns that reading. Fails after `patience`."""
+        deadline, printed = self.context.clock() + patience, ""
+        while left := [*find(overview := Overview.about(self.context, workloads), workloads)]:
+            message = left[0] + (f", and {len(left) - 1} more" if left[1:] else "")
             if self.context.clock() >= deadline:
                 waited = format_duration(patience)
-                raise Failed(f"after {waited}, {news}. The change itself stands.")
-            if news != said:
-                output.warn(f"waiting: {(said := news)}")
+                raise Failed(f"after {waited}, {message}. The change itself stands.")
+            if message != printed:
+                output.warn(f"waiting: {message}")
+                printed = message
             self.pause(2)
-
-    def wait_until_serving(self, workloads: Sequence[Ref], patience: float) -> None:
-        def obstacles() -> list[str]:
-            return [*not_serving(Overview.about(self.context, workloads), workloads)]
-
-        self.wait_for(obstacles, patience)
+        return overview
 
 
 def usual_aws() -> Aws:

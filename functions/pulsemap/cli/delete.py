@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from pulsemap.cli import options, output
-from pulsemap.cli.connect import Connection, connect
+from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, StackName
-from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.validation import still_required
 from pulsemap.local import provision
@@ -32,7 +31,7 @@ def delete(
     catalog = Catalog(connection.context, connection.who)
     existing, ids = {key: each.resource for key, each in catalog.stored.items()}, catalog.aws_ids
     if ref in catalog.unreadable:
-        _remove(connection, catalog, ref, json)
+        connection.report([*catalog.remove([ref])], json)
         return
     if ref not in existing:
         if ref.is_push:
@@ -43,26 +42,17 @@ def delete(
     for other in existing.values():
         if isinstance(other, Service) and other.namespace_ref == ref:
             raise Failed(f"{other.ref.title} is in {ref.title}. Delete that first.")
-    for each in still_required(existing, {k: v for k, v in existing.items() if k != ref}):
-        raise Failed(f"{each.cause}. Change that sink first.")
+    for problem in still_required(existing, {k: v for k, v in existing.items() if k != ref}):
+        raise Failed(f"{problem.cause}. Change that sink first.")
 
     created = isinstance(resource, AwsResource) and resource.given_id is None
     if created and not connection.embedded:
         hint = "Remove it from the manifests and run `cdk deploy`."
         raise BadUsage(f"the stack created {ref.title}. {hint}")
     _warn_of_effects(catalog.stored[ref], existing.values())
-    _remove(connection, catalog, ref, json)
+    connection.report([*catalog.remove([ref])], json)
     if created and isinstance(resource, AwsResource) and resource.spec.deletion_policy == "Delete":
         provision.delete_resource(connection.context.aws, resource, ids[ref])
-
-
-def _remove(connection: Connection, catalog: Catalog, ref: Ref, json: bool) -> None:
-    steps = list(catalog.remove([ref]))
-    record_steps(connection.context, steps, connection.who)
-    if json:
-        output.print_json([step.document for step in steps])
-    for step in () if json else steps:
-        output.say(f"{step.ref.title} {step.verb}")
 
 
 def _warn_of_effects(doomed: Declared, existing: Iterable[AnyResource]) -> None:

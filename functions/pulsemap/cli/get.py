@@ -1,6 +1,5 @@
 """The `get` command, which lists the resources of one kind."""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 from typer import Argument
@@ -27,7 +26,7 @@ def get(
     """List resources, with their status."""
     kind = options.kind_named(kind)
     overview = Overview(connect(stack).context)
-    documents = within(namespace, overview.documents(kind))
+    documents = overview.documents(kind, namespace)
     unreadable = [
         message
         for ref, message in overview.index.unreadable.items()
@@ -51,10 +50,6 @@ def get(
 def tabulated(documents: list[Document], title: str) -> tuple[list[str], list[list[Cell]]]:
     rows = [_columns(each) for each in documents]
     return [title, *list(rows[0] if rows else ())[1:]], [list(row.values()) for row in rows]
-
-
-def within(namespace: str | None, documents: Iterable[Document]) -> list[Document]:
-    return [each for each in documents if namespace in (None, each["metadata"].get("namespace"))]
 
 
 def _columns(document: Document) -> dict[str, Cell]:

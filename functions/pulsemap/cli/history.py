@@ -1,6 +1,6 @@
 """The `history` command, and the wording of events, which `why` also uses."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated
 
@@ -57,7 +57,7 @@ def history(
     if json:
         output.print_json([document(each) for each in found])
     elif found:
-        rows = ((timestamp(e.latest), _subject(e), told(e)) for e in found)
+        rows = ((timestamp(e.latest), _subject(e), describe(e)) for e in found)
         output.table(("TIME", "SUBJECT", "EVENT"), rows)
     else:
         output.warn(f"Nothing happened from {timestamp(start)} to {timestamp(end)}.")
@@ -80,26 +80,22 @@ def document(event: Event) -> Document:
     return event.model_dump(mode="json", exclude_none=True) | times
 
 
-def told(event: Event) -> Text:
-    return output.text(*_words(event))
-
-
-def _words(event: Event) -> Iterator[output.Cell]:
+def describe(event: Event) -> Text:
+    words: list[output.Cell] = [event.what]
     if event.type is EventType.TRANSITION:
-        yield from (output.state(event.what), f" on {event.source}")
-        yield "" if event.status else " (advisory)"
-    elif event.type is EventType.ACTION:
-        yield event.what
-    else:
-        yield f"{Ref.parse(event.source).title}: {event.what}"
-    yield f" by {event.by}" if event.by else ""
-    yield f" was refused: {event.error}" if event.error else ""
-    yield f": {event.detail}" if event.detail and event.type is not EventType.CALL else ""
-    yield f" (request {event.request_id})" if event.request_id else ""
+        words = [output.state(event.what), f" on {event.source}"]
+        words.append("" if event.status else " (advisory)")
+    elif event.type is not EventType.ACTION:
+        words = [f"{Ref.parse(event.source).title}: {event.what}"]
+    words.append(f" by {event.by}" if event.by else "")
+    words.append(f" was refused: {event.error}" if event.error else "")
+    words.append(f": {event.detail}" if event.detail and event.type is not EventType.CALL else "")
+    words.append(f" (request {event.request_id})" if event.request_id else "")
     if event.flapping:
-        yield f" (flapping: the last of {event.count} since {timestamp(event.at)})"
+        words.append(f" (flapping: the last of {event.count} since {timestamp(event.at)})")
     elif event.count > 1:
-        yield f" ({event.count} times since {timestamp(event.at)})"
+        words.append(f" ({event.count} times since {timestamp(event.at)})")
+    return output.text(*words)
 
 
 def latest(events: Iterable[Event], number: int) -> list[Event]:

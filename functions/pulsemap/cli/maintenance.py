@@ -16,7 +16,7 @@ from pulsemap.model.records.override import Choice, MaintenanceWindow, OverrideT
 from pulsemap.model.resource import Ref
 from pulsemap.overrides import plans
 from pulsemap.overrides.choice import chosen
-from pulsemap.overrides.floor import BreaksTheFloor, Leaving
+from pulsemap.overrides.floor import BreaksTheFloor, Headroom
 from pulsemap.reports import drain
 from pulsemap.reports.overview import Overview
 
@@ -65,33 +65,40 @@ def maintenance(
     if cancel:
         _cancel(connection, choice, json)
         return
-    subjects = chosen(connection.context.table, choice)
+    (subjects,) = chosen(connection.context.table, [choice])
     if not subjects:
         raise Failed(f"no {'node' if node else 'workload'} matches {choice.description}.")
-    leaving, notices = None, list[str]()
+    overview, notices = None, list[str]()
 
     def look() -> None:
         """Checks the floor. It runs again if another maintenance starts before this one."""
-        nonlocal leaving, notices
-        leaving = Leaving.read(connection.context, subjects, peers=not end)
+        nonlocal overview, notices
+        overview = Overview.about(connection.context, subjects, peers=not end)
         if wait or not end:
-            require_known(connection, leaving.overview, subjects)
-        notices = [*(_still_planned(leaving, subjects) if end else _notices(leaving, force, node))]
+            require_known(connection, overview, subjects)
+        if end:
+            notices = [*_still_planned(overview, subjects)]
+        else:
+            notices = [*_notices(overview, subjects, force, node)]
 
     since = _start(at, connection.context.clock()) if at else None
     if end or since:
         look()
     if since:
-        said = {"by": connection.who, "reason": request.reason, "force": force}
+        order = {"by": connection.who, "reason": request.reason, "force": force}
         times = {"since": since, "until": since + request.seconds}
-        plan = {"id": uuid.uuid4().hex[:12], "choice": choice, **said, **times}
+        plan = {"id": uuid.uuid4().hex[:12], "choice": choice, **order, **times}
         _plan(connection, MaintenanceWindow.model_validate(plan), subjects, json)
     else:
         request.carry_out(connection, [*map(str, subjects)], json, admit=look)
     for notice in notices:
         output.warn(f"notice: {notice}")
-    if leaving and not since:
-        _follow(connection, leaving, patience if wait else None, end)
+    if overview and not since:
+        workloads = overview.workloads_of(subjects)
+        require_acting(connection, {*map(str, overview.sinks_around(workloads))})
+        if wait:
+            wait_until = _wait_until_serving if end else _wait_until_unused
+            wait_until(connection, workloads, patience)
 
 
 def _pairs(labels: Sequence[str] | None) -> dict[str, str]:
@@ -118,12 +125,10 @@ def _plan(
     if len(connection.context.table.plans.list_keys()) >= plans.MOST:
         raise Failed(f"{plans.MOST} windows of maintenance are planned already, which is the most.")
     plans.add(connection.context, plan)
-    if json:
-        output.print_json([{"subject": str(each), "result": "planned"} for each in subjects])
-    else:
-        matches = output.count(len(subjects), "node" if plan.choice.nodes else "workload")
-        output.say(f"{plan.description}.")
-        output.say(f"It matches {matches} now. At the start, that and the floor are checked again.")
+    matches = output.count(len(subjects), "node" if plan.choice.nodes else "workload")
+    outlook = f"It matches {matches} now. At the start, that and the floor are checked again."
+    results = [{"subject": str(ref), "result": "planned"} for ref in subjects]
+    output.result(json, results, [f"{plan.description}.", outlook])
 
 
 def _cancel(connection: Connection, choice: Choice, json: bool) -> None:
@@ -132,61 +137,50 @@ def _cancel(connection: Connection, choice: Choice, json: bool) -> None:
         raise Failed(
             f"no maintenance of {choice.description} is planned. `status` lists the plans."
         )
-    if json:
-        output.print_json(
-            [{"subject": e.choice.description, "result": "cancelled"} for e in cancelled]
-        )
-    for plan in () if json else cancelled:
-        output.say(f"Maintenance of {plan.choice.description} {plan.window} is cancelled.")
+    results = [{"subject": plan.choice.description, "result": "cancelled"} for plan in cancelled]
+    lines = (f"Maintenance of {p.choice.description} {p.window} is cancelled." for p in cancelled)
+    output.result(json, results, lines)
 
 
-def _still_planned(leaving: Leaving, subjects: Sequence[Ref]) -> Iterator[str]:
-    for plan in leaving.overview.plans_for(set(subjects)):
+def _still_planned(overview: Overview, subjects: Sequence[Ref]) -> Iterator[str]:
+    for plan in overview.plans_for(set(subjects)):
         yield f"{plan.description}. --end leaves a plan as it is, and --cancel cancels it."
 
 
-def _notices(leaving: Leaving, force: bool, node: bool) -> Iterator[str]:
-    """Yields notices about taking the workloads out. Fails if that breaks a floor unforced."""
+def _notices(overview: Overview, subjects: Sequence[Ref], force: bool, node: bool) -> Iterator[str]:
+    """Yields notices about taking the subjects out. Without `force`, a broken floor is an error."""
     try:
-        if breaches := leaving.judge(force):
+        if breaches := Headroom(overview).judge(subjects, force):
             yield f"{breaches}."
     except BreaksTheFloor as error:
         raise Failed(f"{error}. Add --force to go on.") from None
-    overview, workloads = leaving.overview, leaving.workloads
+    workloads = overview.workloads_of(subjects)
     observed = {s.ref for ref in workloads for s in overview.sinks_of(ref) if s.spec.observes}
     for sink in sorted(observed):
         yield f"{sink.title} is only observed, so it keeps sending traffic."
-    for ref in workloads if node else ():
-        if overview.overrides.on(ref, OverrideType.PIN):
+    for ref in workloads:
+        if node and overview.overrides.on(ref, OverrideType.PIN):
             yield f"{ref.title} is pinned, and stays in."
 
 
-def _follow(connection: Connection, leaving: Leaving, patience: float | None, end: bool) -> None:
-    workloads = leaving.workloads
-    require_acting(connection, {*map(str, leaving.overview.sinks_around(workloads))})
-    if patience and end:
-        connection.wait_until_serving(workloads, patience)
-        unqualified = Overview.about(connection.context, workloads).unqualified
-        left_out = [(ref, *each) for ref in workloads for each in unqualified[ref].items()]
-        for ref, sink, why in left_out:
-            output.warn(f"notice: {ref.short_name} passes, and stays out of {sink.title}: {why}.")
-        if not left_out:
-            output.warn("They serve again." if workloads[1:] else "It serves again.")
-    elif patience:
-        _wait_until_unused(connection, workloads, patience)
+def _wait_until_serving(connection: Connection, workloads: list[Ref], patience: float) -> None:
+    unqualified = connection.wait_for(workloads, drain.not_serving, patience).unqualified
+    left_out = [(ref, *each) for ref in workloads for each in unqualified[ref].items()]
+    for ref, sink, why in left_out:
+        output.warn(f"notice: {ref.short_name} passes, and stays out of {sink.title}: {why}.")
+    if not left_out:
+        output.warn("They serve again." if workloads[1:] else "It serves again.")
 
 
 def _wait_until_unused(connection: Connection, workloads: list[Ref], patience: float) -> None:
-    context, cached_for = connection.context, 0
+    cached_for = 0
 
-    def obstacles() -> list[str]:
+    def obstacles(overview: Overview, refs: Sequence[Ref]) -> list[str]:
         nonlocal cached_for
-        waits, cached_for = drain.still_in_use(
-            context, Overview.about(context, workloads), workloads
-        )
+        waits, cached_for = drain.still_in_use(connection.context, overview, refs)
         return waits
 
-    connection.wait_for(obstacles, patience)
+    connection.wait_for(workloads, obstacles, patience)
     if cached_for:
         output.warn(f"waiting: DNS caches may last {cached_for}s")
         connection.pause(cached_for)

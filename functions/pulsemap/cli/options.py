@@ -63,13 +63,8 @@ def kind_named(word: str) -> str:
     """Returns the kind that a word names, in any letter case, singular or plural."""
     for kind in KINDS:
         stem = kind.lower()
-        if word.lower() in (
-            stem,
-            f"{stem}s",
-            f"{stem}es",
-            stem.removesuffix("s"),
-            f"{stem[:-1]}ies",
-        ):
+        plurals = f"{stem}s", f"{stem}es", f"{stem[:-1]}ies"
+        if word.lower() in (stem, stem.removesuffix("s"), *plurals):
             return kind
     raise BadUsage(f"{word!r} is not a kind. {suggest(word, KINDS)}")
 
@@ -162,9 +157,8 @@ def require(context: Context, ref: Ref) -> None:
     """Fails, with a suggestion, unless the workload or node exists. A Plant counts as a node."""
     specs = context.table.tolerant().specs
     plants = specs.values("Plant/") if ref.kind == "Node" else []
-    if not context.table.specs.in_force([str(ref)]) and all(
-        p.resource.name != ref.name for p in plants
-    ):
+    is_a_plant = any(plant.resource.name == ref.name for plant in plants)
+    if not (context.table.specs.in_force([str(ref)]) or is_a_plant):
         raise not_found(ref, map(Ref.parse, specs.list_keys(f"{ref.kind}/")))
 
 

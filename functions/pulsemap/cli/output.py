@@ -3,8 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
@@ -56,6 +56,14 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
+def result(as_json: bool, document: object, lines: Iterable[str]) -> None:
+    """Prints the result of a command, in the form that --json has chosen."""
+    if as_json:
+        print_json(document)
+    else:
+        show(map(text, lines))
+
+
 def _width() -> int | None:
     """Returns the terminal's width, or None in a pipe, where a row stays on one line for grep."""
     return Console().width if sys.stdout.isatty() or "COLUMNS" in os.environ else None
@@ -100,10 +108,8 @@ def columns(
             head.append(cell).append(" " * (room - cell.cell_len + 2))
         if not wraps:
             room = max(Console().width - head.cell_len, 1)
-            ending = (
-                last if last.cell_len <= room else Text(f"…{last.plain[len(last) - room + 1 :]}")
-            )
-            yield cut(text(head, ending))
+            ending = Text(f"…{last.plain[len(last) - room + 1 :]}")
+            yield cut(text(head, last if last.cell_len <= room else ending))
             continue
         if width and last and head.cell_len + last.cell_len > width:
             yield text(head)
@@ -125,19 +131,12 @@ def sections(content: Mapping[str, Sequence[Cell]]) -> None:
     show(lines)
 
 
-@contextmanager
-def live() -> Iterator[Callable[[list[Text], str], None]]:
-    """Yields a function that redraws a terminal. In a pipe, it prints only if the gist changed."""
+def live(frames: Iterable[tuple[list[Text], str]]) -> None:
+    """Redraws a terminal with each frame's lines. A pipe gets them only if the gist has changed."""
     if sys.stdout.isatty():
         with Console().screen() as screen:
-            yield lambda lines, _: screen.update(Text("\n").join(lines))
-        return
-    last = ""
-
-    def append(lines: list[Text], gist: str) -> None:
-        nonlocal last
-        if gist != last:
-            show([*lines, Text()])
-        last = gist
-
-    yield append
+            for lines, _ in frames:
+                screen.update(Text("\n").join(lines))
+    else:
+        for _, alike in groupby(frames, key=lambda frame: frame[1]):
+            show([*next(alike)[0], Text()])

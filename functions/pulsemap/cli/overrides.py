@@ -75,9 +75,10 @@ def freeze(
     connection = connect(stack)
     subjects = _sinks_named(connection, sink, namespace) if sink else [EVERY_SINK]
     request.carry_out(connection, subjects, json)
-    for each in overrides_of(connection.context).in_force.values() if end else ():
-        if each.type is OverrideType.FREEZE:
-            output.warn(f"notice: {_title(each.subject)} is still frozen {each.description}")
+    if end:
+        for other in overrides_of(connection.context).in_force.values():
+            if other.type is OverrideType.FREEZE:
+                output.warn(f"notice: {_title(other.subject)} is still frozen {other.description}")
     if put_back:
         require_acting(connection, subjects if sink else None)
 
@@ -105,11 +106,9 @@ class Request:
             results = [self._end(connection, each) for each in subjects]
         else:
             results = [self._start(connection, subjects, admit)] * len(subjects)
-        if json:
-            pairs = zip(subjects, results, strict=True)
-            output.print_json([{"subject": each, "result": result} for each, (result, _) in pairs])
-        for subject, (_, words) in () if json else zip(subjects, results, strict=True):
-            output.say(f"{_title(subject)} {words}")
+        pairs = [*zip(subjects, results, strict=True)]
+        documents = [{"subject": subject, "result": result} for subject, (result, _) in pairs]
+        output.result(json, documents, (f"{_title(key)} {words}" for key, (_, words) in pairs))
 
     def _end(self, connection: Connection, subject: str) -> tuple[str, str]:
         context, state = connection.context, _STATES[self.type]
@@ -144,8 +143,8 @@ def _title(subject: str) -> str:
 def require_known(connection: Connection, overview: Overview, refs: Iterable[Ref]) -> None:
     known = {each.health_owner for each in overview.health}
     for ref in (each for each in refs if each not in known):
-        for each, message in overview.index.unreadable.items():
-            if each.health_owner == ref:
+        for damaged, message in overview.index.unreadable.items():
+            if damaged.health_owner == ref:
                 raise Failed(message)
         raise options.not_found(ref, find.every_owner(connection.context.table))
 
@@ -159,11 +158,9 @@ def require_acting(connection: Connection, sinks: Collection[str] | None) -> Non
 def _sinks_named(connection: Connection, text: str, namespace: str) -> list[str]:
     kind, _, name = text.rpartition("/")
     kinds = [options.kind_named(kind)] if kind else [*SINKS]
-    specs = connection.context.table.specs
-    keys = [
-        key for each in SINKS if each in kinds for key in specs.list_keys(f"{each}/{namespace}/")
-    ]
-    if found := [key for key in keys if Ref.parse(key).name == name]:
+    stored = find.of_kinds(connection.context.table, (each for each in kinds if each in SINKS))
+    sinks = [ref for ref in stored if ref.namespace == namespace]
+    if found := [str(ref) for ref in sinks if ref.name == name]:
         return found
-    names = (Ref.parse(key).name for key in keys)
+    names = (ref.name for ref in sinks)
     raise Failed(f"there is no sink {text} in the namespace {namespace}. {suggest(name, names)}")

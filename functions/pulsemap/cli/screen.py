@@ -1,6 +1,6 @@
 """Lays out a summary and some tables, in full or cut to fit a screen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -32,25 +32,21 @@ def fitted(
     summary: Sequence[Text], tables: Sequence[Table], footer: Sequence[Text], height: int
 ) -> list[Text]:
     """Gives each row one line, and the tables rows in turn for as long as there is room."""
-    said = [*map(output.cut, summary[: max(height // 3, 1)])]
-    tables, room = [each for each in tables if each.rows], height - len(said) - len(footer) - 1
+    remarks = [*map(output.cut, summary[: max(height // 3, 1)])]
+    tables, room = [each for each in tables if each.rows], height - len(remarks) - len(footer) - 1
     shown = [0] * len(tables)
     for _, index in zip(range(height * len(tables)), cycle(range(len(tables)))):
         cost = 1 if shown[index] else 3  # A table begins with an empty line and its header.
         if shown[index] < len(tables[index].rows) and cost <= room:
             shown[index], room = shown[index] + 1, room - cost
-    lines = [*said]
+    lines, omitted = [*remarks], []
     for table, number in zip(tables, shown, strict=True):
         if number:
             lines += [Text(), *output.columns(table.header, table.rows[:number], wraps=False)]
-    left_out = ", ".join(_left_out(tables, shown, len(summary) - len(said)))
+        if (rest := len(table.rows) - number + table.unlisted) > 0:
+            omitted.append(output.count(rest, table.noun))
+    if rest := len(summary) - len(remarks):
+        omitted.append(output.count(rest, "remark"))
+    left_out = ", ".join(omitted)
     last = [Text(f"Not shown: {left_out}. {_HINT}.", style="bold")] if left_out else []
     return [*lines, *map(output.cut, (*last, *footer))][:height]
-
-
-def _left_out(tables: Sequence[Table], shown: Sequence[int], remarks: int) -> Iterator[str]:
-    for table, number in zip(tables, shown, strict=True):
-        if (rest := len(table.rows) - number + table.unlisted) > 0:
-            yield output.count(rest, table.noun)
-    if remarks:
-        yield output.count(remarks, "remark")

@@ -18,7 +18,7 @@ from pulsemap.model.duration import timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.resource import Ref
 from pulsemap.reports import failures
-from pulsemap.reports.board import Board
+from pulsemap.reports.board import Board, WorkloadRow
 from pulsemap.reports.statuses import Document
 
 _ROWS = 30  # Workloads shown, without --all.
@@ -40,7 +40,7 @@ def status(
     connection = connect(stack)
     if watch:
         with suppress(KeyboardInterrupt):
-            _watch(connection, namespace, everything)
+            output.live(_frames(connection, namespace, everything))
         return
     board = Board(connection.context, namespace, everything or json)
     if namespace and not board.shown:
@@ -48,9 +48,7 @@ def status(
     if json:
         output.print_json(_document(board))
     elif html:
-        from pulsemap.dashboard.widget import (
-            render,  # Only this option pays for the template engine.
-        )
+        from pulsemap.dashboard.widget import render  # Only --html needs the template engine.
 
         sys.stdout.write(render(connection.context, board))
     else:
@@ -60,19 +58,20 @@ def status(
         raise Exit(1)
 
 
-def _watch(connection: Connection, namespace: str | None, everything: bool) -> None:
-    with output.live() as redraw:
-        while True:
-            started = connection.context.clock()
-            try:
-                board = Board(connection.context, namespace, everything)
-                lines = _lines(board, everything, output.height(), f"  {timestamp(started)}")
-                gist = repr(_document(board))  # It does not change with time alone.
-            except AWS_ERRORS as error:
-                lines, gist = output.paragraph(f"error: {error}. Trying again."), str(error)
-            redraw(lines, gist)
-            # Each refresh reads every status, so a large table is refreshed less often.
-            connection.pause(max(2, 2 * (connection.context.clock() - started)))
+def _frames(
+    connection: Connection, namespace: str | None, everything: bool
+) -> Iterator[tuple[list[Text], str]]:
+    while True:
+        started = connection.context.clock()
+        try:
+            board = Board(connection.context, namespace, everything)
+            lines = _lines(board, everything, output.height(), f"  {timestamp(started)}")
+            gist = repr(_document(board))  # It does not change with time alone.
+        except AWS_ERRORS as error:
+            lines, gist = output.paragraph(f"error: {error}. Trying again."), str(error)
+        yield lines, gist
+        # Each refresh reads every status, so a large table is refreshed less often.
+        connection.pause(max(2, 2 * (connection.context.clock() - started)))
 
 
 def _remarks(board: Board) -> list[str]:
@@ -81,8 +80,7 @@ def _remarks(board: Board) -> list[str]:
 
 def _document(board: Board) -> Document:
     def of(*kinds: str) -> list[Document]:
-        found = (each for kind in kinds for each in board.overview.documents(kind))
-        return get.within(board.namespace, found)
+        return [each for kind in kinds for each in board.overview.documents(kind, board.namespace)]
 
     return {
         "sinks": of(*sorted({ref.kind for ref in board.sinks})),
@@ -98,24 +96,18 @@ def _lines(board: Board, everything: bool, height: int | None, time: str = "") -
     summary = [output.text(board.tally, Text(time, style="dim"), style="bold")]
     summary += (output.text(f"{each}.", style="bold") for each in _remarks(board))
     rows = [*map(board.workload, board.workloads if everything else board.workloads[:_ROWS])]
-    workloads: list[Sequence[Cell]] = [
-        (
-            e.ref.short_name,
-            output.state(e.health),
-            e.lasting,
-            output.state(e.traffic),
-            _drawn(e.timeline),
-            e.why,
-        )
-        for e in rows
-    ]
     header = ("WORKLOAD", "HEALTH", "FOR", "TRAFFIC", "LAST HOUR", "WHY")
     total = board.total if board.is_whole or not board.namespace else len(board.workloads)
-    tables = [*_tables(board), Table("workload", header, workloads, total - len(rows))]
+    tables = [*_tables(board), Table("workload", header, [*map(_cells, rows)], total - len(rows))]
     is_marked = any({*each.timeline} - {Health.PASSING, Health.PENDING} for each in rows)
     legend = [Text(_LEGEND, style="dim")] if is_marked else []
     lines = in_full(summary, tables, legend)
     return fitted(summary, tables, legend, height) if height and len(lines) > height else lines
+
+
+def _cells(row: WorkloadRow) -> Sequence[Cell]:
+    health, traffic = output.state(row.health), output.state(row.traffic)
+    return row.ref.short_name, health, row.lasting, traffic, _drawn(row.timeline), row.why
 
 
 def _tables(board: Board) -> Iterator[Table]:
@@ -135,10 +127,9 @@ def _tables(board: Board) -> Iterator[Table]:
 
     header: Sequence[str] = ("SINK", "MODE", "IN TRAFFIC", "LAST HOUR", "STATE")
     yield Table("sink", header, [*map(sink, board.sinks)])
-    yield Table(
-        "source", ("DISCOVERY", "SOURCE", "WORKLOADS", "STATE"), [*map(source, board.sources)]
-    )
-    plants = get.within(board.namespace, overview.documents("Plant"))
+    header = ("DISCOVERY", "SOURCE", "WORKLOADS", "STATE")
+    yield Table("source", header, [*map(source, board.sources)])
+    plants = overview.documents("Plant", board.namespace)
     plants.sort(key=lambda each: -Health(each["status"]["health"]).severity)
     yield Table("plant", *get.tabulated(plants, "PLANT"))
     nodes = (ref for ref in board.notable_nodes if ref.kind == "Node")

@@ -72,8 +72,7 @@ def _subjects(
     table = context.table
     named = [ref for ref in find.named(table, name, namespace) if ref.kind == "Workload"]
     overview = Overview.about(context, named)
-    keys = (key for kind in SINKS for key in table.specs.list_keys(f"{kind}/"))
-    sinks = [*filter(is_wanted, map(Ref.parse, keys))]
+    sinks = [*filter(is_wanted, find.of_kinds(table, SINKS))]
     heads = table.tolerant().sinks.heads([*map(str, sinks)])
     overview.states |= {Ref.parse(row.value.sink): row.value for row in heads}
     # A workload that was deleted still has its past.

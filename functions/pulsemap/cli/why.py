@@ -57,10 +57,11 @@ def why(
     answers = {ref: _history(context, overview, ref) for ref in shown}
     if json:
         output.print_json([_document(overview, ref, events) for ref, events in answers.items()])
-    for position, (ref, events) in enumerate({} if json else answers.items()):
-        if position:
-            output.say()
-        _print(overview, ref, events)
+    else:
+        for position, (ref, events) in enumerate(answers.items()):
+            if position:
+                output.say()
+            _print(overview, ref, events)
     if rest := [ref.short_name for ref in found if ref not in answers]:
         output.warn(f"notice: {output.count(len(rest), 'other')} too, such as {rest[0]}.")
     if not all(map(overview.is_well, found)):
@@ -87,9 +88,7 @@ def _names(overview: Overview, ref: Ref) -> Iterator[str]:
 
 
 def _history(context: Context, overview: Overview, ref: Ref) -> list[Event]:
-    node = getattr(overview.declared[ref].resource.spec, "node", None)
-    owners = [ref.health_owner, *([Ref.node(node)] if node else [])]
-    since = overview.now - KEPT
+    owners, since = overview.owners_of(ref), overview.now - KEPT
     events = (e for owner in owners for e in context.table.history.read(since, str(owner), _READ))
     return history.latest(events, _READ)
 
@@ -98,8 +97,7 @@ def _explain_missing(context: Context, overview: Overview, ref: Ref, json: bool)
     events = context.table.history.read(overview.now - KEPT, str(ref), 2 * _SHOWN)
     if not events and (ip_version(ref.name) or ref.name.startswith("i-0")):
         raise Failed(f"no workload is at {ref.name}, so pulsemap is not keeping it out of traffic.")
-    sinks = (key for kind in SINKS for key in context.table.specs.list_keys(f"{kind}/"))
-    if not events and any(Ref.parse(key).name == ref.name for key in sinks):
+    if not events and any(sink.name == ref.name for sink in find.of_kinds(context.table, SINKS)):
         hint = f"See `pulsemap status` and `pulsemap history {ref.name}`."
         raise Failed(f"{ref.name} is a sink. {hint}")
     if not events:
@@ -146,7 +144,7 @@ def _advice(result: CheckResult) -> str:
 
 
 def _dated(overview: Overview, event: Event) -> Cell:
-    return output.text(f"{age(overview.now - event.latest):>3} ago  ", history.told(event))
+    return output.text(f"{age(overview.now - event.latest):>3} ago  ", history.describe(event))
 
 
 def _place(overview: Overview, place: Place) -> Cell:

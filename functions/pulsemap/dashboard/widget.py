@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cache
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
@@ -18,26 +17,23 @@ from pulsemap.reports.uptime import Uptimes
 
 DAY = 24 * 3600
 # The most of each thing that is shown, which keeps the page small whatever the fleet.
-_SINKS, _WORKLOADS, _GROUPS, _OTHERS, _CHARACTERS = 24, 30, 6, 8, 240
+_SINKS, _WORKLOADS, _CHARACTERS = 24, 30, 240
 _ALIKE = 4  # The rows for workloads that fail in the same way.
 
 
 def render(context: Context, board: Board, theme: str | None = None) -> str:
     """With a `theme`, it is a part of CloudWatch's page. Otherwise it is a document of its own."""
     overview, now = board.overview, board.overview.now
-    sinks = sorted(map(board.sink, board.sinks), key=lambda row: _rank(board, row))[:_SINKS]
+    sinks = [*map(board.sink, board.sinks)]
+    sinks.sort(key=lambda row: (overview.is_well(row.ref), row.serving / (len(row.members) or 1)))
+    del sinks[_SINKS:]
     uptimes, groups = Uptimes(context, overview), failures.groups(board.fleet)
     workloads = _listed(board, groups)
     uptime = uptimes.of([each.ref for each in sinks], now - 30 * DAY, now)
     uptime |= uptimes.of(workloads, now - DAY, now)
-    troubles = [
-        *(
-            f"{ref.title}: {board.source(ref)}"
-            for ref in board.sources
-            if not overview.is_well(ref)
-        ),
-        *(f"{ref.title}: {board.node(ref)}" for ref in board.notable_nodes),
-    ]
+    ailing = (ref for ref in board.sources if not overview.is_well(ref))
+    notes = [*board.notes, *(f"{ref.title}: {board.source(ref)}" for ref in ailing)]
+    notes += (f"{ref.title}: {board.node(ref)}" for ref in board.notable_nodes)
     return _template().render(
         theme=theme,
         stack=context.settings.stack,
@@ -45,8 +41,8 @@ def render(context: Context, board: Board, theme: str | None = None) -> str:
         now=now,
         answer=_answer(board),
         traits=[*failures.shared_traits(board.fleet)],
-        notes=_few([*board.notes, *troubles], _OTHERS),
-        groups=_few(groups, _GROUPS),
+        notes=notes,
+        groups=groups,
         sinks=sinks,
         workloads=[*map(board.workload, workloads)],
         uptime=uptime,
@@ -60,10 +56,6 @@ def _listed(board: Board, groups: list[failures.Group]) -> list[Ref]:
     if repeats:
         rest = [ref for ref in rest if board.overview.health[ref].health is not Health.PASSING]
     return rest[:_WORKLOADS]
-
-
-def _rank(board: Board, row: SinkRow) -> tuple[bool, float]:
-    return board.overview.is_well(row.ref), row.serving / (len(row.members) or 1)
 
 
 def _answer(board: Board) -> tuple[str, str]:
@@ -81,10 +73,6 @@ def _answer(board: Board) -> tuple[str, str]:
         word = "warning" if healths[Health.WARNING.word] else "passing"
         return word, f"No workload is failing: {said}"
     return "passing", f"All {total} are healthy" if board.total > 1 else "The workload is healthy"
-
-
-def _few(things: list[Any], most: int) -> tuple[list[Any], int]:
-    return things[:most], max(len(things) - most, 0)
 
 
 def _short(text: str) -> str:

@@ -185,12 +185,8 @@ def _mistakes(model: type[BaseModel]) -> str:
 _CLIENT_ERRORS = [RequestValidationError, Invalid, Conflict, workloads.Unknown, workloads.NotYours]
 _register: Callable[..., Any] = app.exception_handler(_CLIENT_ERRORS)
 _register(_answer)
-app.not_found(
-    lambda _: _fault(
-        404,
-        f"there is no such route. Use GET, PUT or DELETE on {_WORKLOAD}, or GET on {_WORKLOADS}.",
-    )
-)
+_ROUTES = f"Use GET, PUT or DELETE on {_WORKLOAD}, or GET on {_WORKLOADS}."
+app.not_found(lambda _: _fault(404, f"there is no such route. {_ROUTES}"))
 
 
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:

@@ -1,6 +1,7 @@
 """Keeps history short by merging repeats of an event, and the rest of an hour's flapping."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from pulsemap.model.records.history import Event, EventType
 
@@ -15,21 +16,20 @@ def condense(recent: Iterable[Event], event: Event) -> Event | None:
     if not earlier:
         return event
     last = earlier[-1]
-    if any(each.at <= event.at <= each.latest and _agree(each, event) for each in earlier):
+    if any(each.at <= event.at <= each.latest and _absorbs(each, event) for each in earlier):
         return None
     if event.at <= last.latest:  # A late or simultaneous event must not overwrite another.
         taken = {each.id for each in earlier}
         while event.id in taken:
             event = event.revised(at=round(event.at + 0.001, 3))
         return event
-    if last.flapping or _agree(last, event):
+    if _absorbs(last, event):
         kept = {"at": last.at, "previous": last.previous, "flapping": last.flapping}
         return event.revised(**kept, count=last.count + 1, last_at=event.at)
     floods = len(earlier) >= MOST and event.type is not EventType.ACTION
     return event.revised(flapping=floods)
 
 
-def _agree(known: Event, event: Event) -> bool:
-    if known.flapping:
-        return event.at <= known.latest
-    return all(getattr(known, f) == getattr(event, f) for f in ("what", "detail", "error", "by"))
+def _absorbs(known: Event, event: Event) -> bool:
+    content = attrgetter("what", "detail", "error", "by")
+    return known.flapping or content(known) == content(event)

@@ -1,6 +1,6 @@
 """Finds the changes to a sink's traffic that people want to hear of, and words one message."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -43,9 +43,8 @@ def news_of(before: SinkState, after: SinkState, made: Iterable[Change], now: fl
         why = new[name].why if name in new else reasons.get(name, "")
         was = old[name].traffic if name in old else Traffic.OUT
         if what := _move(was, new.get(name), name in served and name in old, why):
-            moves.append(
-                Move(workload=name, what=what, why=why[:_LONGEST_WHY] * (len(moves) < 100))
-            )
+            why = why[:_LONGEST_WHY] if len(moves) < 100 else ""  # It keeps the item small.
+            moves.append(Move(workload=name, what=what, why=why))
     serving = sum(each.traffic in (Traffic.IN, Traffic.HELD) for each in after.members)
     counts = {"serving": serving, "members": len(after.members)}
     return News(subject=after.sink, at=now, moves=tuple(moves), **counts) if moves else None
@@ -83,29 +82,23 @@ def workloads_in(news: Iterable[News]) -> set[str]:
 def compose(news: Sequence[News], specs: Mapping[Ref, WorkloadSpec]) -> Message:
     """Words the news, which comes oldest first. Only each member's last move in a sink counts."""
     last = {(each.subject, _ref(each, move)): move for each in news for move in each.moves}
-    by_type: dict[MoveType, dict[tuple[str, Ref], Move]] = defaultdict(dict)
-    for key, move in last.items():
-        by_type[move.what][key] = move
     headlines, lines = _alerts(news)
-    for what in (each for each in ("left", "held", "returned") if each in by_type):
-        moves = by_type[what]
+    for what, words in _WORDS.items():
+        if not (moves := {key: move for key, move in last.items() if move.what == what}):
+            continue
         whys = {ref: "" for _, ref in moves} | {r: m.why for (_, r), m in moves.items() if m.why}
         sinks = count(len({sink for sink, _ in moves}), "sink")
-        headlines.append(f"{count(len(whys), 'workload')} {_WORDS[what]} {sinks}")
-        lines.append(f"{headlines[-1]}{''.join(_shared([specs.get(ref) for ref in whys]))}:")
-        lines += _few([_entry(ref.short_name, why) for ref, why in sorted(whys.items())], "- ")
-    states = {each.subject: each for each in news if each.moves}.values()
-    worst_first = sorted(
-        states, key=lambda each: (each.serving / (each.members or 1), each.subject)
-    )
-    if shares := [
-        f"{_code(Ref.parse(e.subject).title)}: {e.serving} of {e.members}" for e in worst_first
-    ]:
-        lines += ["In traffic now:", *_few(shares, "- ")]
-    obstacles = {each.subject: each.remark for each in news if not each.alert}
+        headlines.append(f"{count(len(whys), 'workload')} {words} {sinks}")
+        heading = headlines[-1] + "".join(_shared([specs.get(ref) for ref in whys]))
+        lines += _list(heading, [_entry(ref.short_name, why) for ref, why in sorted(whys.items())])
+    states = {item.subject: item for item in news if item.moves}.values()
+    if worst := sorted(states, key=lambda item: (item.serving / (item.members or 1), item.subject)):
+        counts = [f"{_code(Ref.parse(e.subject).title)}: {e.serving} of {e.members}" for e in worst]
+        lines += _list("In traffic now", counts)
+    obstacles = {item.subject: item.remark for item in news if not item.alert}
     if remarks := [_entry(subject, remark) for subject, remark in obstacles.items() if remark]:
         headlines.append("planned maintenance has not started")
-        lines += ["Planned maintenance has not started:", *_few(remarks, "- ")]
+        lines += _list("Planned maintenance has not started", remarks)
     return Message(", ".join(headlines), lines)
 
 
@@ -117,10 +110,10 @@ def _alerts(news: Sequence[News]) -> tuple[list[str], list[str]]:
         if begun := [each for each in last if each.alert == reason and each.remark]:
             headlines.append(f"{count(len(begun), noun)} {words}")
             entries = [_entry(Ref.parse(e.subject).title, e.remark, _LONGEST_ALERT) for e in begun]
-            lines += [f"{headlines[-1]}:", *_few(entries, "- ")]
+            lines += _list(headlines[-1], entries)
     if ended := [_code(Ref.parse(each.subject).title) for each in last if not each.remark]:
         headlines.append(f"{count(len(ended), 'problem')} ended")
-        lines += [f"{headlines[-1]}, with:", *_few(ended, "- ")]
+        lines += _list(f"{headlines[-1]}, with", ended)
     return headlines, lines
 
 
@@ -139,9 +132,9 @@ def _entry(name: str, why: str, longest: int = _LONGEST_WHY) -> str:
     return f"{_code(name)}: {_code(why, longest)}" if why else _code(name)
 
 
-def _few(entries: Sequence[str], bullet: str) -> list[str]:
+def _list(heading: str, entries: Sequence[str]) -> list[str]:
     more = [f"and {len(entries) - _NAMED} more"] if entries[_NAMED:] else []
-    return [bullet + each for each in (*entries[:_NAMED], *more)]
+    return [f"{heading}:", *(f"- {entry}" for entry in (*entries[:_NAMED], *more))]
 
 
 def _code(text: str, longest: int = _LONGEST_WHY) -> str:

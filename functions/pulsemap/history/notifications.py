@@ -8,7 +8,8 @@ from pulsemap.history.news import Message, compose, is_due, workloads_in
 from pulsemap.messaging.bus import publish
 from pulsemap.messaging.queues import NotSent
 from pulsemap.messaging.topic import notify
-from pulsemap.model.fleet import Fleet
+from pulsemap.model.fleet import Fleet, of_kind
+from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.outbox import Sent
 from pulsemap.model.resource import Ref
 from pulsemap.store.partition import Conflict, Row
@@ -27,9 +28,7 @@ def send_news(context: Context) -> Message | None:
     if not is_due(times, news[-1].at, now):
         return None
     workloads = [each.resource for each in table.specs.in_force(workloads_in(news)).values()]
-    nodes = {
-        str(Ref.node(node)) for each in workloads if (node := getattr(each.spec, "node", None))
-    }
+    nodes = {str(Ref.node(w.spec.node)) for w in of_kind(Workload, workloads) if w.spec.node}
     fleet = Fleet([*workloads, *(each.resource for each in table.specs.in_force(nodes).values())])
     message = compose(news, {each.ref: each.spec for each in fleet.workloads})
     with suppress(Conflict):  # Another sweep is sending it.

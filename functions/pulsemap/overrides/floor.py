@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
-from pulsemap.context import Context
 from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.health import Health
@@ -18,27 +16,26 @@ from pulsemap.reports.overview import Overview
 from pulsemap.reports.statuses import trouble_of
 
 
-@dataclass(frozen=True)
-class _Room:
-    size: int
-    staying: int  # The endpoints that go on serving, unless one of their workloads leaves.
-    stays_at: dict[Ref, set[str]]
-    present: set[Ref]  # The workloads that are not out already.
-    # Someone else may have registered a workload that no sync has looked for yet.
-    unknown: set[Ref]
-    resting: set[Ref]  # Those of the unknown that await a pass after maintenance.
+class BreaksTheFloor(Exception):
+    pass
 
 
 class Headroom:
-    """It looks through each sink once, however many questions it is asked."""
+    """Checks maintenance against the floors. It examines each sink once, however often asked."""
 
     def __init__(self, overview: Overview) -> None:
-        self.overview, self._rooms = overview, dict[Ref, _Room]()
+        self._overview, self._rooms = overview, dict[Ref, _Room]()
 
-    def below_the_floor(self, leaving: Collection[Ref]) -> Iterator[str]:
-        """Yields a message for each sink that would fall below its floor without these."""
-        for sink in acting_sinks(self.overview, leaving):
-            state, title = self.overview.states.get(sink.ref), sink.ref.title
+    def judge(self, subjects: Collection[Ref], force: bool = False) -> str:
+        """Returns how these workloads or nodes would break floors by leaving, or raises that."""
+        breaches = "; ".join(self._breaches(set(self._overview.workloads_of(subjects))))
+        if breaches and not force:
+            raise BreaksTheFloor(f"this breaks the floor: {breaches}")
+        return breaches
+
+    def _breaches(self, leaving: set[Ref]) -> Iterator[str]:
+        for sink in acting_sinks(self._overview, leaving):
+            state, title = self._overview.states.get(sink.ref), sink.ref.title
             if state is None:
                 if sink.spec.adopted:
                     yield f"the members of {title} are not known (it has not been synced yet)"
@@ -47,28 +44,36 @@ class Headroom:
                 yield f"the members of {title} are not known ({trouble.message})"
                 continue
             if sink.ref not in self._rooms:
-                self._rooms[sink.ref] = _room_in(self.overview, sink, state)
+                self._rooms[sink.ref] = _Room(self._overview, sink, state)
             room = self._rooms[sink.ref]
-            unknown = room.unknown.intersection(leaving)
+            unknown = room.unknown & leaving
             size = room.size + len(unknown | room.resting)
-            staying = room.staying - len({k for e in leaving for k in room.stays_at.get(e, ())})
+            lost = {key for ref in leaving for key in room.staying_by_workload.get(ref, ())}
+            staying = len(room.staying) - len(lost)
             floor = floor_of(size, sink.spec.guard.min_healthy_percent, at_least_one=True)
             if staying < floor and (unknown or not room.present.isdisjoint(leaving)):
                 yield f"{title} would have {staying} healthy of {size}, under {floor}"
 
 
-def _room_in(overview: Overview, sink: Sink, state: SinkState) -> _Room:
-    sharing, unplaced = _workloads_by_endpoint(overview, sink, state)
-    serving, stays_at = in_traffic(state), defaultdict(set)
-    staying = [key for key in serving if _stays(overview, sink, key, sharing[key])]
-    for key in staying:
-        for ref in sharing[key]:
-            stays_at[ref].add(key)
-    listed = (each.endpoint for each in state.members if each.traffic is not Traffic.OUT)
-    present = {ref for key in listed for ref in sharing[key]}
-    unknown = unplaced if sink.spec.adopted else set()
-    resting = {ref for ref in unknown if overview.health[ref].awaited}
-    return _Room(max(state.size, len(serving)), len(staying), stays_at, present, unknown, resting)
+class _Room:
+    """The members of one sink, as its floor counts them."""
+
+    def __init__(self, overview: Overview, sink: Sink, state: SinkState) -> None:
+        sharing, unplaced = _workloads_by_endpoint(overview, sink, state)
+        serving = in_traffic(state)
+        self.size = max(state.size, len(serving))
+        # The endpoints that go on serving, unless one of their workloads leaves.
+        self.staying = [key for key in serving if _stays(overview, sink, key, sharing[key])]
+        self.staying_by_workload: dict[Ref, set[str]] = defaultdict(set)
+        for key in self.staying:
+            for ref in sharing[key]:
+                self.staying_by_workload[ref].add(key)
+        not_out = (each.endpoint for each in state.members if each.traffic is not Traffic.OUT)
+        self.present = {ref for key in not_out for ref in sharing[key]}
+        # In an adopted sink, someone else may have registered a workload that no sync has seen.
+        self.unknown = unplaced if sink.spec.adopted else set()
+        # The unknown workloads that await a pass after maintenance.
+        self.resting = {ref for ref in self.unknown if overview.health[ref].awaited}
 
 
 def _stays(overview: Overview, sink: Sink, key: str, sharing: set[Ref]) -> bool:
@@ -121,34 +126,3 @@ def _has_the_port(sink: Sink, workload: Workload, endpoint: Endpoint) -> bool:
         return not port or str(port) == str(port_of(workload, sink.port_for(workload.metadata)))
     except Invalid:
         return not workload.spec.ports  # Then it has the sink's default port.
-
-
-class BreaksTheFloor(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Leaving:
-    headroom: Headroom
-    workloads: list[Ref]  # The subjects that are workloads, and the workloads on the others.
-
-    @classmethod
-    def read(cls, context: Context, subjects: Collection[Ref], peers: bool = True) -> "Leaving":
-        return cls.of(Headroom(Overview.about(context, subjects, peers)), subjects)
-
-    @classmethod
-    def of(cls, headroom: Headroom, subjects: Collection[Ref]) -> "Leaving":
-        """Its overview must be about these subjects, and may be about others too."""
-        wanted, indexed = set(subjects), headroom.overview.index.workloads
-        return cls(headroom, [e.workload.ref for e in indexed if wanted.intersection(e.owners)])
-
-    @property
-    def overview(self) -> Overview:
-        return self.headroom.overview
-
-    def judge(self, force: bool) -> str:
-        """Returns how the floors would be broken, if at all. Unless forced, it raises that."""
-        breaches = "; ".join(self.headroom.below_the_floor(set(self.workloads)))
-        if breaches and not force:
-            raise BreaksTheFloor(f"this breaks the floor: {breaches}")
-        return breaches

@@ -19,8 +19,8 @@ from pulsemap.model.records.override import (
 )
 from pulsemap.model.resource import Ref
 from pulsemap.overrides import changes
-from pulsemap.overrides.choice import Chooser
-from pulsemap.overrides.floor import BreaksTheFloor, Headroom, Leaving
+from pulsemap.overrides.choice import chosen
+from pulsemap.overrides.floor import BreaksTheFloor, Headroom
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import Conflict, Row
 
@@ -75,9 +75,9 @@ class _Starter:
     """All plans share one reading, which can keep them waiting. Only a start reads for itself."""
 
     def __init__(self, context: Context, plans: Sequence[MaintenanceWindow]) -> None:
-        chooser = Chooser(context.table.tolerant(), [each.choice for each in plans])
+        subjects = chosen(context.table.tolerant(), [plan.choice for plan in plans])
         self._context, self.deadline = context, math.inf
-        self._subjects = {each.key: chooser.chosen(each.choice) for each in plans}
+        self._subjects = {plan.key: refs for plan, refs in zip(plans, subjects, strict=True)}
         judged = {ref for each in plans if not each.force for ref in self._subjects[each.key]}
         self._headroom = cache(lambda: Headroom(Overview.about(context, judged, peers=True)))
         self._in_force = cache(lambda: overrides_of(context).in_force)
@@ -91,7 +91,7 @@ class _Starter:
         try:
             if starting := [each for each in subjects if each not in kept]:
                 if not plan.force:
-                    Leaving.of(self._headroom(), starting).judge(force=False)
+                    self._headroom().judge(starting)
                 self._start(row, starting, old)
         except BreaksTheFloor as error:
             _wait(context, row, plan.choice, str(error))
@@ -118,7 +118,7 @@ class _Starter:
             if context.table.tolerant().plans.rows(plan.key).get(plan.key) != row or present != old:
                 raise Conflict("the plan or an override was changed")
             if not plan.force:
-                Leaving.read(context, starting).judge(force=False)
+                Headroom(Overview.about(context, starting, peers=True)).judge(starting)
 
         said = {"by": plan.by, "reason": plan.reason, "since": now, "until": plan.until}
         maintenance = {"type": OverrideType.MAINTENANCE, **said}
@@ -153,6 +153,5 @@ def _record(context: Context, plan: MaintenanceWindow, what: str, by: str, why: 
     when = f"{plan.choice.description}, {plan.window}"
     detail, now = f"{why} ({when})" if why else when, context.clock()
     subjects = [*map(str, plan.choice.refs)] or [EVERY_SINK]
-    record_done(
-        context, [events.action(e, f"maintenance {what}", now, by, detail) for e in subjects]
-    )
+    happened = [events.action(key, f"maintenance {what}", now, by, detail) for key in subjects]
+    record_done(context, happened)

@@ -44,12 +44,13 @@ class WorkloadRow:
 class Board:
     def __init__(self, context: Context, namespace: str | None, everything: bool) -> None:
         """Unless it is to have `everything`, it opens only a part of a large fleet."""
-        total = context.table.read_summary().workloads
-        self._total = total if total > attention.MOST_OPENED and not everything else 0
-        most = _EVENTS if self._total else None
+        in_stack = context.table.read_summary().workloads
+        self.is_whole = everything or in_stack <= attention.MOST_OPENED
+        most = None if self.is_whole else _EVENTS
         recent = context.table.history.read(context.clock() - timeline.SPAN, limit=most)
-        self._glance = attention.glance(context, namespace, recent) if self._total else None
-        reading = self._glance.reading if self._glance else None
+        reading, self._statuses, self.unopened = None, 0, 0
+        if not self.is_whole:
+            reading, self._statuses, self.unopened = attention.glance(context, namespace, recent)
         self.overview = overview = Overview(context, reading)
         self.namespace = namespace
         # In a part of the fleet, a check may seem to select nothing.
@@ -63,11 +64,12 @@ class Board:
         }
         self.shown = sorted(ref for ref in overview.declared if namespace in (None, ref.namespace))
         self.sinks = sorted((r for r in self.shown if r in overview.sinks), key=overview.is_well)
-        self.sources = sorted(
-            (r for r in self.shown if r.kind == "Discovery"), key=overview.is_well
-        )
+        sources = (ref for ref in self.shown if ref.kind == "Discovery")
+        self.sources = sorted(sources, key=overview.is_well)
         self.hosts = [ref for ref in self.shown if ref.kind in HOST_KINDS]
         self.workloads = sorted((r for r in self.shown if r.kind == "Workload"), key=self._rank)
+        # If only a part of the fleet is opened, the total is that of all namespaces.
+        self.total = len(self.workloads) if self.is_whole else in_stack
         events = defaultdict(list)
         for event in recent:
             events[event.subject].append(event)
@@ -85,34 +87,17 @@ class Board:
         return self.overview.is_well(workload), -assessment.health.severity, not assessment.dissent
 
     @property
-    def is_whole(self) -> bool:
-        return self._glance is None
-
-    @property
     def is_well(self) -> bool:
         overview = self.overview
-        if (
-            self.checks
-            or overview.unreadable
-            or any(each.abandoned for each in overview.unfinished)
-        ):
+        is_abandoned = any(apply.abandoned for apply in overview.unfinished)
+        if self.checks or overview.unreadable or is_abandoned:
             return False
         return all(map(overview.is_well, self.sinks + self.sources + self.hosts + self.workloads))
-
-    @property
-    def total(self) -> int:
-        """How many workloads there are. In a large fleet that is in all namespaces."""
-        return self._total or len(self.workloads)
 
     @cached_property
     def healths(self) -> Counter[str]:
         """How many of the opened workloads have each word for their health, worst first."""
         return Counter(self.overview.health[ref].word for ref in self.workloads)
-
-    @property
-    def unopened(self) -> int:
-        """How many more workloads need attention."""
-        return self._glance.unopened if self._glance else 0
 
     @property
     def tally(self) -> str:
@@ -136,21 +121,17 @@ class Board:
     def notes(self) -> list[str]:
         """What concerns the whole stack."""
         overview = self.overview
+        checks = [f"{ref.title}: {each.message.rstrip('.')}" for ref, each in self.checks.items()]
+        plans = [plan for plan in overview.plans if self.namespace in (None, plan.choice.namespace)]
         return [
             *roles.rival_primaries(overview),
-            *[f"{r.title}: {e.message.rstrip('.')}" for r, e in self.checks.items()][
-                :_MOST_REMARKS
-            ],
+            *checks[:_MOST_REMARKS],
             *zones.silences(overview),
-            *zones.disagreements(overview, self._glance.statuses if self._glance else 0),
+            *zones.disagreements(overview, self._statuses),
             *(f"{each.text}. {each.hint.rstrip('.')}" for each in overview.unfinished),
             *(each.rstrip(".") for each in overview.unreadable[:_MOST_REMARKS]),
-            *self._planned(),
+            *(plan.description for plan in plans[:_MOST_REMARKS]),
         ]
-
-    def _planned(self) -> list[str]:
-        plans = (e for e in self.overview.plans if self.namespace in (None, e.choice.namespace))
-        return [each.description for each in plans][:_MOST_REMARKS]
 
     @property
     def notable_nodes(self) -> list[Ref]:

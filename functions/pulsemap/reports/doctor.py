@@ -174,11 +174,8 @@ class Doctor:
                 yield Diagnosis("error", f"{ref.title}: {trouble.message}", hint)
             held = sum(each.traffic is Traffic.HELD for each in state.members) if state else 0
             if state and held:
-                what = (
-                    "has failed open"
-                    if state.failed_open
-                    else f"holds {held} failing or leaving members"
-                )
+                holds = f"holds {held} failing or leaving members"
+                what = "has failed open" if state.failed_open else holds
                 yield Diagnosis("error", f"{ref.title} {what}", "See `pulsemap status` for why.")
             # Reading hundreds of sinks would use up the calls that their syncs need.
             if state and state.in_sync and (ref.kind == "Service" or read[ref.kind] < AT_ONCE):
@@ -190,8 +187,8 @@ class Doctor:
             if trouble := self._overview.listing_trouble(ref):
                 hint = "`pulsemap probe -f` lists it from here, with your own rights."
                 yield Diagnosis("error", f"{ref.title}: {trouble.message}", hint)
-            for notice in state.notices if (state := self._overview.listings.get(ref)) else ():
-                yield Diagnosis("warning", f"{ref.title}: {notice}")
+            if state := self._overview.listings.get(ref):
+                yield from (Diagnosis("warning", f"{ref.title}: {text}") for text in state.notices)
 
     def _listing(self, sink: Sink, state: SinkState) -> Diagnoses:
         title = sink.ref.title
@@ -216,7 +213,7 @@ class Doctor:
         acting = {
             self._overview.declared[ref].aws_id: ref
             for ref, sink in self._overview.sinks.items()
-            if _is_balancer(ref) and not sink.spec.observes
+            if issubclass(ADAPTERS[ref.kind], Balancer) and not sink.spec.observes
         }
         if not acting:
             return
@@ -296,7 +293,3 @@ class Doctor:
 
 def _is_mute(result: CheckResult) -> bool:
     return result.doubtful or (result.status is Health.CRITICAL and not result.proven)
-
-
-def _is_balancer(sink: Ref) -> bool:
-    return issubclass(ADAPTERS[sink.kind], Balancer)

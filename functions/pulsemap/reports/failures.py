@@ -58,14 +58,9 @@ def groups(fleet: Assessed) -> list[Group]:
     for workload, assessment in _failing(fleet):
         if result := assessment.decisive:
             alike[result.name, result.reason].append((workload, result))
-    found = (
-        Group(
-            check,
-            reason,
-            [workload for workload, _ in pairs],
-            pairs[0][1].output,
-            min(filter(None, (result.since for _, result in pairs)), default=None),
-        )
-        for (check, reason), pairs in alike.items()
-    )
+    found = []
+    for (check, reason), pairs in alike.items():
+        workloads, results = zip(*pairs, strict=True)
+        since = min((result.since for result in results if result.since), default=None)
+        found.append(Group(check, reason, [*workloads], results[0].output, since))
     return sorted(found, key=lambda each: -len(each.workloads))

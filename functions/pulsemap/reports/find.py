@@ -1,6 +1,6 @@
 """Finds the workloads and nodes that a name, an address or an instance id may stand for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -12,12 +12,11 @@ from pulsemap.store.table import Table
 
 def named(table: Table, name: str, namespace: str | None) -> list[Ref]:
     """Returns the workloads and the node that may have this name or short name."""
-    pairs = [(each, name) for each in ([namespace] if namespace else _namespaces(table))]
     first, _, rest = name.partition("/")
-    return [
-        *(Ref("Workload", *each) for each in ([(first, rest)] if rest else pairs)),
-        Ref.node(name),
-    ]
+    if rest:
+        return [Ref("Workload", first, rest), Ref.node(name)]
+    namespaces = [namespace] if namespace else _namespaces(table)
+    return [*(Ref("Workload", each, name) for each in namespaces), Ref.node(name)]
 
 
 def mentioning(table: Table, text: str) -> list[Ref]:
@@ -31,12 +30,14 @@ def mentioning(table: Table, text: str) -> list[Ref]:
     return [*nodes, *_containing(table, "Workload/", needles)]
 
 
+def of_kinds(table: Table, kinds: Iterable[str]) -> list[Ref]:
+    """Lists the stored resources of these kinds, without decoding them."""
+    return [Ref.parse(key) for kind in kinds for key in table.specs.list_keys(f"{kind}/")]
+
+
 def every_owner(table: Table) -> list[Ref]:
     """Returns every workload and node that is stored, to suggest one for a mistyped name."""
-    kinds = ("Workload", *HOST_KINDS)
-    return [
-        Ref.parse(key).health_owner for kind in kinds for key in table.specs.list_keys(f"{kind}/")
-    ]
+    return [ref.health_owner for ref in of_kinds(table, ("Workload", *HOST_KINDS))]
 
 
 def _namespaces(table: Table) -> Iterator[str]:

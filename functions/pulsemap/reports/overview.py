@@ -1,7 +1,7 @@
 """Joins every resource with its status, for the commands that show them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import starmap
 from typing import Self
@@ -19,7 +19,6 @@ from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.override import MaintenanceWindow, Override
 from pulsemap.model.records.sink_state import Condition, MemberStatus, SinkState, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
@@ -74,12 +73,18 @@ class Overview:
         # For each workload, the sinks whose `requires` it fails, and why.
         self.unqualified: dict[Ref, dict[Ref, str]] = defaultdict(dict)
         for membership in self.index.memberships:
-            self._select(self.sinks[Ref.parse(membership.sink)], membership.workloads)
+            sink = self.sinks[Ref.parse(membership.sink)]
+            for ref in (each.workload.ref for each in membership.workloads):
+                standing, why = qualification(self.health[ref], sink.spec.requires)
+                if standing is Standing.FAILS:
+                    self.unqualified[ref][sink.ref] = why
+                else:
+                    self._selecting[ref].append(sink)
         # For each workload, its member status in each sink.
         self.places: dict[Ref, dict[Ref, MemberStatus]] = defaultdict(dict)
-        for sink, state in sorted(self.states.items()):
+        for ref, state in sorted(self.states.items()):
             for member in state.members:
-                self.places[Ref("Workload", sink.namespace, member.workload)][sink] = member
+                self.places[Ref("Workload", ref.namespace, member.workload)][ref] = member
 
     @cached_property
     def plans(self) -> list[MaintenanceWindow]:
@@ -94,14 +99,6 @@ class Overview:
         found: list[Workload | Node] = [*workloads, *nodes]
         traits = [(each.ref, each.metadata.labels, each.spec.zone) for each in found]
         return [plan for plan in self.plans if any(starmap(plan.choice.covers, traits))]
-
-    def _select(self, sink: Sink, workloads: Iterable[IndexedWorkload]) -> None:
-        for ref in (each.workload.ref for each in workloads):
-            standing, why = qualification(self.health[ref], sink.spec.requires)
-            if standing is Standing.FAILS:
-                self.unqualified[ref][sink.ref] = why
-            else:
-                self._selecting[ref].append(sink)
 
     @classmethod
     def about(cls, context: Context, subjects: Collection[Ref], peers: bool = False) -> Self:
@@ -131,6 +128,17 @@ class Overview:
             return self.overrides.freeze_of(ref)
         return self.overrides.in_force.get(str(ref.health_owner))
 
+    def owners_of(self, ref: Ref) -> list[Ref]:
+        """Returns the names that a resource's health is stored under: its own, and its node's."""
+        declared = self.declared.get(ref)
+        node = declared and getattr(declared.resource.spec, "node", None)
+        return [ref.health_owner, Ref.node(node)] if node else [ref.health_owner]
+
+    def workloads_of(self, subjects: Collection[Ref]) -> list[Ref]:
+        """Returns the subjects that are workloads, and the workloads on those that are nodes."""
+        wanted = set(subjects)
+        return [each.workload.ref for each in self.index.workloads if wanted & {*each.owners}]
+
     def sinks_of(self, workload: Ref) -> list[Sink]:
         """Returns the sinks that select this workload, unless it fails what they require."""
         return self._selecting.get(workload, [])
@@ -140,10 +148,11 @@ class Overview:
         selecting = {sink.ref for ref in workloads for sink in self.sinks_of(ref)}
         return selecting.union(*(self.places[ref] for ref in workloads))
 
-    def documents(self, kind: str) -> list[Document]:
+    def documents(self, kind: str, namespace: str | None = None) -> list[Document]:
         declared = ((ref, each) for ref, each in sorted(self.declared.items()) if ref.kind == kind)
         found = [{**e.resource.document(), "status": self.status_of(ref)} for ref, e in declared]
-        return found + [each for each in self._probed_statuses() if each["kind"] == kind]
+        found += [each for each in self._probed_statuses() if each["kind"] == kind]
+        return [each for each in found if namespace in (None, each["metadata"].get("namespace"))]
 
     def status_of(self, ref: Ref) -> Document:
         declared = self.declared[ref]
@@ -153,10 +162,8 @@ class Overview:
         if resource.ref in self.health:
             assessment = self.health[resource.ref]
             status |= statuses.health_status(assessment, self.places[resource.ref])
-            ready = Condition.of(
-                "Ready", assessment.health.serves, assessment.word.title(), assessment.why
-            )
-            conditions = (ready, _STORED)
+            serves, reason = assessment.health.serves, assessment.word.title()
+            conditions = (Condition.of("Ready", serves, reason, assessment.why), _STORED)
         elif isinstance(resource, HealthChecks):
             conditions = (self._running(resource), _STORED)
         elif isinstance(resource, Sink):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from pulsemap.context import Context
 from pulsemap.health.read import read_statuses
@@ -11,7 +12,7 @@ from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.history import KEPT, EventType
 from pulsemap.model.records.rounds import Heartbeat, ProbedStatus
 from pulsemap.model.records.sink_state import SinkState
-from pulsemap.model.resource import Ref
+from pulsemap.model.resource import HOST_KINDS, Ref
 from pulsemap.store.pages import everything, naming
 from pulsemap.store.specs import Snapshot
 from pulsemap.store.table import Table
@@ -55,10 +56,8 @@ def read_about(context: Context, subjects: Collection[Ref], peers: bool = False)
     wanted = everything if peers else naming(Ref.parse(key).name for key in keys)
     states = [row.value for sink in sorted(sinks) if (row := table.sinks.part(sink, wanted))]
     if peers:
-        keys |= {each.prefix + name for each in states for name in each.names}
-        keys |= {
-            key for row in table.memberships.among(sinks).values() for key in row.value.by_owner
-        }
+        keys |= {state.prefix + name for state in states for name in state.names}
+        keys.update(*(row.value.by_owner for row in table.memberships.among(sinks).values()))
     also = sinks | {*filter(None, (each.found_in for each in inputs.index.workloads))}
     if peers or not also <= inputs.index.declared.keys():
         inputs = read_named(context, table, keys, also=also)
@@ -67,13 +66,9 @@ def read_about(context: Context, subjects: Collection[Ref], peers: bool = False)
 
 def reading_of(table: Table, inputs: Inputs, states: list[SinkState]) -> Reading:
     index = inputs.index
-    statuses, heartbeats = read_statuses(
-        table, (e for each in index.expected.values() for e in each)
-    )
-    owners = {owner for each in index.workloads for owner in each.owners}
-    owners |= {
-        Ref.parse(key).health_owner for key in index.declared if key[:5] in ("Node/", "Plant")
-    }
+    statuses, heartbeats = read_statuses(table, chain.from_iterable(index.expected.values()))
+    owners = {owner for workload in index.workloads for owner in workload.owners}
+    owners |= {ref.health_owner for ref in map(Ref.parse, index.declared) if ref.kind in HOST_KINDS}
     pushed = [*table.pushes_of(owners)]
     return Reading(table, inputs.snapshot, index, states, statuses, heartbeats, pushed)
 

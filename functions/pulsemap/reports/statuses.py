@@ -37,11 +37,14 @@ def sink_status(state: SinkState) -> Document:
     return state.model_dump(mode="json", include=shown) | counts | {"members": members}
 
 
+def _not_ready(reason: str, message: str) -> tuple[Condition, ...]:
+    return tuple(Condition.of(type_, False, reason, message) for type_ in ("Ready", "Synced"))
+
+
 def sink_conditions(state: SinkState | None) -> tuple[Condition, ...]:
     if state and state.conditions:
         return state.conditions
-    message = "The first sync has not finished yet."
-    return tuple(Condition.of(type_, False, "Waiting", message) for type_ in ("Ready", "Synced"))
+    return _not_ready("Waiting", "The first sync has not finished yet.")
 
 
 def trouble_of(state: SinkState | None) -> Condition | None:
@@ -73,16 +76,11 @@ def check_status(result: CheckResult) -> Document:
 
 def discovery_conditions(state: DiscoveryState | None, now: float) -> tuple[Condition, ...]:
     if state is None or not state.conditions:
-        reason, message = "Waiting", "The first listing has not finished yet."
-    elif now - state.tried_at > _STALE_AFTER:
-        lasting = age(now - state.tried_at)
-        reason, message = (
-            "Stale",
-            f"It has not been listed for {lasting}. Read the log of discover.",
-        )
-    else:
-        return state.conditions
-    return tuple(Condition.of(type_, False, reason, message) for type_ in ("Ready", "Synced"))
+        return _not_ready("Waiting", "The first listing has not finished yet.")
+    if now - state.tried_at > _STALE_AFTER:
+        message = f"It has not been listed for {age(now - state.tried_at)}."
+        return _not_ready("Stale", f"{message} Read the log of discover.")
+    return state.conditions
 
 
 def discovery_status(discovery: Discovery, state: DiscoveryState | None) -> Document:

@@ -42,7 +42,8 @@ class Uptimes:
     def of(self, subjects: Collection[Ref], start: float, end: float) -> dict[Ref, Uptime]:
         end = min(end, self._overview.now)
         known_from = min(max(start, end if self.epoch is None else self.epoch), end)
-        owners = {ref: self._owners(ref) for ref in subjects}
+        # A workload's health includes that of the node that it is on now.
+        owners = {ref: [*map(str, self._overview.owners_of(ref))] for ref in subjects}
         stored = self._stored({each for keys in owners.values() for each in keys}, known_from)
         lately = defaultdict(list)
         for stop in (each for each in self._stops if each.end > known_from and each.start < end):
@@ -57,12 +58,6 @@ class Uptimes:
             found[ref] = tally(counted, stops, known_from, end)
             found[ref].no_data += max(known_from - start, 0)
         return found
-
-    def _owners(self, ref: Ref) -> list[str]:
-        """A workload's health includes that of the node that it is on now."""
-        declared = self._overview.declared.get(ref)
-        node = declared and getattr(declared.resource.spec, "node", None)
-        return [str(ref), *([str(Ref.node(node))] if node else [])]
 
     def _stored(self, subjects: set[str], start: float) -> dict[str, list[Span]]:
         """Returns each subject's spans that end after `start`."""

@@ -32,7 +32,8 @@ class Why:
     """The parts of the explanation: the verdict, the answer, the rule and the remedies."""
 
     def __init__(self, overview: Overview, ref: Ref, history: list[Event]) -> None:
-        self._overview, self._ref, self._history = overview, ref, history
+        self._overview, self._ref = overview, ref
+        self._calls = [event for event in reversed(history) if event.type is EventType.CALL]
         self.assessment = overview.health[ref]
         self._sinks = {sink.ref: sink for sink in overview.sinks_of(ref)}
         self._members = overview.places[ref]
@@ -147,9 +148,8 @@ class Why:
         return list(dict.fromkeys(step for each in ailing for step in self._remedy(each)))
 
     def _remedy(self, result: CheckResult) -> Iterator[str]:
-        owner = self._ref
-        if result.of_node and owner.kind == "Workload":
-            owner = Ref.node(self._node)
+        node = self._overview.owners_of(self._ref)[-1]
+        owner = node if result.of_node and self._ref.kind == "Workload" else self._ref
         named = self._named(owner)
         override = self._overview.overrides.on(owner, OverrideType.MAINTENANCE)
         if result.stale or (result.probed and result.probed.prober_error):
@@ -169,13 +169,9 @@ class Why:
         elif result.output == self.assessment.unreadable != "":
             yield "That item, restored or deleted."
         elif result.name == "node" and result.since is None:
-            yield f"A Node named {self._node}."
+            yield f"A Node named {node.name}."
         else:
             yield f"A push: pulsemap push {named} {result.name} passing"
-
-    @property
-    def _node(self) -> str:
-        return str(getattr(self._overview.declared[self._ref].resource.spec, "node", ""))
 
     def _named(self, owner: Ref) -> str:
         if owner.kind != "Workload":
@@ -198,15 +194,14 @@ class Why:
         return told or any(action and not action.adds for action in own)
 
     def _last_time_out(self) -> str:
-        for event in reversed(self._history):
-            if event.type is EventType.CALL and event.what in ("take out", "deregister"):
+        for event in self._calls:
+            if event.what in ("take out", "deregister"):
                 return f"pulsemap last took it out {self._since(event.latest)} ago: {event.detail}"
         return "pulsemap did not pull it. A load balancer's own check still may."
 
     def _place(self, ref: Ref) -> Place:
         member = self._members.get(ref)
-        calls = (e for e in reversed(self._history) if e.type is EventType.CALL)
-        told = next((event for event in calls if event.source == str(ref)), None)
+        told = next((event for event in self._calls if event.source == str(ref)), None)
         remarks = self._remarks(ref, self._sinks.get(ref), member)
         return Place(ref, member.traffic if member else None, "; ".join(remarks), told)
 

@@ -11,10 +11,8 @@ from pulsemap.rounds.quorum import Probers
 def silences(overview: Overview) -> Iterator[str]:
     probing = {check.check for check, _ in overview.runs}
     beats = (each for each in overview.heartbeats if each.check in probing)
-    silent = {
-        zone for each in beats for zone in Probers.from_missed(overview.zones, each.missed).silent
-    }
-    for zone in sorted(silent):
+    probers = (Probers.from_missed(overview.zones, beat.missed) for beat in beats)
+    for zone in sorted({zone for each in probers for zone in each.silent}):
         yield f"the prober in zone {zone} is silent or cannot probe, and the others run its rounds"
 
 
@@ -32,6 +30,5 @@ def disagreements(overview: Overview, total: int = 0) -> Iterator[str]:
     }
     for (zone, status), number in sorted(tally.items()):
         if status in words:
-            yield words[status].format(
-                zone, f"{number} of {total or len(statuses)} checked targets"
-            )
+            targets = f"{number} of {total or len(statuses)} checked targets"
+            yield words[status].format(zone, targets)
