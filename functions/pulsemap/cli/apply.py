@@ -53,10 +53,10 @@ def apply(
     connection = connect(stack)
     catalog = Catalog(connection.context, connection.who)
     existing, resources = catalog.resources, manifests.resources
-    for each in resources:
-        if isinstance(each, AwsResource) and each.ref in catalog.unreadable:
-            cause = catalog.unreadable[each.ref]
-            raise options.Failed(f"only a deploy can replace {each.ref.title}. {cause}")
+    for resource in resources:
+        if isinstance(resource, AwsResource) and resource.ref in catalog.unreadable:
+            cause = catalog.unreadable[resource.ref]
+            raise options.Failed(f"only a deploy can replace {resource.ref.title}. {cause}")
     refused = beyond_apply(resources, existing, can_create=connection.embedded)
     after = existing | {each.ref: each for each in resources}
     also = [*refused, *still_required(existing, after), *catalog.conflicts(resources, {}, APPLY)]
@@ -119,8 +119,8 @@ def _dry_run(
         return
     for ref, result in results.items():
         output.say(f"{ref.title} {result['result']} (dry run)")
-        for each in result["differences"]:
-            output.say(f"  {each['field']}: {_shown(each['old'])} -> {_shown(each['new'])}")
+        for change in result["differences"]:
+            output.say(f"  {change['field']}: {_shown(change['old'])} -> {_shown(change['new'])}")
     output.say()
     if moves:
         rows = ((each.sink.title, each.action, each.workload, each.why) for each in moves)

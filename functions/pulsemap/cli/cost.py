@@ -39,7 +39,7 @@ def cost(
     usual = bill.monthly(per_minute(index, probers), sinks, probers)
     worst = bill.monthly(per_minute(index, probers, timing_out=True), sinks, probers)
     total, worst_total = sum(usual.values()), sum(worst.values())
-    targets = sum(len(shard.targets) for shard in index.checks)
+    targets = sum(len(check.targets) for check in index.checks)
     if json:
         lines = [
             {"name": name, "monthly": round(usual[name], 4), "worst": round(worst[name], 4)}
@@ -63,11 +63,11 @@ def cost(
     output.say()
     if targets:
         running = (total - usual[bill.MONITORING]) / targets
-        each = f"${total / targets:.3f} each, or ${running:.3f} without the monitoring"
-        output.show(output.paragraph(f"{output.count(targets, 'checked target')}: {each}."))
+        price = f"${total / targets:.3f} each, or ${running:.3f} without the monitoring"
+        output.show(output.paragraph(f"{output.count(targets, 'checked target')}: {price}."))
     about = "An estimate at us-east-1's list prices, with no free tier. It leaves out:"
-    for note in (about, *(f"- {item}" for item in bill.LEFT_OUT)):
-        output.show(output.paragraph(note))
+    for line in (about, *(f"- {item}" for item in bill.LEFT_OUT)):
+        output.show(output.paragraph(line))
 
 
 def _supposed(discovery: Discovery, count: int) -> Iterator[Workload]:

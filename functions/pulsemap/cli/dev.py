@@ -55,7 +55,7 @@ def dev(files: Files, port: Port = 4566, warm_up: WarmUp = "0s", zones: Zones = 
 
 
 def _allow_descriptors() -> None:
-    """Lambda gives each prober 1,024 descriptors, and here all the probers are one process."""
+    """Raises the limit. Lambda gives each prober 1,024, and here all probers are one process."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))

@@ -30,7 +30,7 @@ def history(
 
     The events are health transitions, holds, operators' actions and calls to sinks.
     """
-    options.moment("--since", since or "30d", 0)  # A mistake is told before AWS is asked anything.
+    options.moment("--since", since or "30d", 0)  # It rejects a bad time before calling AWS.
     context = connect(stack).context
     table, now = context.table.tolerant(), context.clock()
     start, end = options.period(since, until, now)

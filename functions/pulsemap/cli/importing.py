@@ -29,8 +29,9 @@ def consul(
 ) -> None:
     """Print Consul's services and checks as manifests. A report on each goes to stderr."""
     addresses = list(dict.fromkeys(address or ()))
-    for each in (each for each in addresses if not is_host(each)):
-        raise BadUsage(f"--address: {each!r} is not an IP address or a host name.")
+    for host in addresses:
+        if not is_host(host):
+            raise BadUsage(f"--address: {host!r} is not an IP address or a host name.")
     manifests, report = convert(paths, addresses)
     if json:
         output.print_json(manifests)

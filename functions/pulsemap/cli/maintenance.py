@@ -70,7 +70,7 @@ def maintenance(
         raise Failed(f"no {'node' if node else 'workload'} matches {choice.description}.")
     overview, notices = None, list[str]()
 
-    def look() -> None:
+    def admit() -> None:
         """Checks the floor. It runs again if another maintenance starts before this one."""
         nonlocal overview, notices
         overview = Overview.about(connection.context, subjects, peers=not end)
@@ -83,14 +83,14 @@ def maintenance(
 
     since = _start(at, connection.context.clock()) if at else None
     if end or since:
-        look()
+        admit()
     if since:
         order = {"by": connection.who, "reason": request.reason, "force": force}
         times = {"since": since, "until": since + request.seconds}
         plan = {"id": uuid.uuid4().hex[:12], "choice": choice, **order, **times}
         _plan(connection, MaintenanceWindow.model_validate(plan), subjects, json)
     else:
-        request.carry_out(connection, [*map(str, subjects)], json, admit=look)
+        request.carry_out(connection, [*map(str, subjects)], json, admit)
     for notice in notices:
         output.warn(f"notice: {notice}")
     if overview and not since:

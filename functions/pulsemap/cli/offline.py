@@ -58,17 +58,17 @@ def probe(
     if namespace:
         resources = [each for each in resources if each.metadata.namespace in (namespace, "")]
     found, all_listed = _discovered(of_kind(Discovery, resources))
-    shards = index_of([*{each.ref: each for each in (*found, *resources)}.values()]).checks
-    for check in sorted({shard.check for shard in shards if shard.spec.ttl}):
-        output.warn(f"notice: {check} is a ttl check. It is pushed, and cannot be probed.")
-    shards = [shard for shard in shards if not shard.spec.ttl]
-    asks_ssm = any(shard.spec.os_service and shard.targets for shard in shards)
+    checks = index_of([*{each.ref: each for each in (*found, *resources)}.values()]).checks
+    for key in sorted({check.check for check in checks if check.spec.ttl}):
+        output.warn(f"notice: {key} is a ttl check. It is pushed, and cannot be probed.")
+    checks = [check for check in checks if not check.spec.ttl]
+    asks_ssm = any(check.spec.os_service and check.targets for check in checks)
     document = connect(stack).context.settings.ssm_document if asks_ssm else ""
     account = Account(cache(usual_aws), document, time.time)
     results = [
-        (shard.spec, target, verdict)
-        for shard, verdicts in zip(shards, engine.run(_probe_all(shards, account)), strict=True)
-        for target, verdict in zip(shard.targets, verdicts, strict=True)
+        (check.spec, target, verdict)
+        for check, verdicts in zip(checks, engine.run(_probe_all(checks, account)), strict=True)
+        for target, verdict in zip(check.targets, verdicts, strict=True)
     ]
     if json:
         output.print_json([describe(*result) for result in results])
@@ -83,7 +83,7 @@ def probe(
 
 
 def _discovered(discoveries: Sequence[Discovery]) -> tuple[list[Workload], bool]:
-    """Returns what these find now, and whether each of them could be listed and found some."""
+    """Lists each Discovery. Returns the workloads, and whether every listing worked and had any."""
     workloads, all_listed = [], True
     for discovery in discoveries:
         source = source_for(discovery, usual_aws(), FROM_HERE)
@@ -102,9 +102,9 @@ def _discovered(discoveries: Sequence[Discovery]) -> tuple[list[Workload], bool]
     return workloads, all_listed
 
 
-async def _probe_all(shards: Sequence[IndexedCheck], account: Account) -> list[list[Verdict]]:
+async def _probe_all(checks: Sequence[IndexedCheck], account: Account) -> list[list[Verdict]]:
     prober = engine.Engine(engine.Network(AddressPolicy.parse(FROM_HERE)), account)
-    return await asyncio.gather(*(prober.probe(each.spec, each.targets) for each in shards))
+    return await asyncio.gather(*(prober.probe(each.spec, each.targets) for each in checks))
 
 
 def _row(check: HealthCheck, target: Target, verdict: Verdict) -> tuple[output.Cell, ...]:

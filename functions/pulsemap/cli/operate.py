@@ -23,14 +23,14 @@ def push(
     name: Annotated[str, Argument(help="The workload.")],
     check: Annotated[str, Argument(help="A ttl check's name, or any other type of status.")],
     status: Annotated[str, Argument(help="passing, warning, critical or maintenance.")],
-    said: Annotated[str, Option("--output", help="What to show as the reason.")] = "",
+    text: Annotated[str, Option("--output", help="What to show as the reason.")] = "",
     node: Annotated[bool, Option("--node", help="NAME is a node.")] = False,
     namespace: Into = "default",
     stack: StackName = DEFAULT_STACK,
 ) -> None:
     """Report a status. It stands until the next push, or until a ttl check runs out."""
     try:
-        given = {"owner": name, "type": check, "status": status, "output": said}
+        given = {"owner": name, "type": check, "status": status, "output": text}
         spec = HealthStatusSpec.model_validate(given)
     except ValidationError as error:
         raise BadUsage(" ".join(map(str, explain(error, HealthStatusSpec)))) from None
@@ -59,7 +59,8 @@ def _warn_of_a_typo(context: Context, owner: Ref, type_: str) -> None:
         for checks in of_kind(HealthChecks, (each.resource for each in declared)):
             known |= {check.name for check in checks.spec.health_checks}
     if type_ not in known and (near := get_close_matches(type_, known, n=1, cutoff=0.75)):
+        kind = "nodehealthstatus" if owner.kind == "Node" else "healthstatus"
         output.warn(
             f"notice: {type_!r} is a new status, beside {near[0]!r}. If that is a typo: "
-            f"pulsemap delete {'node' * (owner.kind == 'Node')}healthstatus {owner.name}.{type_}"
+            f"pulsemap delete {kind} {owner.name}.{type_}"
         )

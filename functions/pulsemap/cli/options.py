@@ -79,7 +79,7 @@ def duration(option: str, text: str) -> float:
 
 
 def one_of(options: dict[str, object]) -> None:
-    """Refuses more than one of these options, which are given with their values."""
+    """Refuses options that exclude each other. `options` maps each flag to its value."""
     given = [name for name, value in options.items() if value]
     if given[1:]:
         raise BadUsage(f"{given[0]} and {given[1]} do not go together. Choose one.")

@@ -96,8 +96,8 @@ def columns(
 ) -> Iterator[Text]:
     """Yields the lines of a table.
 
-    A last cell that does not fit goes under its row. Unless it `wraps`, only its end is shown,
-    which is where a probe's output says what went wrong.
+    A last cell that does not fit goes under its row. If `wraps` is false, it is cut to its end
+    instead, because that is where a probe's output says what went wrong.
     """
     cells = [[Text(title, style="bold") for title in header], *([*map(text, row)] for row in rows)]
     widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
@@ -132,7 +132,7 @@ def sections(content: Mapping[str, Sequence[Cell]]) -> None:
 
 
 def live(frames: Iterable[tuple[list[Text], str]]) -> None:
-    """Redraws a terminal with each frame's lines. A pipe gets them only if the gist has changed."""
+    """Redraws a terminal for each (lines, gist). A pipe gets the lines only for a new gist."""
     if sys.stdout.isatty():
         with Console().screen() as screen:
             for lines, _ in frames:

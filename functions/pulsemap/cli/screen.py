@@ -16,7 +16,7 @@ class Table(NamedTuple):
     noun: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]  # Worst first.
-    unlisted: int = 0  # How many more there are.
+    unlisted: int = 0  # The number of further rows, which are not in `rows`.
 
 
 def in_full(summary: Sequence[Text], tables: Sequence[Table], footer: Sequence[Text]) -> list[Text]:
@@ -31,7 +31,7 @@ def in_full(summary: Sequence[Text], tables: Sequence[Table], footer: Sequence[T
 def fitted(
     summary: Sequence[Text], tables: Sequence[Table], footer: Sequence[Text], height: int
 ) -> list[Text]:
-    """Gives each row one line, and the tables rows in turn for as long as there is room."""
+    """Cuts each row to one line, and adds a row to each table in turn until the screen is full."""
     remarks = [*map(output.cut, summary[: max(height // 3, 1)])]
     tables, room = [each for each in tables if each.rows], height - len(remarks) - len(footer) - 1
     shown = [0] * len(tables)

@@ -66,7 +66,7 @@ def _frames(
         try:
             board = Board(connection.context, namespace, everything)
             lines = _lines(board, everything, output.height(), f"  {timestamp(started)}")
-            gist = repr(_document(board))  # It does not change with time alone.
+            gist = repr(_document(board))  # Unlike the lines, it has no ages that tick.
         except AWS_ERRORS as error:
             lines, gist = output.paragraph(f"error: {error}. Trying again."), str(error)
         yield lines, gist

@@ -75,7 +75,7 @@ def _subjects(
     sinks = [*filter(is_wanted, find.of_kinds(table, SINKS))]
     heads = table.tolerant().sinks.heads([*map(str, sinks)])
     overview.states |= {Ref.parse(row.value.sink): row.value for row in heads}
-    # A workload that was deleted still has its past.
+    # A deleted workload still has uptime to show, if its spans are stored.
     known = [r for r in named if r in overview.declared or table.spans.first_items(f"{r}/", 1)]
     if not (known or sinks):
         ref = Ref("Workload", namespace or "default", name)

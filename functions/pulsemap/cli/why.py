@@ -83,8 +83,8 @@ def _names(overview: Overview, ref: Ref) -> Iterator[str]:
             yield ip_address(address).exploded
         yield from (join_address(address, port) for port in getattr(spec, "ports", {}).values())
     node = overview.declared.get(Ref.node(getattr(spec, "node", None)))
-    for each in (spec, node.resource.spec if node else None):
-        yield getattr(each, "instance_id", None) or ref.name
+    for owner in (spec, node.resource.spec if node else None):
+        yield getattr(owner, "instance_id", None) or ref.name
 
 
 def _history(context: Context, overview: Overview, ref: Ref) -> list[Event]:
@@ -149,9 +149,9 @@ def _dated(overview: Overview, event: Event) -> Cell:
 
 def _place(overview: Overview, place: Place) -> Cell:
     words = [place.remark] if place.remark else []
-    if told := place.told:
-        refused = f", and refused: {told.error}" if told.error else ""
-        words.append(f"told to {told.what} {age(overview.now - told.latest)} ago{refused}")
+    if call := place.last_call:
+        refused = f", and refused: {call.error}" if call.error else ""
+        words.append(f"told to {call.what} {age(overview.now - call.latest)} ago{refused}")
     traffic = output.state(place.traffic or "not synced")
     return output.text(f"{place.sink.title}: ", traffic, *(f"; {each}" for each in words))
 
@@ -172,7 +172,7 @@ def _document(overview: Overview, ref: Ref, events: list[Event]) -> Document:
                 "name": each.sink.name,
                 "traffic": each.traffic,
                 "why": each.remark,
-                "told": each.told and history.document(each.told),
+                "told": each.last_call and history.document(each.last_call),
             }
             for each in why.places
         ],

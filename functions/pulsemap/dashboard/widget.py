@@ -1,4 +1,4 @@
-"""Renders the fleet's page, for the dashboard's widget and for `status --html`."""
+"""Renders the fleet as HTML, for the dashboard's widget and for `status --html`."""
 
 from collections import Counter
 from functools import cache
@@ -18,11 +18,11 @@ from pulsemap.reports.uptime import Uptimes
 DAY = 24 * 3600
 # The most of each thing that is shown, which keeps the page small whatever the fleet.
 _SINKS, _WORKLOADS, _CHARACTERS = 24, 30, 240
-_ALIKE = 4  # The rows for workloads that fail in the same way.
+_ALIKE = 4  # The most rows for workloads that fail in the same way.
 
 
 def render(context: Context, board: Board, theme: str | None = None) -> str:
-    """With a `theme`, it is a part of CloudWatch's page. Otherwise it is a document of its own."""
+    """Returns a fragment for CloudWatch if a `theme` is given, and otherwise a whole document."""
     overview, now = board.overview, board.overview.now
     sinks = [*map(board.sink, board.sinks)]
     sinks.sort(key=lambda row: (overview.is_well(row.ref), row.serving / (len(row.members) or 1)))
@@ -50,7 +50,10 @@ def render(context: Context, board: Board, theme: str | None = None) -> str:
 
 
 def _listed(board: Board, groups: list[failures.Group]) -> list[Ref]:
-    """One large failure must not push the others off the page, nor look small beside the well."""
+    """Picks the rows. A large failure gets only a few, so that other failures stay on the page.
+
+    Passing workloads are then left out too, or their rows would make that failure look small.
+    """
     repeats = {each.ref for group in groups for each in group.workloads[_ALIKE:]}
     rest = [ref for ref in board.workloads if ref not in repeats]
     if repeats:
@@ -69,9 +72,9 @@ def _answer(board: Board) -> tuple[str, str]:
     if not board.workloads:
         return "pending", "There are no workloads yet"
     others = (f"{n} {word}" for word, n in healths.items() if word != Health.PASSING.word)
-    if said := ", ".join(others):
+    if description := ", ".join(others):
         word = "warning" if healths[Health.WARNING.word] else "passing"
-        return word, f"No workload is failing: {said}"
+        return word, f"No workload is failing: {description}"
     return "passing", f"All {total} are healthy" if board.total > 1 else "The workload is healthy"
 
 
@@ -81,7 +84,7 @@ def _short(text: str) -> str:
 
 
 def _place(member: MemberStatus) -> str:
-    """A member that is out on purpose must not look like one that has failed."""
+    """Returns the member's traffic, or "maintenance", so that it does not look like a failure."""
     is_resting = member.traffic is Traffic.OUT and member.health is Health.MAINTENANCE
     return Health.MAINTENANCE.word if is_resting else member.traffic
 

@@ -1,1 +1,1 @@
-"""Stage 8: takes changes of status, calls and commands, and stores them as events."""
+"""Records changes of status, calls and commands as events, uptime and notifications."""

@@ -1,4 +1,4 @@
-"""Keeps history short by merging repeats of an event, and the rest of an hour's flapping."""
+"""Keeps history short by merging repeats of an event, and all events after MOST in an hour."""
 
 from collections.abc import Iterable
 from operator import attrgetter
@@ -10,7 +10,7 @@ MOST = 10  # Items in a window, for one subject and source.
 
 
 def condense(recent: Iterable[Event], event: Event) -> Event | None:
-    """Returns the item to write, given the subject's last WINDOW, or None if it is recorded."""
+    """Returns the item to write, or None for a duplicate. `recent` is the subject's last WINDOW."""
     alike = (each for each in recent if (each.type, each.source) == (event.type, event.source))
     earlier = sorted(alike, key=lambda each: each.at)
     if not earlier:
@@ -24,8 +24,8 @@ def condense(recent: Iterable[Event], event: Event) -> Event | None:
             event = event.revised(at=round(event.at + 0.001, 3))
         return event
     if _absorbs(last, event):
-        kept = {"at": last.at, "previous": last.previous, "flapping": last.flapping}
-        return event.revised(**kept, count=last.count + 1, last_at=event.at)
+        first = {"at": last.at, "previous": last.previous, "flapping": last.flapping}
+        return event.revised(**first, count=last.count + 1, last_at=event.at)
     floods = len(earlier) >= MOST and event.type is not EventType.ACTION
     return event.revised(flapping=floods)
 

@@ -13,9 +13,9 @@ from pulsemap.model.resource import Ref
 
 
 def _transition(owner: Ref, source: str, old: Health, new: Health, **more: object) -> Event:
-    said = {"what": new.word, "status": new, "previous": old}
+    change = {"what": new.word, "status": new, "previous": old}
     return Event.model_validate(
-        {"subject": str(owner), "type": EventType.TRANSITION, "source": source, **said, **more}
+        {"subject": str(owner), "type": EventType.TRANSITION, "source": source, **change, **more}
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds the changes to a sink's traffic that people want to hear of, and words one message."""
+"""Finds the changes to a sink's traffic that deserve a notification, and composes its text."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -29,12 +29,12 @@ _ALERTS = {
     "NeverPassed": ("check", "with no pass yet"),
 }
 _WORDS = {"left": "left", "held": "held in", "returned": "returned to"}
-# Chat services act on these, even in code. Each becomes a character that only looks like it.
+# Chat services read these as links or mentions, even in code, so look-alikes replace them.
 _HARMLESS = str.maketrans("<>@&`", "\u2039\u203a\uff20\uff06\u02cb")
 
 
 def news_of(before: SinkState, after: SinkState, made: Iterable[Change], now: float) -> News | None:
-    """A first joining is no news, and nor is a deleted or deselected member that was well."""
+    """Returns a sync's moves, except first joins and healthy members that a rollout removed."""
     old, new = ({each.workload: each for each in state.members} for state in (before, after))
     served = {each.workload for each in before.last_applied if each.served}
     reasons = {each.workload: each.why for each in made if not each.action.adds}
@@ -64,7 +64,7 @@ def _move(was: Traffic, new: MemberStatus | None, served: bool, why: str) -> Mov
 
 
 def is_due(sent: Sequence[float], newest: float, now: float) -> bool:
-    """The first news goes out at once. The rest waits until it has settled, or for five minutes."""
+    """Returns whether to send. Within _WINDOW of a message, only one more goes, after _QUIET."""
     recent = [each for each in sent if 0 <= now - each < _WINDOW]
     return not recent or (len(recent) == 1 and now - newest >= _QUIET)
 
@@ -72,7 +72,7 @@ def is_due(sent: Sequence[float], newest: float, now: float) -> bool:
 @dataclass(frozen=True)
 class Message:
     title: str  # It holds nothing but numbers and pulsemap's own words.
-    lines: list[str]  # Text of users and targets is between backticks, and made harmless.
+    lines: list[str]  # Text from users and targets is escaped, and put between backticks.
 
 
 def workloads_in(news: Iterable[News]) -> set[str]:
@@ -80,7 +80,7 @@ def workloads_in(news: Iterable[News]) -> set[str]:
 
 
 def compose(news: Sequence[News], specs: Mapping[Ref, WorkloadSpec]) -> Message:
-    """Words the news, which comes oldest first. Only each member's last move in a sink counts."""
+    """Composes a message from news, oldest first. Only a member's last move in a sink counts."""
     last = {(each.subject, _ref(each, move)): move for each in news for move in each.moves}
     headlines, lines = _alerts(news)
     for what, words in _WORDS.items():

@@ -1,4 +1,4 @@
-"""Sends what waits in the outbox. Each thing is deleted once it is sent, so it may go twice."""
+"""Sends the outbox. An item is deleted only after it is sent, so a crash may send it twice."""
 
 from contextlib import suppress
 

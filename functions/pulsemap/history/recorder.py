@@ -21,7 +21,7 @@ from pulsemap.store.batches import NotRecorded
 
 log = logging.getLogger(__name__)
 
-# Subjects at a time. In a larger outage the others' events are stored as they are, to be in time.
+# The most subjects whose history one call reads. The others' events are stored without merging.
 _MOST_CONDENSED = 1000
 
 
@@ -62,9 +62,9 @@ def record_done(context: Context, happened: Sequence[Event]) -> None:
 
 
 def announce(context: Context, subject: str, told: str, trouble: Condition | None) -> str:
-    """Has a notification sent if a false condition has begun or ended since the one `told` of.
+    """Queues a notification if the reason of `trouble` differs from `told`, the last one announced.
 
-    It returns the reason that people now know of. After a failure the next call tries again.
+    Returns the reason to pass next time. After a failure that is `told`, so the next call retries.
     """
     if (reason := trouble.reason if trouble else "") == told:
         return told

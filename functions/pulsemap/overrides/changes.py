@@ -46,20 +46,20 @@ def start_all(
         retrying(partial(in_turn, admit), _TURNS)
     else:
         read(context.table.tolerant())
-        for each in overrides:
-            context.table.overrides.set(each)
-            _record_starts(context, [each], old)
+        for override in overrides:
+            context.table.overrides.set(override)
+            _record_starts(context, [override], old)
     return [*old.values()]
 
 
 def _record_starts(context: Context, started: Sequence[Override], old: dict[str, Override]) -> None:
     happened = []
-    for each in started:
-        how = f"until {timestamp(each.until)}" + ", putting back" * each.put_back
-        detail = f"{each.reason} ({how})" if each.reason else how
-        if each.key in old and old[each.key].type is not each.type:
-            happened.append(events.of_override(old[each.key], "ended", each.since, each.by))
-        happened.append(events.of_override(each, "started", each.since, each.by, detail))
+    for new in started:
+        how = f"until {timestamp(new.until)}" + (", putting back" if new.put_back else "")
+        detail = f"{new.reason} ({how})" if new.reason else how
+        if new.key in old and old[new.key].type is not new.type:
+            happened.append(events.of_override(old[new.key], "ended", new.since, new.by))
+        happened.append(events.of_override(new, "started", new.since, new.by, detail))
     record_done(context, happened)
 
 

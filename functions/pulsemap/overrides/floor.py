@@ -79,12 +79,12 @@ class _Room:
 def _stays(overview: Overview, sink: Sink, key: str, sharing: set[Ref]) -> bool:
     """Returns whether the endpoint that the `sharing` workloads have in common keeps serving."""
 
-    def has_a_say(ref: Ref) -> bool:
+    def counts(ref: Ref) -> bool:
         place = overview.places[ref].get(sink.ref)
         is_overruled = place and place.endpoint == key and place.traffic is Traffic.OUT
         return sink in overview.sinks_of(ref) and not (is_overruled or overview.health[ref].reaped)
 
-    living = [overview.health[ref] for ref in sharing if has_a_say(ref)]
+    living = [overview.health[ref] for ref in sharing if counts(ref)]
     return bool(living) and all(
         not each.awaited and each.health.severity <= Health.PENDING.severity for each in living
     )
@@ -99,8 +99,8 @@ def _workloads_by_endpoint(
     or moved since. Those are matched with the endpoints by their manifests.
     """
     sharing: dict[str | None, set[Ref]] = defaultdict(set)
-    for each in state.members:
-        sharing[each.endpoint].add(Ref("Workload", sink.metadata.namespace, each.workload))
+    for member in state.members:
+        sharing[member.endpoint].add(Ref("Workload", sink.metadata.namespace, member.workload))
     on_host: dict[str | None, list[Endpoint]] = defaultdict(list)
     for endpoint in (each.endpoint for each in state.last_applied):
         for host in endpoint.server if endpoint.attributes else [endpoint.id]:

@@ -1,4 +1,4 @@
-"""Keeps maintenance that is to start later, and starts it once it is due."""
+"""Stores maintenance that is to start later, and starts it once it is due."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import Conflict, Row
 
 MOST = 100
-# Seconds after its first start in which a sweep begins others. Each may read the whole fleet.
+# A sweep starts plans for only this many seconds, since each start may read the whole fleet.
 _TIME_FOR_STARTS = 30
 
 
@@ -35,7 +35,7 @@ def add(context: Context, plan: MaintenanceWindow) -> None:
 
 
 def cancel(context: Context, choice: Choice, by: str) -> list[MaintenanceWindow]:
-    """Takes the chosen names out of each like plan, or with no names cancels all of it."""
+    """Cancels the plans with the same labels and zone: for the chosen names, or else entirely."""
     cancelled, plans = [], context.table.tolerant().plans
     for row in plans.rows().values():
         plan, planned = row.value, row.value.choice
@@ -52,7 +52,7 @@ def cancel(context: Context, choice: Choice, by: str) -> list[MaintenanceWindow]
 
 
 def start_due(context: Context) -> None:
-    """Starts the plans that are due, the earliest first, for as long as its time lasts."""
+    """Starts the plans that are due, the earliest first, until _TIME_FOR_STARTS is over."""
     plans, due = context.table.tolerant().plans, []
     for row in sorted(plans.rows().values(), key=lambda each: each.value.since):
         if row.value.until <= context.clock():
@@ -72,7 +72,7 @@ def start_due(context: Context) -> None:
 
 
 class _Starter:
-    """All plans share one reading, which can keep them waiting. Only a start reads for itself."""
+    """Tests all due plans against one shared reading. A plan that passes reads again to start."""
 
     def __init__(self, context: Context, plans: Sequence[MaintenanceWindow]) -> None:
         subjects = chosen(context.table.tolerant(), [plan.choice for plan in plans])
@@ -83,13 +83,13 @@ class _Starter:
         self._in_force = cache(lambda: overrides_of(context).in_force)
 
     def attempt(self, row: Row[MaintenanceWindow]) -> None:
-        """Nobody is there to see it, so it undoes no pin and shortens no maintenance."""
+        """Starts a plan. No operator is watching, so pins and longer maintenance stay in force."""
         context, plan, subjects = self._context, row.value, self._subjects[row.value.key]
         old = _among(self._in_force(), subjects)
         pinned = [ref for ref, each in old.items() if each.type is OverrideType.PIN]
-        kept = {*pinned, *(ref for ref, each in old.items() if each.until >= plan.until)}
+        skipped = {*pinned, *(ref for ref, each in old.items() if each.until >= plan.until)}
         try:
-            if starting := [each for each in subjects if each not in kept]:
+            if starting := [each for each in subjects if each not in skipped]:
                 if not plan.force:
                     self._headroom().judge(starting)
                 self._start(row, starting, old)
@@ -120,13 +120,13 @@ class _Starter:
             if not plan.force:
                 Headroom(Overview.about(context, starting, peers=True)).judge(starting)
 
-        said = {"by": plan.by, "reason": plan.reason, "since": now, "until": plan.until}
-        maintenance = {"type": OverrideType.MAINTENANCE, **said}
+        order = {"by": plan.by, "reason": plan.reason, "since": now, "until": plan.until}
+        maintenance = {"type": OverrideType.MAINTENANCE, **order}
         new = [Override.model_validate({"subject": str(each), **maintenance}) for each in starting]
         try:
             changes.start_all(context, new, admit)
         except BreaksTheFloor:
-            self._headroom.cache_clear()  # It shows room that earlier starts have taken.
+            self._headroom.cache_clear()  # The shared reading predates earlier starts.
             raise
 
 
@@ -144,7 +144,7 @@ def _wait(context: Context, row: Row[MaintenanceWindow], rest: Choice, obstacle:
 
 
 def _tell(context: Context, choice: Choice, obstacle: str) -> None:
-    """With no obstacle, it withdraws the news of one that has not been sent yet."""
+    """Queues a notification. An empty `obstacle` withdraws one that has not been sent yet."""
     news = News(subject=choice.description, at=context.clock(), remark=obstacle)
     context.table.news.set_all([(news, news.at + KEPT)])
 

@@ -1,1 +1,1 @@
-"""Stage 9: read-only reports on the stack, for the command line and the API."""
+"""Read-only reports on the stack, for the command line, the dashboard and the API."""

@@ -1,4 +1,4 @@
-"""One reading of the stack, worst first, for `status` and for the fleet's page."""
+"""One reading of the stack, worst first, for `status` and for the dashboard."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from pulsemap.reports.overview import Overview
 from pulsemap.reports.statuses import trouble_of
 
 _EVENTS = 5000  # The latest events, which are all that a large fleet's timelines show.
-_MOST_REMARKS = 30  # Of one sort.
+_MOST_REMARKS = 30  # The most remarks of each sort.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class WorkloadRow:
 
 class Board:
     def __init__(self, context: Context, namespace: str | None, everything: bool) -> None:
-        """Unless it is to have `everything`, it opens only a part of a large fleet."""
+        """Of a large fleet it reads only the workloads that need attention, unless `everything`."""
         in_stack = context.table.read_summary().workloads
         self.is_whole = everything or in_stack <= attention.MOST_OPENED
         most = None if self.is_whole else _EVENTS
@@ -53,7 +53,7 @@ class Board:
             reading, self._statuses, self.unopened = attention.glance(context, namespace, recent)
         self.overview = overview = Overview(context, reading)
         self.namespace = namespace
-        # In a part of the fleet, a check may seem to select nothing.
+        # A partial reading may lack a check's workloads, so SelectsNothing is verified.
         self.checks = {
             ref: each
             for ref, each in sorted(overview.troubled_checks.items())
@@ -96,7 +96,7 @@ class Board:
 
     @cached_property
     def healths(self) -> Counter[str]:
-        """How many of the opened workloads have each word for their health, worst first."""
+        """Counts the workloads that were read by their health, worst first."""
         return Counter(self.overview.health[ref].word for ref in self.workloads)
 
     @property
@@ -119,7 +119,7 @@ class Board:
 
     @property
     def notes(self) -> list[str]:
-        """What concerns the whole stack."""
+        """The remarks that concern the whole stack, and no single row."""
         overview = self.overview
         checks = [f"{ref.title}: {each.message.rstrip('.')}" for ref, each in self.checks.items()]
         plans = [plan for plan in overview.plans if self.namespace in (None, plan.choice.namespace)]
@@ -191,7 +191,7 @@ class Board:
         tally = Counter(place.traffic for place in places)
         traffic = ", ".join(f"{n} {word}" if len(tally) > 1 else word for word, n in tally.items())
         why = "" if assessment.health is Health.PASSING else assessment.why
-        # A sink's reason for a hold says more than the health does. Its other reasons fill a gap.
+        # Prefer a sink's reason for a hold. Its other reasons show only if the workload passes.
         notable = {Traffic.HELD} if why else set(Traffic) - {Traffic.IN}
         why = next((place.why for place in places if place.traffic in notable), why)
         why = why or next((each.summary for each in assessment.results if each.doubtful), "")

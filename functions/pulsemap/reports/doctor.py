@@ -150,8 +150,8 @@ class Doctor:
                 yield Diagnosis("warning", f"removals are frozen {override.description}", hint)
 
     def _applies(self) -> Diagnoses:
-        for each in self._overview.unfinished:
-            yield Diagnosis("error" if each.abandoned else "warning", each.text, each.hint)
+        for apply in self._overview.unfinished:
+            yield Diagnosis("error" if apply.abandoned else "warning", apply.text, apply.hint)
 
     def _table(self) -> Diagnoses:
         for message in self._overview.unreadable:
@@ -252,7 +252,7 @@ class Doctor:
         for event in self._context.table.history.read(self._overview.now - WINDOW):
             if event.flapping or event.status is Health.CRITICAL:
                 failures[event.subject, event.source] += event.count
-        specs = {shard.check: shard.spec for shard in self._overview.index.checks}
+        specs = {check.check: check.spec for check in self._overview.index.checks}
         flapping = {
             status.check: status.owner
             for status in (each.probed for each in self._results() if each.probed)

@@ -20,7 +20,7 @@ def named(table: Table, name: str, namespace: str | None) -> list[Ref]:
 
 
 def mentioning(table: Table, text: str) -> list[Ref]:
-    """Returns at least those at an address or an instance. It looks at each, but opens none."""
+    """Finds an address or an instance id in the specs' JSON, undecoded. It may find too many."""
     hosts = {text, text.rpartition(":")[0].strip("[]")} - {""}
     for host in [*hosts]:
         with suppress(ValueError):

@@ -190,17 +190,17 @@ class Overview:
 
     def _running(self, checks: HealthChecks) -> Condition:
         keys = {checks.key_of(check) for check in checks.spec.health_checks}
-        runs = [(shard, last) for shard, last in self.runs if shard.check in keys]
+        runs = [(check, last) for check, last in self.runs if check.check in keys]
         if not runs:
             return Condition.of("Ready", False, "SelectsNothing", "The selector matches nothing.")
-        for shard, last in runs:
-            if is_stale(last, shard.spec.period, self.now):
-                message = f"{shard.spec.name} has not run since {timestamp(last)}."
+        for check, last in runs:
+            if is_stale(last, check.spec.period, self.now):
+                message = f"{check.spec.name} has not run since {timestamp(last)}."
                 return Condition.of("Ready", False, "Stale", message)
         return self.troubled_checks.get(checks.ref) or Condition.of("Ready", True, "Running")
 
     def _probed_statuses(self) -> Iterator[Document]:
-        types = {shard.check: shard.spec.type for shard in self.index.checks}
+        types = {check.check: check.spec.type for check in self.index.checks}
         for ref, assessment in sorted(self.health.items()):
             for result in (*assessment.results, *assessment.advice):
                 if (probed := result.probed) and probed.owner_ref == ref:

@@ -43,9 +43,9 @@ def preview(
 ) -> Iterator[Move]:
     table = context.table.tolerant()
     reaped, after = table.reaped.values(), dict(after)
-    for ref, each in [*after.items()]:
-        if isinstance(each.resource, Discovery) and before.get(ref) != each:
-            yield from _list(context, each.resource, after)
+    for ref, spec in [*after.items()]:
+        if isinstance(spec.resource, Discovery) and before.get(ref) != spec:
+            yield from _list(context, spec.resource, after)
     kept = table.kept.values()
     old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
     marks = new_marks(new, Scope(), old.memberships, old.checks, context.clock())
@@ -60,7 +60,7 @@ def preview(
 
 
 def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) -> Iterator[Move]:
-    """Changes `after` as the Discovery's next listings would. Yields a move only if it cannot."""
+    """Adds what the Discovery finds to `after`. Yields a move only to report a failed listing."""
     source = source_for(discovery, context.aws, FROM_HERE, context.settings.vpc_id)
     try:
         found = source.list()
@@ -69,8 +69,8 @@ def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) ->
         yield Move(discovery.ref, "unknown", "-", why)
         return
     owned, keys = Owned(context, discovery.ref), {each.member.key for each in found}
-    for stored in (row.value for row in owned.rows) if found else ():
-        if stored.member and stored.member.key not in keys:
+    for stored in (row.value for row in owned.rows):
+        if found and stored.member and stored.member.key not in keys:
             after[stored.resource.ref] = stored.unmatch(context.clock())
     after |= {each.new.resource.ref: each.new for each in owned.edits(found) if each.new}
 

@@ -22,7 +22,7 @@ _RECENT = 200  # How many of a workload's events are searched for the sinks that
 
 @dataclass(frozen=True)
 class Reading:
-    table: Table  # It has noted the items that could not be read.
+    table: Table  # Its `unreadable` lists the items that could not be read.
     snapshot: Snapshot
     index: Index
     states: list[SinkState]

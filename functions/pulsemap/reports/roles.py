@@ -7,16 +7,16 @@ from pulsemap.reports.overview import Overview
 
 
 def rival_primaries(overview: Overview) -> Iterator[str]:
-    shards = overview.index.checks
-    checks = {s.check for s in shards if getattr(s.spec.definition, "role", None) == "primary"}
+    checks = overview.index.checks
+    keys = {c.check for c in checks if getattr(c.spec.definition, "role", None) == "primary"}
     for sink in (each for _, each in sorted(overview.sinks.items()) if each.spec.requires):
         claiming = {
             ref.name
             for ref, health in overview.health.items()
-            for each in (*health.results, *health.advice)
-            if each.check in checks
-            and each.name in sink.spec.requires
-            and each.status is Health.PASSING
+            for result in (*health.results, *health.advice)
+            if result.check in keys
+            and result.name in sink.spec.requires
+            and result.status is Health.PASSING
             and sink in overview.sinks_of(ref)
         }
         if len(claiming) > 1:

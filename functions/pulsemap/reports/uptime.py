@@ -16,13 +16,13 @@ from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
 from pulsemap.store.partition import LAST
 
-_SHARES = 16  # The subjects are read in this many runs of neighbours, side by side.
+_BATCHES = 16  # The sorted subjects are split into this many batches, which are read in parallel.
 
 
 class Uptimes:
     def __init__(self, context: Context, overview: Overview) -> None:
         self._overview, self.table = overview, context.table.tolerant()
-        # None until the first sweep of a release that keeps spans.
+        # When the stack began to save spans, or None if it has not yet.
         self.epoch = next((each.at for each in self.table.epochs.values()), None)
         pauses = pauses_of(self.table.pulses.values(), overview.now)
         running = *stops_of(overview.runs, overview.now), *pauses
@@ -63,8 +63,8 @@ class Uptimes:
         """Returns each subject's spans that end after `start`."""
         stored, found = self.table.spans, defaultdict(list)
         ranges = sorted((f"{each}/{moment(start)}", f"{each}/{LAST}") for each in subjects)
-        shares = batched(ranges, math.ceil(len(ranges) / _SHARES) or 1)
-        for row in chain.from_iterable(side_by_side(lambda e: [*stored.within(e)], shares)):
+        batches = batched(ranges, math.ceil(len(ranges) / _BATCHES) or 1)
+        for row in chain.from_iterable(side_by_side(lambda e: [*stored.within(e)], batches)):
             if row.value.end >= start:
                 found[row.value.subject].append(row.value)
         return found

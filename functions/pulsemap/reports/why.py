@@ -25,7 +25,7 @@ class Place:
     sink: Ref
     traffic: Traffic | None
     remark: str  # Why the sink does not follow the verdict, if it does not.
-    told: Event | None  # The last call to the sink about this workload.
+    last_call: Event | None  # The last call to the sink about this workload.
 
 
 class Why:
@@ -38,7 +38,7 @@ class Why:
         self._sinks = {sink.ref: sink for sink in overview.sinks_of(ref)}
         self._members = overview.places[ref]
         self.places = [self._place(sink) for sink in sorted({*self._sinks, *self._members})]
-        # The sinks that it does not qualify for and has left, and why.
+        # The sinks that the workload is not in because it fails their `requires`, and why.
         self.left_out = {
             s: why for s, why in overview.unqualified[ref].items() if s not in self._members
         }
@@ -127,7 +127,7 @@ class Why:
 
     @property
     def origin(self) -> list[str]:
-        """What found the workload, if nobody declared it."""
+        """Says which Discovery or sink found the workload. It is empty for a declared one."""
         declared = self._overview.declared[self._ref]
         if declared.member is None:
             return []
@@ -190,7 +190,7 @@ class Why:
         state = self._overview.states.get(place.sink)
         applied = state.last_applied if state else ()
         own = (each.action for each in applied if each.workload == self._ref.name)
-        told = place.told is not None and place.told.what in ("take out", "deregister")
+        told = place.last_call is not None and place.last_call.what in ("take out", "deregister")
         return told or any(action and not action.adds for action in own)
 
     def _last_time_out(self) -> str:

@@ -27,11 +27,11 @@ def workload_document(context: Context, ref: Ref) -> Document:
 def page_of_workloads(
     context: Context, after: Ref, limit: int
 ) -> tuple[list[Document], str | None]:
-    """Returns the workloads that follow one in its namespace, and the name to go on after."""
+    """Returns the workloads that follow one in its namespace, and the cursor of the next page."""
     items = context.table.specs.first_items(str(after._replace(name="")), limit + 1, str(after))
     keys = [each["sk"]["S"] for each in items]
     for item in items[:limit]:
-        context.table.specs.open(item)  # It raises for a damaged one, which is not a deleted one.
+        context.table.specs.open(item)  # It raises for a damaged spec, which would look deleted.
     page, size = list[Document](), 0
     for document in _documents(context, keys[:limit]):
         page.append(document)
@@ -47,8 +47,9 @@ def _documents(context: Context, keys: Collection[str]) -> Iterator[Document]:
     names = naming(each.workload.name for each in index.workloads)
     places: dict[str, dict[Ref, MemberStatus]] = defaultdict(dict)
     for sink in sorted(table.sinks_of(keys)):
-        for member in row.value.members if (row := table.sinks.part(sink, names)) else ():
-            places[member.workload][Ref.parse(sink)] = member
+        if row := table.sinks.part(sink, names):
+            for member in row.value.members:
+                places[member.workload][Ref.parse(sink)] = member
     for indexed in index.workloads:
         declared = index.declared[str(indexed.workload.ref)]
         status = health_status(health.assess(indexed), places[indexed.workload.name])

@@ -20,7 +20,7 @@ def disagreements(overview: Overview, total: int = 0) -> Iterator[str]:
     """`total` is the number of statuses, if the overview does not have them all."""
     results = (each for health in overview.health.values() for each in health.results)
     statuses = {each.probed.key: each.probed for each in results if each.probed}
-    # During a run the vote is still open, and a zone that is ahead of the others is not wrong.
+    # Skip a status that is counting toward a threshold: a zone may only be ahead of the others.
     settled = (s for s in statuses.values() if not s.contrary_results and not s.prober_error)
     tally = Counter((zone, each.status) for s in settled for zone, each in s.dissent.items())
     words = {

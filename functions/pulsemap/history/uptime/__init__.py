@@ -1,1 +1,1 @@
-"""Keeps the spans of each status as they end, and adds them up into uptime."""
+"""Saves the spans of each status as they end, and adds them up into uptime."""

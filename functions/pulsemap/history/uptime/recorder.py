@@ -10,8 +10,8 @@ from pulsemap.model.records.rounds import Heartbeat, IndexedCheck
 from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span, Stop
 from pulsemap.store.partition import Conflict, value_of
 
-_USUAL_PERIOD = 60  # Seconds. A deleted check's own is not known.
-_PULSE = 100  # Seconds between two writes.
+_USUAL_PERIOD = 60  # Seconds. It is assumed for a deleted check, whose period is unknown.
+_PULSE = 100  # Seconds between two writes of a function's pulse.
 
 
 def save_spans(context: Context, spans: Iterable[Span]) -> None:
@@ -19,13 +19,13 @@ def save_spans(context: Context, spans: Iterable[Span]) -> None:
 
 
 def begin(context: Context) -> None:
-    """Notes that spans are being kept, unless that is known already."""
+    """Records the time from which uptime is measured, unless one is stored already."""
     new = Epoch(at=context.clock())
     context.table.tolerant().epochs.update(new.key, lambda stored: stored or new)
 
 
 def record_pulse(context: Context, function: str) -> None:
-    """Notes that sinks are being synced, and stores the time in which they were not, if any."""
+    """Records that the function is syncing sinks. A long gap before that is saved as a Stop."""
     pulses, now = context.table.tolerant().pulses, context.clock()
     last = value_of(stored := pulses.stored(function))
     if last is None or not 0 <= now - last.at < _PULSE:
@@ -37,7 +37,7 @@ def record_pulse(context: Context, function: str) -> None:
 def save_last_stops(
     context: Context, heartbeats: Iterable[Heartbeat], checks: Container[str]
 ) -> None:
-    """Stores the time since each deleted check last ran, if that is long. No round will do so."""
+    """Saves a Stop for each check that was deleted while stale, as no later round can save it."""
     now, deleted = context.clock(), (e for e in heartbeats if e.slot and e.check not in checks)
     stale = (each for each in deleted if is_stale(each.slot, _USUAL_PERIOD, now))
     save_spans(context, (Stop(source=each.check, start=each.slot, end=now) for each in stale))

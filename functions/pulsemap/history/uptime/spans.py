@@ -19,10 +19,10 @@ from pulsemap.model.records.uptime import Pulse, Span, Stop
 
 Holder = ProbedStatus | Declared | Override | Reaped | SinkState
 
-ERRS = " errs"  # Ends the source of a time in which a check could not probe its target.
+ERRS = " errs"  # Appended to a check's key, as the source of a span of prober errors.
 TRAFFIC = "traffic"  # The source of a sink's spans.
 
-_LONGEST_PAUSE = 300  # Seconds between two pulses.
+_LONGEST_PAUSE = 300  # Seconds without a pulse after which a function counts as stopped.
 
 
 def held_by(record: Holder | None) -> Iterator[Span]:
@@ -55,27 +55,27 @@ def ended(before: Holder | None, after: Holder | None, at: float) -> Iterator[Sp
         new = now.get(old.source)
         if new is None or (new.status, new.start) != (old.status, old.start):
             end = max(min(new.start if new else at, old.end), old.start)
-            # Even an empty span is needed if it is the last, or what follows would look lost.
+            # A last span is saved even if empty, or `tally` would take the gap for a lost record.
             if (is_last := new is None or end < new.start) or end > old.start:
                 yield old.revised(end=end, is_last=is_last)
 
 
 def stops_of(runs: Iterable[tuple[IndexedCheck, float]], now: float) -> Iterator[Stop]:
     """Yields the time since each stale check's last round."""
-    for shard, last in runs:
-        if is_stale(last, shard.spec.period, now):
-            yield Stop(source=shard.check, start=last, end=now)
+    for check, last in runs:
+        if is_stale(last, check.spec.period, now):
+            yield Stop(source=check.check, start=last, end=now)
 
 
 def pauses_of(pulses: Iterable[Pulse], now: float) -> Iterator[Stop]:
-    """Yields the time since each function that has stopped syncing sinks last did so."""
-    for each in pulses:
-        if now - each.at > _LONGEST_PAUSE:
-            yield Stop(source=each.function, start=each.at, end=now)
+    """Yields a Stop for each function that has not synced a sink for a long time."""
+    for pulse in pulses:
+        if now - pulse.at > _LONGEST_PAUSE:
+            yield Stop(source=pulse.function, start=pulse.at, end=now)
 
 
 def unwatched(state: SinkState, now: float) -> SinkState:
-    """Returns the state of a sink that cannot be read, of whose traffic nothing is known."""
+    """Marks the availability as pending, for a sink that cannot be read."""
     if state.availability is None or state.availability.status is Health.PENDING:
         return state
     return state.revised(availability=Availability(status=Health.PENDING, since=now))
@@ -104,10 +104,10 @@ def availability(
     if last is None or last.status is status:
         return last or Availability(status=status, since=now)
     names = _in_traffic(before.members)
-    kept = [assessed[name] for name in names & assessed.keys()]
-    if status is Health.CRITICAL and sum(not each.health.serves for each in kept) < len(names):
-        return Availability(status=status, since=now)  # One that worked has only just left.
-    return Availability(status=status, since=_changed_at(status, kept, last.since, now))
+    earlier = [assessed[name] for name in names & assessed.keys()]
+    if status is Health.CRITICAL and sum(not each.health.serves for each in earlier) < len(names):
+        return Availability(status=status, since=now)  # A working member has just left.
+    return Availability(status=status, since=_changed_at(status, earlier, last.since, now))
 
 
 def _in_traffic(members: Iterable[MemberStatus]) -> set[str]:
@@ -118,12 +118,12 @@ def _is_doubtful(assessment: Assessment) -> bool:
     return not assessment.results or any(each.doubtful for each in assessment.results)
 
 
-def _changed_at(status: Health, kept: Iterable[Assessment], before: float, now: float) -> float:
-    """A sync may come a minute after a member in traffic has failed or recovered."""
+def _changed_at(status: Health, earlier: Iterable[Assessment], before: float, now: float) -> float:
+    """Dates the change by the members' results, since the sync may come a minute after them."""
     pick = {Health.PASSING: min, Health.CRITICAL: max}.get(status)
     changes = (
         max((each.since or 0 for each in member.results), default=0)
-        for member in kept
+        for member in earlier
         if member.health.serves == status.serves
     )
     at = pick(changes, default=now) if pick else now

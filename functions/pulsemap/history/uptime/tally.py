@@ -27,7 +27,7 @@ class Uptime:
 
     @property
     def percent(self) -> float | None:
-        """Of the time with a verdict. It is rounded down, so that no outage shows as 100."""
+        """The time up, of the time up or down. It is rounded down, so any outage shows."""
         known = self.up + self.down
         return math.floor(round(self.up / known * 10**6, 6)) / 10**4 if known else None
 
@@ -54,7 +54,8 @@ def tally(
         if health.serves:
             found.up, outage = found.up + seconds, 0
         elif health is Health.CRITICAL:
-            found.outages += not outage
+            if not outage:
+                found.outages += 1
             found.down, outage = found.down + seconds, outage + seconds
             found.longest = max(found.longest, outage)
         elif health is Health.MAINTENANCE:
@@ -74,7 +75,7 @@ def _stretches(
         if not (own and own[-1].start == span.start):
             own.append(span)
     for (subject, source), own in by_source.items():
-        # A verdict is kept while its check cannot run, and nobody saw whether it stayed true.
+        # While a check cannot run, its last verdict stands, but that time counts as no data.
         unseen = _merged([*stops.get(source, ()), *by_source.get((subject, source + ERRS), ())])
         for span, following in zip(own, [*(each.start for each in own[1:]), math.inf], strict=True):
             yield from _seen(span.status, span.start, min(span.end, following), unseen)

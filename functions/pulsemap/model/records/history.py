@@ -5,7 +5,7 @@ from enum import StrEnum
 from pulsemap.model.base import Keyed, digest
 from pulsemap.model.health import Health
 
-KEPT = 30 * 24 * 3600  # Seconds for which an event is kept.
+KEPT = 30 * 24 * 3600  # Seconds for which an event is stored.
 
 
 class EventType(StrEnum):

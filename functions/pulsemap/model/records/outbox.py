@@ -1,4 +1,4 @@
-"""What waits for the sweep to send it."""
+"""The outbox: notifications and events that the sweep is to send."""
 
 from typing import Literal
 
@@ -25,7 +25,7 @@ class News(Keyed):
     serving: int = 0
     members: int = 0
     remark: str = ""
-    alert: str = ""  # The reason of a false condition that began, or without a remark, ended.
+    alert: str = ""  # A false condition's reason. It began if there is a remark, or else ended.
 
     @property
     def key(self) -> str:
@@ -43,7 +43,7 @@ class Unsent(Keyed):
 
 
 class Announced(Keyed):
-    """The false conditions of HealthChecks that a notification has told of."""
+    """The false conditions of HealthChecks that a notification has reported."""
 
     reasons: dict[str, str]  # By the key of the HealthChecks.
 

@@ -38,7 +38,7 @@ class Override(Keyed):
 
 
 class Choice(Record):
-    """The workloads of a namespace that an operator has chosen, or with none, the nodes."""
+    """The workloads that an operator has chosen. An empty namespace chooses nodes instead."""
 
     namespace: str
     names: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Choice(Record):
         terms = [*names, *(f"{key}={value}" for key, value in self.labels.items())]
         terms += [f"zone {self.zone}"] if self.zone else []
         where = "" if names or self.namespace in ("", "default") else f" in {self.namespace}"
-        return "the nodes " * self.nodes + ", ".join(terms) + where
+        return ("the nodes " if self.nodes else "") + ", ".join(terms) + where
 
 
 class MaintenanceWindow(Keyed):
@@ -104,7 +104,7 @@ class Recheck(Keyed):
     subject: str  # A workload or a node.
     # A status copies this time to show which recheck it answers, so no two clocks are compared.
     at: float
-    revived: bool = False  # Then it has no old pass, and this only restarts its reaping.
+    revived: bool = False  # It was revived, so this only restarts the clock for reaping.
 
     @property
     def key(self) -> str:

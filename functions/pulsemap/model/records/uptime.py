@@ -9,19 +9,19 @@ STOPS = "Stack//stops"
 
 
 class Span(Keyed):
-    """A time in which one source said one thing about a workload, a node or a sink."""
+    """A period in which one source gave one status to a workload, a node or a sink."""
 
     subject: str
-    source: str  # A check's key, or whatever else has a say in the subject's health.
+    source: str  # Such as a check's key, `push TYPE`, `maintenance` or `traffic`.
     status: Health
     start: float
     end: float
-    # Whether the source has nothing more to say. If not, a gap after the span is a lost record.
+    # False if another span of this source follows at once, so that a gap means a lost record.
     is_last: bool = True
 
     @property
     def key(self) -> str:
-        """Storing a span twice does no harm, and those that end after a time are one range."""
+        """The key sorts by the end, so one query finds the spans that end after a given time."""
         return f"{self.subject}/{moment(self.end)}/{digest(self.source, moment(self.start))[:8]}"
 
 
@@ -33,12 +33,12 @@ class Stop(Span):
 
     @property
     def key(self) -> str:
-        """It is stored again as it grows longer."""
+        """The key has the start and not the end, so a stop that has grown replaces itself."""
         return f"{self.subject}/{moment(self.start)}/{digest(self.source)[:8]}"
 
 
 class Epoch(Keyed):
-    """When the stack began to keep spans. Nothing is known about the time before."""
+    """When the stack began to save spans. Nothing is known about the time before."""
 
     at: float
 
@@ -48,7 +48,7 @@ class Epoch(Keyed):
 
 
 class Pulse(Keyed):
-    """When a function last synced a sink. A steady sink's own state is never written."""
+    """When a function last synced a sink. A sync that changes nothing leaves no other trace."""
 
     function: str
     at: float
