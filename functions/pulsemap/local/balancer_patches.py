@@ -43,14 +43,13 @@ def register_instances(original: Patch, self: Any, name: str, ids: Any, **rest: 
         raise aws_error("InvalidInstance", f"These instances are not running: {stopped}")
     balancer = self.describe_load_balancers([name])[0]
     new = [each for each in dict.fromkeys(ids) if each not in balancer.instance_ids]
-    _registered_at(balancer).update(dict.fromkeys(new, pace().clock()))
+    _registered_at(balancer).update(dict.fromkeys(new, pace.clock()))
     return original(self, name, new, **rest)
 
 
 @patches(ELBBackend)
 def deregister_instances(original: Patch, self: Any, name: str, ids: Any, **_: Any) -> Any:
-    """Deregisters the instances, whether Auto Scaling or a caller registered them."""
-    original(self, name, ids, from_autoscaling=True)
+    """Ignores moto's separate list for Auto Scaling, which `update_attached_elbs` never fills."""
     return original(self, name, ids)
 
 
@@ -61,7 +60,7 @@ def describe_instance_health(original: Patch, self: Any, name: str, instances: A
     balancer = self.get_load_balancer(name)
     ids = [each["InstanceId"] for each in instances] or balancer.instance_ids
     for each, at in _registered_at(balancer).items():
-        if each in balancer.instance_ids and not pace().is_warm(at):
+        if each in balancer.instance_ids and not pace.is_warm(at):
             states[each] = {"InstanceId": each, **_JOINING}
     return [states.get(each, {"InstanceId": each, "State": "InService"}) for each in ids]
 
@@ -72,7 +71,7 @@ def _targets(backend: Any, arn: str, given: Any) -> tuple[dict[Any, float | None
         raise aws_error("TargetGroupNotFound", "One or more target groups not found")
     group = backend.target_groups[arn]
     targets = vars(group).setdefault("targets_by_port", {})
-    for key in [key for key, until in targets.items() if until and until <= pace().clock()]:
+    for key in [key for key, until in targets.items() if until and until <= pace.clock()]:
         del targets[key]
     return targets, [(each["Id"], int(each.get("Port") or group.port)) for each in given or ()]
 
@@ -123,7 +122,7 @@ def register_targets(original: Patch, self: Any, arn: str, given: Any) -> None:
         _require_placement(self, group, each)
     vars(group).setdefault("given", {}).update(zip(keys, given, strict=True))
     new = [key for key in keys if key not in targets or targets[key]]
-    _registered_at(group).update(dict.fromkeys(new, pace().clock()))
+    _registered_at(group).update(dict.fromkeys(new, pace.clock()))
     targets.update(dict.fromkeys(keys))
 
 
@@ -131,7 +130,7 @@ def register_targets(original: Patch, self: Any, arn: str, given: Any) -> None:
 def deregister_targets(original: Patch, self: Any, arn: str, given: Any) -> None:
     targets, keys = _targets(self, arn, given)
     for key in targets.keys() & keys:
-        targets[key] = targets[key] or pace().clock() + DRAINING
+        targets[key] = targets[key] or pace.clock() + DRAINING
 
 
 @patches(ELBv2Backend)
@@ -143,7 +142,7 @@ def describe_target_health(original: Patch, self: Any, arn: str, given: Any) -> 
             return "unused", "Target.NotRegistered"
         if targets[key]:
             return "draining", "Target.DeregistrationInProgress"
-        warm = pace().is_warm(_registered_at(self.target_groups[arn])[key])
+        warm = pace.is_warm(_registered_at(self.target_groups[arn])[key])
         return ("healthy", None) if warm else ("initial", "Elb.RegistrationInProgress")
 
     given = vars(self.target_groups[arn]).get("given", {})

@@ -97,10 +97,6 @@ def _pages_of_tasks(original: Patch, self: Any) -> Any:
 
 @patches(EC2ContainerServiceResponse)
 def describe_tasks(original: Patch, self: Any) -> Any:
-    if len(wanted := self._get_param("tasks", [])) > _PAGE:
+    if len(self._get_param("tasks", [])) > _PAGE:
         raise aws_error("InvalidParameterException", f"tasks can have at most {_PAGE} items.")
-    tasks = original(self).result["tasks"]
-    known = {each.id for each in tasks}
-    missing = (each for each in wanted if each.rpartition("/")[2] not in known)
-    failures = [{"arn": each, "reason": "MISSING"} for each in missing]
-    return ActionResult({"tasks": tasks, "failures": failures})
+    return original(self)

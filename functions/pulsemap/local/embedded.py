@@ -28,7 +28,7 @@ from pulsemap.local import (  # noqa: F401 (Importing registers the patches.)
 )
 from pulsemap.local.gateway import Gateway
 from pulsemap.local.isolation import clients_for, sealed_environment
-from pulsemap.local.patching import Pace, patched
+from pulsemap.local.patching import Pace, pace, patched
 from pulsemap.local.pump import Pump
 from pulsemap.local.server import Server
 from pulsemap.model.kinds.registry import AnyResource
@@ -58,9 +58,8 @@ class Embedded:
         ids = provision.create_resources(self.context.aws, resources, catalog.aws_ids)
         list(catalog.put(resources, ids, APPLY))
         table = self.context.table.tolerant()
-        needed = rounds_at_once(
-            index_with(table, table.specs.snapshot(table.specs.everything).in_force, ()).checks
-        )
+        declared = table.specs.snapshot(table.specs.everything).in_force
+        needed = rounds_at_once(index_with(table, declared, ()).checks)
         self.pump.concurrency = wiring.concurrency(needed, self.probe_concurrency)
         self.server.outputs[wiring.CONCURRENCY_OUTPUT] = str(self.pump.concurrency["probe"])
         return ids
@@ -90,7 +89,7 @@ def embedded_aws(
     """Starts the embedded AWS. Only one can run at a time, because moto's state is global."""
     with ExitStack() as undo:
         undo.enter_context(sealed_environment())
-        undo.enter_context(patched(pace := Pace(clock, warm_up)))
+        undo.enter_context(patched(clock, warm_up))
         server = Server(port, wiring.Settings.stack)
         undo.callback(server.close)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from boto3 import Session
 from botocore.config import Config
@@ -27,14 +28,11 @@ _SEALED = {
 def sealed_environment() -> Iterator[None]:
     """Replaces the AWS variables in the environment, which moto's own boto3 sessions read."""
     prefixes = ("AWS_", "BOTO", "MOTO_", "POWERTOOLS_")
-    saved = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefixes)}
-    os.environ.update(_SEALED)
-    try:
+    with patch.dict(os.environ):
+        for name in [name for name in os.environ if name.startswith(prefixes)]:
+            del os.environ[name]
+        os.environ.update(_SEALED)
         yield
-    finally:
-        for name in _SEALED:
-            os.environ.pop(name, None)
-        os.environ.update(saved)
 
 
 def clients_for(endpoint: str) -> Aws:

@@ -55,31 +55,23 @@ def _faults(value: Any, shape: Any, where: str) -> Iterator[str]:
 
 @patches(ELBResponse, "describe_load_balancers", "describe_instance_health")
 @patches(ELBV2Response, "describe_target_groups", "describe_target_health")
-def _read(original: Patch, self: Any) -> Any:
-    _spend(self, "all")
-    return original(self)
-
-
 @patches(ELBResponse, "register_instances_with_load_balancer")
 @patches(ELBResponse, "deregister_instances_from_load_balancer")
 @patches(ELBV2Response, "register_targets", "deregister_targets")
-def _change(original: Patch, self: Any) -> Any:
-    _spend(self, "changes", "all")
-    return original(self)
-
-
-def _spend(response: Any, *buckets: str) -> None:
+def _throttled(original: Patch, self: Any) -> Any:
     """Takes a token from each bucket. Only pulsemap's calls count, so scripts may poll freely."""
-    if "pulsemap" not in response.headers.get("User-Agent", ""):
-        return
-    now, known, left = pace().clock(), pace().buckets, {}
+    if "pulsemap" not in self.headers.get("User-Agent", ""):
+        return original(self)
+    buckets = ["all"] if self._get_action().startswith("Describe") else ["changes", "all"]
+    now, known, left = pace.clock(), pace.buckets, {}
     for name in buckets:
         burst, rate = _BUCKETS[name]
-        tokens, counted_at = known.get(key := (type(response), name), (burst, now))
+        tokens, counted_at = known.get(key := (type(self), name), (burst, now))
         left[key] = min(burst, tokens + abs(now - counted_at) * rate) - 1, now
     if any(tokens < 0 for tokens, _ in left.values()):
         raise aws_error("ThrottlingException", "Rate exceeded")
     known.update(left)
+    return original(self)
 
 
 @patches(ELBV2Response, "describe_target_groups")

@@ -4,8 +4,6 @@ import re
 from typing import Any
 
 from moto.dynamodb.models.table import StreamShard
-from moto.scheduler.exceptions import ValidationException
-from moto.scheduler.models import EventBridgeSchedulerBackend
 from moto.servicediscovery import exceptions as cloudmap
 from moto.servicediscovery.models import ServiceDiscoveryBackend
 from moto.sqs.models import Queue, SQSBackend
@@ -56,15 +54,6 @@ def paginate(original: Patch, self: Any, items: Any, max_results: Any = None, **
     return original(self, items, max_results or 100, **rest)
 
 
-@patches(EventBridgeSchedulerBackend)
-def create_schedule(original: Patch, self: Any, **request: Any) -> Any:
-    if not re.fullmatch(r"[0-9a-zA-Z_.-]{1,64}", request["name"]):
-        raise ValidationException("The schedule's name is not valid.")
-    if "second" in request["schedule_expression"]:
-        raise ValidationException("The least rate is one minute.")
-    return original(self, **request)
-
-
 @patches(StreamShard)
 def add(original: Patch, self: Any, old: Any, new: Any) -> None:
     """Records no write that changes nothing, and records an update that creates an item once."""
@@ -88,7 +77,7 @@ def receive_message(original: Patch, self: Any, queue: str, count: int, _: int, 
 def add_message(original: Patch, self: Any, message: Any) -> None:
     """Drops a FIFO duplicate for five minutes, even if the first message has been deleted."""
     if self.fifo_queue and (key := message.deduplication_id):
-        seen, now = vars(self).setdefault("deduplicated", {}), pace().clock()
+        seen, now = vars(self).setdefault("deduplicated", {}), pace.clock()
         while seen and now - next(iter(seen.values())) >= 300:
             del seen[next(iter(seen))]
         if key in seen:

@@ -1,5 +1,6 @@
 """Replaces moto's methods for as long as the embedded AWS runs."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -30,11 +31,7 @@ class Pace:
         return self.clock() >= registered_at + self.warm_up
 
 
-_paces: list[Pace] = []
-
-
-def pace() -> Pace:
-    return _paces[-1]
+pace = Pace(time.time, 0)  # `patched` resets it for each embedded AWS.
 
 
 def patches(owner: type, *names: str) -> Callable[[Patch], Patch]:
@@ -52,11 +49,9 @@ def aws_error(code: str, message: str) -> Exception:
 
 
 @contextmanager
-def patched(pace: Pace) -> Iterator[None]:
-    clock = pace.clock
+def patched(clock: Clock, warm_up: float) -> Iterator[None]:
+    pace.clock, pace.warm_up, pace.buckets = clock, warm_up, {}
     with ExitStack() as undo:
-        _paces.append(pace)
-        undo.callback(_paces.pop)
         for owner, name, replacement in _patches:
             method = partialmethod(_call, replacement, getattr(owner, name))
             undo.enter_context(patch.object(owner, name, method))
