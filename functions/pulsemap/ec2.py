@@ -59,16 +59,13 @@ def instance_of(described: Any) -> Instance | None:
 def find_instances(aws: Aws, keys: Collection[str], vpc: str | None = None) -> dict[str, Instance]:
     """Looks up ids and IP addresses, and leaves out the instances that are terminated."""
     filters = {"instance-state-name": _NOT_TERMINATED} | ({"vpc-id": [vpc]} if vpc else {})
-    found = dict(pair for each in describe_named(aws, keys, filters) for pair in _by_each_key(each))
+    found: dict[str, Instance] = {}
+    for described in describe_named(aws, keys, filters):
+        if instance := instance_of(described):
+            found[instance.id] = found[instance.address] = instance
+            for interface in described.get("NetworkInterfaces", []):
+                found |= dict.fromkeys(_addresses_of(interface), instance)
     return {key: found[key] for key in sorted(keys) if key in found}
-
-
-def _by_each_key(described: Any) -> Iterator[tuple[str, Instance]]:
-    if instance := instance_of(described):
-        keys = [instance.id, instance.address]
-        for interface in described.get("NetworkInterfaces", []):
-            keys += _addresses_of(interface)
-        yield from ((key, instance) for key in keys)
 
 
 def _addresses_of(interface: Any) -> list[str]:

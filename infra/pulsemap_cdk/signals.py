@@ -14,9 +14,16 @@ MINUTE = Duration.minutes(1)
 
 class Signals:
     def __init__(self, functions: Functions, storage: Storage, zones: Sequence[str]) -> None:
-        self.functions, self._storage = functions, storage
+        self.functions = functions
         self.zones = zones  # Empty if there is only one prober.
         self._stack = Stack.of(functions).stack_name
+        self.throttles = {n: f.metric_throttles(period=MINUTE) for n, f in functions.all.items()}
+        self.errors = {n: f.metric_errors(period=MINUTE) for n, f in functions.all.items()}
+        self.errors["message"] = self.of(Metric.FAILURES)
+        self.dead_letters = {
+            name: queue.metric_approximate_number_of_messages_visible(period=MINUTE)
+            for name, queue in (("letters", storage.dead_letters), ("syncs", storage.dead_syncs))
+        }
 
     def of(self, metric: Metric, statistic: str = "Sum", label: str = "") -> cloudwatch.Metric:
         return cloudwatch.Metric(
@@ -45,23 +52,6 @@ class Signals:
             label="${PROP('Dim.Sink')}",
             period=MINUTE,
         )
-
-    @property
-    def errors(self) -> dict[str, cloudwatch.IMetric]:
-        errors = {name: f.metric_errors(period=MINUTE) for name, f in self.functions.all.items()}
-        return {**errors, "message": self.of(Metric.FAILURES)}
-
-    @property
-    def throttles(self) -> dict[str, cloudwatch.IMetric]:
-        return {name: f.metric_throttles(period=MINUTE) for name, f in self.functions.all.items()}
-
-    @property
-    def dead_letters(self) -> dict[str, cloudwatch.IMetric]:
-        queues = {"letters": self._storage.dead_letters, "syncs": self._storage.dead_syncs}
-        return {
-            name: queue.metric_approximate_number_of_messages_visible(period=MINUTE)
-            for name, queue in queues.items()
-        }
 
     def lag_of(self, reader: str) -> cloudwatch.Metric:
         """Returns how far behind one of the readers of the table's stream is."""

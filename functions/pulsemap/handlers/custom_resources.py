@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
@@ -30,19 +29,17 @@ class DeployFailed(Exception):
     pass
 
 
-class Deployed(NamedTuple):
-    counts: Counter[str]  # Of resources, by what became of them.
-    silent_updaters: list[str]  # Updaters that were removed, and could not be told so.
-
-
 def deploy(
     context: Context,
     resources: Sequence[AnyResource],
     aws_ids: Mapping[Ref, str],
     wait: Wait,
-    account: str | None = None,
-) -> Deployed:
-    """Replaces what earlier deploys declared with `resources`. A rollback is just another call."""
+    account: str | None,
+) -> tuple[Counter[str], list[str]]:
+    """Replaces what earlier deploys declared with `resources`. A rollback is just another call.
+
+    Returns how many resources had each outcome, and the removed updaters that could not be told.
+    """
     # Synth could not see the values of tokens, and may not have known the region.
     _refuse(review(resources, context.aws.region, account))
     catalog = Catalog(context, _WHO)
@@ -56,7 +53,7 @@ def deploy(
     steps = list(catalog.put(resources, aws_ids, DEPLOY))
     record_steps(context, steps, _WHO)
     # A removed sink must be finalized before this returns, because the rights to it go next.
-    return Deployed(Counter(step.verb for step in steps), _await_finalizing(context, wait))
+    return Counter(step.verb for step in steps), _await_finalizing(context, wait)
 
 
 def _refuse(found: Iterable[Violation]) -> None:

@@ -62,9 +62,11 @@ def _manifests(request: CloudFormationCustomResourceEvent, runtime: Runtime, wai
     ids = {Ref.parse(key): id_ for key, id_ in properties.get("AwsIds", {}).items()}
     account = re.search(r":(\d{12}):stack/", request.stack_id)
     resources = adapter.validate_python(documents)
-    deployed = deploy(runtime.context, resources, ids, wait, account[1] if account else None)
-    runtime.logger.info("manifests deployed", extra={"resources": deployed.counts})
-    for sink in deployed.silent_updaters:
+    counts, not_told = deploy(
+        runtime.context, resources, ids, wait, account[1] if account else None
+    )
+    runtime.logger.info("manifests deployed", extra={"resources": counts})
+    for sink in not_told:
         runtime.logger.warning("updater not told of its removal", extra={"sink": sink})
 
 

@@ -12,8 +12,6 @@ from pulsemap.model.kinds.updater import LoadBalancer
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.resource import Ref, Resource
 
-Document = dict[str, object]
-
 
 def valid_name(text: str, *distinguished_by: object) -> str:
     """Returns a valid name for the text. Different arguments never give the same name."""
@@ -59,8 +57,8 @@ def without_route53(
         "expect": {"status": list(range(200, 400))},
         "tls": {"tlsSkipVerify": theirs.type == "HTTPS"},
     }
-    check: Document = {"tcp": {"address": address}} if theirs.type == "TCP" else {"http": http}
-    check["name"] = theirs.type.lower()
+    check: dict[str, object] = {"name": theirs.type.lower()}
+    check |= {"tcp": {"address": address}} if theirs.type == "TCP" else {"http": http}
     check["successBeforePassing"] = check["failuresBeforeCritical"] = theirs.failure_threshold
     name = valid_name(f"{service.name}-service")
     document = {

@@ -104,13 +104,10 @@ def _has_just_passed(result: CheckResult) -> bool:
 
 
 def _is_recovering(assessment: Assessment) -> bool:
-    return any(_passes_somewhere(each) for each in assessment.results if not each.status.serves)
-
-
-def _passes_somewhere(result: CheckResult) -> bool:
-    if result.probed is None:
-        return False
-    zones = result.probed.zones.values()
-    return bool(result.probed.successes or result.returns_at) or any(
-        each.status.serves for each in zones
-    )
+    """Returns whether a check that is not passing has begun to pass again, in any zone."""
+    for result in assessment.results:
+        if (status := result.probed) and not result.status.serves:
+            in_a_zone = any(zone.status.serves for zone in status.zones.values())
+            if status.successes or result.returns_at or in_a_zone:
+                return True
+    return False

@@ -182,7 +182,8 @@ class Applier:
             c.endpoint.key: record_of_call(before.get(c.endpoint.key), c, None) for c in changes
         }
         intents |= {key: each.revised(held=True) for key, each in intents.items() if key in held}
-        self._record_intent({**before, **intents}.values())
+        self._set_last_applied({**before, **intents}.values())
+        self.save()  # Before the calls, so that they can be undone even after a crash.
 
         after, not_done = dict(before), set(intents)
         self.put_off += len(changes)
@@ -199,11 +200,6 @@ class Applier:
         self._set_last_applied(after.values())
         self.report.unfinished |= bool(self.put_off)
         return not_done
-
-    def _record_intent(self, intended: Iterable[LastApplied]) -> None:
-        """Stores the calls before they are made, so that they can be undone even after a crash."""
-        self._set_last_applied(intended)
-        self.save()
 
     def _by_key(self) -> dict[str, LastApplied]:
         return {each.endpoint.key: each for each in self.state.last_applied}

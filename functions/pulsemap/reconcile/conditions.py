@@ -10,8 +10,6 @@ from pulsemap.model.kinds.sink import Mode, Sink
 from pulsemap.model.records.sink_state import SERVING, UNDER_FLOOR, Condition, SinkState
 from pulsemap.reconcile.observed import Member
 
-AVAILABLE = Condition.of("Ready", True, "Available")
-
 # A network load balancer may take five minutes to register a target.
 _JOINING_PATIENCE = 600
 _FLOOR_PATIENCE = 300  # Seconds for which a sink may be under its floor before anyone is told.
@@ -53,16 +51,19 @@ def ready(
         for each in members
         if each.desired is Desired.IN and now - (each.joining_since or now) > _JOINING_PATIENCE
     ]
-    return Condition.of("Ready", False, "StuckJoining", _first_of(stuck)) if stuck else AVAILABLE
+    if stuck:
+        return Condition.of("Ready", False, "StuckJoining", _first_of(stuck))
+    return Condition.of("Ready", True, "Available")
 
 
 def is_under_floor(
     members: Sequence[Member], floor: int, listing: Listing, peak: int | None
 ) -> bool:
     """Returns whether too few members serve. A sink that has never had any is not short of them."""
-    present = [each for each in members if each.desired is not Desired.DELETED]
-    if not present and (peak is None or _has_strangers(members, listing)):
-        return False
+    if all(member.desired is Desired.DELETED for member in members):
+        unmanaged = listing.listed.keys() - {member.key for member in members}
+        if peak is None or any(map(listing.shows_serving, unmanaged)):
+            return False
     return _serving(members) < max(floor, 1)
 
 
@@ -70,10 +71,6 @@ def _serving(members: Iterable[Member]) -> int:
     """A sink that cannot be empty keeps its last member, even one that has ended or drained."""
     unfit = Desired.DELETED, Desired.MAINTENANCE
     return sum(e.serving and (e.desired not in unfit or bool(e.pinned)) for e in members)
-
-
-def _has_strangers(members: Iterable[Member], listing: Listing) -> bool:
-    return any(map(listing.shows_serving, listing.listed.keys() - {each.key for each in members}))
 
 
 def serving(

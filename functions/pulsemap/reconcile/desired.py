@@ -133,9 +133,6 @@ class DesiredMembers:
     unreadable: Sequence[str]  # The messages about the items that could not be read.
     overrides: Overrides
 
-    def without(self, keys: Container[str]) -> "DesiredMembers":
-        return replace(self, candidates=[e for e in self.candidates if e.endpoint.key not in keys])
-
 
 @dataclass(frozen=True)
 class Whereabouts:

@@ -33,9 +33,9 @@ def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
 def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
     """Returns the sink's size and its floor."""
     doubted = _doubted(members)
-    counted = sum(_is_selected(e, policy) or _counts_on(e) or e.key in doubted for e in members)
+    counted = sum(_is_selected(e, policy) or e.still_counts or e.key in doubted for e in members)
     if not any(_is_selected(each, policy) for each in members):  # A selector may have a typo.
-        counted = sum(each.is_leaving or _counts_on(each) for each in members)
+        counted = sum(each.is_leaving or each.still_counts for each in members)
     size, percent = min(counted, policy.peak or 0), policy.min_healthy_percent
     at_least_one = bool(percent) or not policy.may_be_empty
     return size, floor_of(size, percent, at_least_one=at_least_one)
@@ -115,12 +115,6 @@ def _is_selected(member: Member, policy: Policy) -> bool:
     return is_ours_to_add and member.qualifies
 
 
-def _counts_on(member: Member) -> bool:
-    """Returns whether a member that pulsemap has only inferred to be gone counts for the size."""
-    inferred = member.desired is Desired.REAPED or member.counts_on
-    return inferred and member.has_served and not member.long_idle
-
-
 def _doubted(members: Sequence[Member]) -> set[str]:
     """Returns the unlisted members whose failure confirms nothing, because no member passes."""
     if any(each.works for each in members):
@@ -190,6 +184,6 @@ def _still_needed(members: Sequence[Member], policy: Policy, is_short: bool) -> 
             return True
         # If the failure is an outage that the other members have yet to show, it will count again.
         has_just_failed = member.unlisted and policy.now - member.since < _OUTAGE
-        return has_shrunk and (_counts_on(member) or has_just_failed)
+        return has_shrunk and (member.still_counts or has_just_failed)
 
     return {each.key for each in members if each.desired.has_left and is_needed(each)}

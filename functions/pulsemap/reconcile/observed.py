@@ -49,17 +49,8 @@ class Candidate:
     @property
     def is_leaving(self) -> bool:
         """Whether it is no longer selected, for a cause that nobody has confirmed by its name."""
-        return self.expired or self.desired in (
-            Desired.UNSELECTED,
-            Desired.WITHDRAWN,
-            Desired.MOVED,
-        )
-
-    @property
-    def counts_on(self) -> bool:
-        """Whether it is no longer selected, and counts for the sink's size all the same."""
-        is_alive = self.works or self.verdict is Desired.AS_IS
-        return self.expired or (self.unlisted and is_alive)
+        inferred = Desired.UNSELECTED, Desired.WITHDRAWN, Desired.MOVED
+        return self.expired or self.desired in inferred
 
 
 @dataclass(frozen=True)
@@ -97,6 +88,13 @@ class Member(Candidate):
     @property
     def has_served(self) -> bool:
         return self.last_applied is not None and self.last_applied.served
+
+    @property
+    def still_counts(self) -> bool:
+        """Whether it counts for the sink's size although pulsemap has inferred that it is gone."""
+        is_alive = self.works or self.verdict is Desired.AS_IS
+        inferred = self.desired is Desired.REAPED or self.expired or (self.unlisted and is_alive)
+        return inferred and self.has_served and not self.long_idle
 
     @property
     def held(self) -> bool:

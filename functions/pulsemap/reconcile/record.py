@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pulsemap.history.uptime.spans import unwatched
 from pulsemap.model.records.sink_state import SinkState
-from pulsemap.reconcile import conditions
 from pulsemap.sinks.base import Outcome
 from pulsemap.store.partition import Partition
 
@@ -33,11 +31,6 @@ class SinkRecord:
         if state != self.stored:
             self._row, self.stored = self._partition.put(state, over=self._row), state
         return state
-
-    def give_up(self, first: SinkState, reason: str, message: str, now: float) -> SinkState:
-        """Stores why the sync can do nothing. `first` is the state to use if none is stored."""
-        stopped = conditions.stopped(reason, message)
-        return self.save(unwatched(self.stored or first, now).revised(conditions=stopped))
 
     def delete(self) -> None:
         if self._row:

@@ -161,7 +161,8 @@ def _without_departed(
         departed = source.departed(unlisted, deregistered)
         departed |= applier.ended_tasks([each for each in members if each.foreign])
     source.delete(departed)
-    return desired.without(departed)
+    staying = [each for each in desired.candidates if each.endpoint.key not in departed]
+    return replace(desired, candidates=staying)
 
 
 def _discover(source: SinkMemberSource, members: Sequence[Member], applier: Applier) -> None:

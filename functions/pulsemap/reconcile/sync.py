@@ -33,7 +33,7 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
     report.before = stored
     if stored and key in table.specs.unreadable:
         error = str(table.specs.unreadable[key])
-        report.state = record.give_up(stored, "Unreadable", error, context.clock())
+        report.state = sync.give_up(stored, "Unreadable", error)
         return
     if stored and (declared is None or declared.aws_id != stored.aws_id):
         heir = handover.heir_of(context, stored)
@@ -65,7 +65,7 @@ class _Sync:
         try:
             membership = self.context.table.memberships.get(declared.key)
         except Unreadable as error:
-            return self.record.give_up(state, "Unreadable", str(error), self.context.clock())
+            return self.give_up(state, "Unreadable", str(error))
         if membership is None or membership.version != declared.version:
             return None  # The indexer asks for another sync once it has stored the new membership.
         state = state.revised(retained=sink.spec.retained, observed_generation=declared.generation)
@@ -120,5 +120,9 @@ class _Sync:
 
     def _save_read_error(self, state: SinkState, error: SinkError) -> SinkState:
         reason = "NotFound" if error.gone else "ReadFailed"
-        stopped = conditions.stopped(reason, f"{error}. {error.hint}")
+        return self.give_up(state, reason, f"{error}. {error.hint}")
+
+    def give_up(self, state: SinkState, reason: str, message: str) -> SinkState:
+        """Saves why the sync can do nothing."""
+        stopped = conditions.stopped(reason, message)
         return self.record.save(unwatched(state, self.context.clock()).revised(conditions=stopped))

@@ -1,6 +1,6 @@
 """Weighs one zone's verdict against the others', so that no zone moves traffic by itself."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -62,7 +62,8 @@ def vote(
     if _side(own) is _ERROR:
         all_err = all(zone in results and _side(results[zone]) is _ERROR for zone in live)
         after = fold(before, seen, check) if all_err else before
-        return after.revised(zones=results, asking=_but(before.asking, seen.zone))
+        asking = tuple(zone for zone in before.asking if zone != seen.zone)
+        return after.revised(zones=results, asking=asking)
 
     # A zone abstains on this target once its error has outlasted its next turn.
     last_turn = seen.slot - len(probers.zones) * check.period
@@ -76,7 +77,7 @@ def vote(
         asked |= set(ballot.voters) - results.keys()
     elif is_news and not counts and (before.returns_at or before.status is Health.PENDING):
         asked |= set(ballot.voters)  # Their results are old, and may be all that is in the way.
-    asking = _but((zone for zone in ballot.voters if zone in asked), seen.zone)
+    asking = tuple(zone for zone in ballot.voters if zone in asked and zone != seen.zone)
     return after.revised(zones=results, asking=asking, prober_error=None)
 
 
@@ -144,10 +145,6 @@ def _side(result: ZoneResult) -> Health:
 def _is_contrary(result: ZoneResult, status: ProbedStatus) -> bool:
     against = Health.PASSING if status.status is Health.CRITICAL else Health.CRITICAL
     return _side(result) is against
-
-
-def _but(zones: Iterable[str], own: str) -> tuple[str, ...]:
-    return tuple(zone for zone in zones if zone != own)
 
 
 def _lacks_votes(status: ProbedStatus, check: HealthCheck) -> bool:
