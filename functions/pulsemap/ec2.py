@@ -86,9 +86,11 @@ def task_interfaces(aws: Aws, addresses: Collection[str], vpc: str) -> dict[str,
         name = _FILTERS[ip_version(chunk[0])].removeprefix("network-interface.")
         filters: Any = [{"Name": name, "Values": chunk}, {"Name": "vpc-id", "Values": [vpc]}]
         for page in paginator.paginate(Filters=filters):
-            for each in page["NetworkInterfaces"]:
-                if re.match(r"arn:[\w-]+:ecs:", each.get("Description", "")):
-                    found |= dict.fromkeys(_addresses_of(each), each["NetworkInterfaceId"])
+            for interface in page["NetworkInterfaces"]:
+                if re.match(r"arn:[\w-]+:ecs:", interface.get("Description", "")):
+                    found |= dict.fromkeys(
+                        _addresses_of(interface), interface["NetworkInterfaceId"]
+                    )
     return found
 
 

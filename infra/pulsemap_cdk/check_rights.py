@@ -52,8 +52,8 @@ def ask_os_services(probers: Sequence[lambda_.Function]) -> None:
     assert probe.role
     stack = Stack.of(probe)
     document = ssm.CfnDocument(probe, "Document", document_type="Command", content=DOCUMENT)
-    for each in probers:
-        each.add_environment(wiring.variable("ssm_document"), document.ref)
+    for prober in probers:
+        prober.add_environment(wiring.variable("ssm_document"), document.ref)
     CfnOutput(probe, "DocumentName", key=wiring.DOCUMENT_OUTPUT, value=document.ref)
 
     ours = stack.format_arn(service="ssm", resource="document", resource_name=document.ref)

@@ -227,9 +227,9 @@ class Pulsemap(Construct):
         return zones
 
     def _concurrency(self, resources: Sequence[AnyResource], given: int | None) -> dict[str, int]:
-        shards = index_of(resources).checks
-        concurrency = wiring.concurrency(rounds_at_once(shards), given)
-        needed = rounds_at_once([each for each in shards if each.targets])
+        checks = index_of(resources).checks
+        concurrency = wiring.concurrency(rounds_at_once(checks), given)
+        needed = rounds_at_once([each for each in checks if each.targets])
         if given and given < needed:
             Annotations.of(self).add_warning_v2(
                 "pulsemap:concurrency",

@@ -28,9 +28,9 @@ def read(sources: Source | Sequence[Source]) -> Manifests:
     manifests = Manifests()
     listed = [sources] if isinstance(sources, str | Path | Mapping | Resource) else sources
     manifests.read(each for each in listed if not isinstance(each, Mapping | Resource))
-    for index, each in enumerate(listed):
-        if isinstance(each, Mapping | Resource):
-            document = each.document() if isinstance(each, Resource) else dict(each)
+    for index, source in enumerate(listed):
+        if isinstance(source, Mapping | Resource):
+            document = source.document() if isinstance(source, Resource) else dict(source)
             manifests.add(document, f"manifests[{index}]", tokens=True)
     manifests.resolve()
     require_deployable(len(manifests.resources))

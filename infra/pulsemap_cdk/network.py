@@ -44,7 +44,7 @@ class Reach:
             for (index, check), owner in pairs:
                 with suppress(Invalid):  # The loader reports it.
                     dialled = destination(check, owner)
-                    if dialled and (problem := self._note(*dialled)):
+                    if dialled and (problem := self._record(*dialled)):
                         cause = f"the prober would refuse {owner.name}: {problem.cause}"
                         at = ("spec", "healthChecks", index)
                         yield Violation(checks.ref, at, cause, problem.hint)
@@ -52,18 +52,18 @@ class Reach:
     def _refused_updaters(self) -> Iterator[Violation]:
         for balancer in of_kind(LoadBalancer, self._resources):
             url = balancer.spec.http_updater.url
-            if not is_token(url) and (problem := self._note(*origin(parse_url(url)))):
+            if not is_token(url) and (problem := self._record(*origin(parse_url(url)))):
                 cause = f"it would not be called: {problem.cause}"
                 yield Violation(balancer.ref, ("spec", "httpUpdater", "url"), cause, problem.hint)
 
     def _refused_servers(self) -> Iterator[Violation]:
         for discovery in self._fleet.discoveries:
             server = discovery.spec.dns and discovery.spec.dns.nameserver
-            if server and (problem := self._note(*server)):
+            if server and (problem := self._record(*server)):
                 cause = f"it would not be asked: {problem.cause}"
                 yield Violation(discovery.ref, ("spec", "dns", "server"), cause, problem.hint)
 
-    def _note(self, host: str, port: int) -> Invalid | None:
+    def _record(self, host: str, port: int) -> Invalid | None:
         """Records a destination, and returns why the prober would refuse it, if it would."""
         self._hosts.add(host)
         self._ports.add(port)
@@ -76,10 +76,12 @@ class Reach:
         return None
 
     def _missing_vpcs(self) -> Iterator[Violation]:
-        for each in () if self._in_vpc else self._resources:
-            if isinstance(each, AwsResource) and each.needs_vpc:
+        for resource in () if self._in_vpc else self._resources:
+            if isinstance(resource, AwsResource) and resource.needs_vpc:
                 hint = "Give it spec.vpcId, or deploy with -c vpcId=... -c subnetIds=..."
-                yield Violation(each.ref, ("spec",), "it needs a VPC, and the stack has none", hint)
+                yield Violation(
+                    resource.ref, ("spec",), "it needs a VPC, and the stack has none", hint
+                )
 
     def _addresses(self, public: bool) -> list[str]:
         literal = (host for host in sorted(self._hosts) if ip_version(host) == 4)

@@ -104,6 +104,6 @@ def from_context(app: App) -> Stack:
 
 def _name_for_sam(stack: Stack) -> None:
     """Gives each resource a SAM id. Every `sam` command warns about each nested one without."""
-    for each in stack.node.find_all():
-        if isinstance(each, CfnResource) and not each.get_metadata(SAM_ID):
-            each.add_metadata(SAM_ID, each.logical_id)
+    for construct in stack.node.find_all():
+        if isinstance(construct, CfnResource) and not construct.get_metadata(SAM_ID):
+            construct.add_metadata(SAM_ID, construct.logical_id)

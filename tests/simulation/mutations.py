@@ -73,8 +73,8 @@ MUTATIONS = {
     ),
     "the floor uses only members that have served": Mutation(
         "reconcile/guard",
-        "member.works or policy.peak is not None or",
-        "member.works or member.has_served or",
+        "member.passes_checks or policy.peak is not None or",
+        "member.passes_checks or member.has_served or",
         "rollout",
     ),
     "the size grows with the dead": Mutation(

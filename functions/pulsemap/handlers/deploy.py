@@ -17,7 +17,7 @@ from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.resource import Ref
 from pulsemap.wiring import MANIFESTS_RESOURCE, SAFEGUARD_RESOURCE
 
-_KEEP_FOR_ANSWER = 60  # Seconds of the function's time.
+_RESERVED_FOR_ANSWER = 60  # Seconds of the function's time.
 
 
 def handle(
@@ -25,7 +25,7 @@ def handle(
 ) -> Event:
     def wait() -> bool:
         sleep(3)
-        return time_left() > _KEEP_FOR_ANSWER
+        return time_left() > _RESERVED_FOR_ANSWER
 
     request = CloudFormationCustomResourceEvent(event)
     answer = {key: event[key] for key in ("StackId", "RequestId", "LogicalResourceId")}

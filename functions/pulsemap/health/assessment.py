@@ -63,7 +63,7 @@ class CheckResult:
     check: str | None = None  # The check's key. None for a result that belongs to no check.
     last_round: float | None = None
     awaited: bool = False  # Maintenance has ended, and no probe of this check has passed since.
-    unheard: bool = False  # It is awaited, and its first probe may be about to come.
+    unprobed: bool = False  # It is awaited, and its first probe may be about to come.
     advisory: bool = False
     period: float = 0
     pushed_at: float | None = None  # The time of the last push, if the result rests on pushes.
@@ -99,8 +99,8 @@ class CheckResult:
 
     @property
     def summary(self) -> str:
-        unsaid = "no result yet" if self.status is Health.PENDING else self.status.word
-        text = f"{'node ' if self.of_node else ''}{self.name}: {self.output or unsaid}"
+        fallback = "no result yet" if self.status is Health.PENDING else self.status.word
+        text = f"{'node ' if self.of_node else ''}{self.name}: {self.output or fallback}"
         if self.probed and self.probed.prober_error:
             text += f" (could not probe: {self.probed.prober_error})"
         if self.returns_at:
@@ -158,13 +158,13 @@ class Assessment:
     @property
     def barred(self) -> bool:
         """Whether the workload must not be added to a sink, not even to make up the floor."""
-        return bool(self.unreadable) or any(each.unheard for each in self._counted)
+        return bool(self.unreadable) or any(each.unprobed for each in self._counted)
 
     @property
     def damped(self) -> bool:
         """Whether flap damping is all that keeps the workload out."""
-        ailing = [each for each in self._counted if not each.status.serves]
-        return bool(ailing) and all(each.returns_at for each in ailing)
+        failing = [each for each in self._counted if not each.status.serves]
+        return bool(failing) and all(each.returns_at for each in failing)
 
     @property
     def blind(self) -> bool:

@@ -15,11 +15,11 @@ class Overrides:
         self.in_force: dict[str, Override] = {}
         # The end of each maintenance that has expired, but that the sweep has not yet deleted.
         self.expired: dict[str, float] = {}
-        for each in stored:
-            if each.until > now:
-                self.in_force[each.subject] = each
-            elif each.type is OverrideType.MAINTENANCE:
-                self.expired[each.subject] = each.until
+        for override in stored:
+            if override.until > now:
+                self.in_force[override.subject] = override
+            elif override.type is OverrideType.MAINTENANCE:
+                self.expired[override.subject] = override.until
 
     def on(self, subject: Ref, type_: OverrideType) -> Override | None:
         found = self.in_force.get(str(subject))

@@ -29,7 +29,7 @@ def read_health(
     expected = [status for each in workloads for status in each.expected]
     statuses, heartbeats = read_statuses(table, expected)
     have_run = {each.check for each in heartbeats if each.slot}
-    heartbeats += _beginnings(table, {each.check for each in expected} - have_run)
+    heartbeats += _assumed_heartbeats(table, {each.check for each in expected} - have_run)
     if pushed is None:
         pushed = [*table.pushes_of(ref for indexed in workloads for ref in indexed.owners)]
     # Rechecks are read last, because a recheck is written before its maintenance ends.
@@ -42,18 +42,18 @@ def read_statuses(
     table: Table, expected: Iterable[ExpectedStatus]
 ) -> tuple[list[ProbedStatus], list[Heartbeat]]:
     keys: dict[str, set[str]] = defaultdict(set)
-    for each in expected:
-        keys[each.check].add(status_key(each.check, each.owner))
+    for status in expected:
+        keys[status.check].add(status_key(status.check, status.owner))
     # A round writes its heartbeat before its statuses. They are read in the opposite order, so
     # that a passing status is never seen without the heartbeat that proves its check.
     statuses = [row.value for each in keys.values() for row in table.statuses.among(each).values()]
     return statuses, table.heartbeats.of(keys)
 
 
-def _beginnings(table: Table, checks: Iterable[str]) -> list[Heartbeat]:
+def _assumed_heartbeats(table: Table, checks: Iterable[str]) -> list[Heartbeat]:
     """Returns stand-ins for the heartbeats of checks that have never run, so that they can age."""
-    shards = (each for check in sorted(checks) for each in table.checks.values(f"{check}/"))
-    return [Heartbeat(check=each.check, shard=each.number, slot=each.since) for each in shards]
+    stored = (each for check in sorted(checks) for each in table.checks.values(f"{check}/"))
+    return [Heartbeat(check=each.check, shard=each.number, slot=each.since) for each in stored]
 
 
 def unreadable_statuses(table: Table) -> dict[str, str]:

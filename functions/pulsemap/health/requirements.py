@@ -30,13 +30,13 @@ def qualification(assessment: Assessment, required: Sequence[str]) -> Qualificat
     found = [Qualification(Standing.PASSES)]
     for name in required:
         results = (*assessment.results, *assessment.advice)
-        named = [_by(each) for each in results if each.check and each.name == name]
+        named = [_judge(each) for each in results if each.check and each.name == name]
         lacking = f"{REQUIRES} {name}, which does not select it"
         found += named or [Qualification(Standing.UNKNOWN, lacking)]
     return max(found)
 
 
-def _by(result: CheckResult) -> Qualification:
+def _judge(result: CheckResult) -> Qualification:
     why = f"{REQUIRES} {result.summary}"
     if result.last_answer is False and result.proven:
         return Qualification(Standing.FAILS, why)

@@ -44,12 +44,12 @@ class HealthSnapshot:
             self._heartbeats[beat.check] += [beat] if beat.slot else []
             self._proven.add((beat.check, beat.proven))
         self._pushed: dict[Ref, list[CheckResult]] = defaultdict(list)
-        for each in sorted(pushed, key=lambda each: each.updated_at):
-            if isinstance(status := each.resource, PushedStatus):
+        for push in sorted(pushed, key=lambda each: each.updated_at):
+            if isinstance(status := push.resource, PushedStatus):
                 spec, of_node = status.spec, status.owner.kind == "Node"
-                result = CheckResult(spec.type, spec.status, spec.summary, since=each.updated_at)
+                result = CheckResult(spec.type, spec.status, spec.summary, since=push.updated_at)
                 self._pushed[status.owner].append(
-                    replace(result, of_node=of_node, pushed_at=each.updated_at)
+                    replace(result, of_node=of_node, pushed_at=push.updated_at)
                 )
 
     def assess(self, indexed: IndexedWorkload) -> Assessment:
@@ -161,7 +161,7 @@ def _after_maintenance(result: CheckResult, rechecks: Set[float], now: float) ->
         return result
     was_probed = result.probed and rechecks <= set(result.probed.rechecks)
     result = replace(
-        result, awaited=True, unheard=not was_probed and now - max(rechecks) < _RECHECK
+        result, awaited=True, unprobed=not was_probed and now - max(rechecks) < _RECHECK
     )
     if not result.status.serves:
         return result

@@ -93,18 +93,18 @@ def conflicts(
     staying = (ref for ref in sinks if ref not in unwanted and ref not in given)
     taken = {(ref.kind, sinks[ref].aws_id): ref for ref in staying}
     created = {(ref.kind, e.aws_id): ref for ref, e in sinks.items() if _goes_with_its_manifest(e)}
-    for each in resources:
-        old = declared.get(ref := each.ref)
-        if ref.kind == "Workload" and not (old and is_a_copy(each, old)):
-            yield from _discovered(each, old, declared, unwanted)
-        if not isinstance(each, Sink):
+    for resource in resources:
+        old = declared.get(ref := resource.ref)
+        if ref.kind == "Workload" and not (old and is_a_copy(resource, old)):
+            yield from _discovered(resource, old, declared, unwanted)
+        if not isinstance(resource, Sink):
             continue
-        is_kept = old and (is_one_backend(old.resource, each) or ref not in aws_ids)
-        aws_id = old.aws_id if old and is_kept else aws_ids.get(ref) or each.given_id
+        is_kept = old and (is_one_backend(old.resource, resource) or ref not in aws_ids)
+        aws_id = old.aws_id if old and is_kept else aws_ids.get(ref) or resource.given_id
         if aws_id and (first := taken.setdefault((ref.kind, aws_id), ref)) != ref:
             cause = f"{first.title} names the same AWS resource"
             yield Violation(ref, ("spec",), cause, "Keep one of them.", other=first)
-        elif each.spec.adopted and (creator := created.get((ref.kind, aws_id))):
+        elif resource.spec.adopted and (creator := created.get((ref.kind, aws_id))):
             cause = f"the stack created it as {creator.title}, and would now delete it"
             hint = "Deploy that with deletionPolicy: Orphan first."
             yield Violation(ref, ("spec",), cause, hint)

@@ -176,9 +176,9 @@ def _members(sink: Sink, fleet: Fleet) -> Iterator[Violation]:
 class _CheckNames:
     def __init__(self, checks: Iterable[HealthChecks]) -> None:
         self._names: dict[str | None, set[str]] = defaultdict(set)
-        for each in checks:
-            namespace = None if each.spec.nodes else each.metadata.namespace
-            self._names[namespace].update(check.name for check in each.spec.health_checks)
+        for resource in checks:
+            namespace = None if resource.spec.nodes else resource.metadata.namespace
+            self._names[namespace].update(check.name for check in resource.spec.health_checks)
 
     def near(self, sink: Sink) -> set[str]:
         """Returns the names of the checks that the sink could require."""
@@ -212,10 +212,10 @@ def still_required(
 
 
 def _route53_checks(service: Service, fleet: Fleet) -> Iterator[Violation]:
-    for each in fleet.members_of(service) if service.spec.health_check_config else ():
-        address, has_port = each.spec.address, service.spec.port or each.spec.ports
+    for workload in fleet.members_of(service) if service.spec.health_check_config else ():
+        address, has_port = workload.spec.address, service.spec.port or workload.spec.ports
         if not has_port or (ip_version(address) and not ip_address(address).is_global):
-            cause = f"Route 53 checks only a public address with a port, unlike {each.name}'s"
+            cause = f"Route 53 checks only a public address with a port, unlike {workload.name}'s"
             hint = "Remove healthCheckConfig to let pulsemap's checks decide."
             yield Violation(service.ref, ("spec", "healthCheckConfig"), cause, hint, notice=True)
             return

@@ -47,9 +47,9 @@ def register(
     resources = list((catalog.resources | {ref: workload}).values())
     if (node := workload.spec.node) and node not in Fleet(resources).node_names:
         raise Invalid(f"there is no Node {node}", "Apply it first, or leave out node.")
-    for each in review(resources):
-        if each.other == ref and not each.notice:
-            raise Invalid(f"in {each.ref.title}, {each.cause}", each.hint)
+    for violation in review(resources):
+        if violation.other == ref and not violation.notice:
+            raise Invalid(f"in {violation.ref.title}, {violation.cause}", violation.hint)
     _require_room(context.table, catalog, workload)
     (step,) = catalog.put([workload], {}, API)
     record_steps(context, [step], by)

@@ -71,19 +71,19 @@ def _expiring(context: Context, index: Index) -> Iterator[tuple[str, Expiry]]:
         return
     # The last to register show whether the API and the checks work.
     latest: dict[str, list[IndexedWorkload]] = defaultdict(list)
-    for each in sorted(expiring, key=lambda each: -(stored(each).repeated_at or 0)):
-        for check in (e.check for e in each.expected if len(latest[e.check]) < _WITNESSES):
-            latest[check].append(each)
+    for indexed in sorted(expiring, key=lambda each: -(stored(each).repeated_at or 0)):
+        for check in (e.check for e in indexed.expected if len(latest[e.check]) < _WITNESSES):
+            latest[check].append(indexed)
     overrides = overrides_of(context)
     witnesses = [peer for each in latest.values() for peer in each]
     health = read_health(context, [*late, *witnesses], overrides)
     sinks = Places(context, index, overrides)
-    for each in late:
+    for indexed in late:
         # A server in an operator's maintenance would return without it, if it registered anew.
-        if any(str(owner) in overrides.in_force for owner in each.owners):
+        if any(str(owner) in overrides.in_force for owner in indexed.owners):
             continue
-        ref, deadline = each.workload.ref, stored(each).expires_at or 0
-        near = (peer for expected in each.expected for peer in latest[expected.check])
+        ref, deadline = indexed.workload.ref, stored(indexed).expires_at or 0
+        near = (peer for expected in indexed.expected for peer in latest[expected.check])
         peers = (health.assess(peer) for peer in near if (stored(peer).repeated_at or 0) > deadline)
-        if verdict := expiry(health.assess(each), sinks.of(ref), deadline, peers, now):
+        if verdict := expiry(health.assess(indexed), sinks.of(ref), deadline, peers, now):
             yield str(ref), verdict

@@ -46,6 +46,6 @@ def release_marks(context: Context, inputs: Inputs) -> None:
 
 def selects_nothing(table: Table, checks: Ref) -> bool:
     """Returns whether a HealthChecks has targets, and only ones that it no longer selects."""
-    shards = table.checks.values(f"{checks.namespace}/{checks.name}/")
-    kept = [target.kept for shard in shards for target in shard.targets]
+    stored = table.checks.values(f"{checks.namespace}/{checks.name}/")
+    kept = [target.kept for check in stored for target in check.targets]
     return bool(kept) and all(kept)

@@ -48,12 +48,12 @@ def why_reap(
         return None
     if not all(each.is_done and not each.observes for each in places):
         return None
-    for each in results:
-        failing = each.status is Health.CRITICAL and each.proven and each.since
-        failing_for = now - max(each.since or 0, not_before)
-        was_probed = (each.last_round or now) > not_before
-        if failing and was_probed and each.reap_after and failing_for >= each.reap_after:
-            return f"critical for {format_duration(each.reap_after)} on {each.summary}"
+    for result in results:
+        failing = result.status is Health.CRITICAL and result.proven and result.since
+        failing_for = now - max(result.since or 0, not_before)
+        was_probed = (result.last_round or now) > not_before
+        if failing and was_probed and result.reap_after and failing_for >= result.reap_after:
+            return f"critical for {format_duration(result.reap_after)} on {result.summary}"
     return None
 
 

@@ -30,8 +30,8 @@ class Places:
         self._summary, self._recorded = cache(self._read), cache(self._table.sinks.list_keys)
         self._selecting: dict[Ref, set[str]] = defaultdict(set)
         for membership in index.memberships:
-            for each in membership.workloads:
-                self._selecting[each.workload.ref].add(membership.sink)
+            for indexed in membership.workloads:
+                self._selecting[indexed.workload.ref].add(membership.sink)
 
     def of(self, workload: Ref) -> list[Place]:
         declared, selecting = self._index.declared, self._selecting[workload]

@@ -59,9 +59,9 @@ def describe_instance_health(original: Patch, self: Any, name: str, instances: A
     states = {each["InstanceId"]: each for each in original(self, name, instances)}
     balancer = self.get_load_balancer(name)
     ids = [each["InstanceId"] for each in instances] or balancer.instance_ids
-    for each, at in _registered_at(balancer).items():
-        if each in balancer.instance_ids and not pace.is_warm(at):
-            states[each] = {"InstanceId": each, **_JOINING}
+    for instance, at in _registered_at(balancer).items():
+        if instance in balancer.instance_ids and not pace.is_warm(at):
+            states[instance] = {"InstanceId": instance, **_JOINING}
     return [states.get(each, {"InstanceId": each, "State": "InService"}) for each in ids]
 
 
@@ -118,8 +118,8 @@ def register_targets(original: Patch, self: Any, arn: str, given: Any) -> None:
         raise aws_error("InvalidTarget", f"The following targets are not valid: {bad}")
     if stopped := _not_running(self, {id_ for id_, _ in keys}):
         raise aws_error("InvalidTarget", f"These targets are not in a running state: {stopped}")
-    for each in given:
-        _require_placement(self, group, each)
+    for target in given:
+        _require_placement(self, group, target)
     vars(group).setdefault("given", {}).update(zip(keys, given, strict=True))
     new = [key for key in keys if key not in targets or targets[key]]
     _registered_at(group).update(dict.fromkeys(new, pace.clock()))

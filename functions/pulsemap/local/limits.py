@@ -45,12 +45,12 @@ def _faults(value: Any, shape: Any, where: str) -> Iterator[str]:
         for name in value.keys() & shape.members.keys():
             yield from _faults(value[name], shape.members[name], f"{where}.{name}")
     elif shape and shape.type_name == "list":
-        for each in value:
-            yield from _faults(each, shape.member, where)
+        for entry in value:
+            yield from _faults(entry, shape.member, where)
     elif shape and shape.type_name == "map":
-        for key, each in value.items():
+        for key, entry in value.items():
             yield from _faults(key, shape.key, where)
-            yield from _faults(each, shape.value, f"{where}.{key}")
+            yield from _faults(entry, shape.value, f"{where}.{key}")
 
 
 @patches(ELBResponse, "describe_load_balancers", "describe_instance_health")

@@ -70,9 +70,9 @@ def create_resources(
 ) -> dict[Ref, str]:
     """Creates the namespaces and sinks that are new, and returns every AWS id."""
     ids = dict(existing)
-    for each in sorted(resources, key=lambda resource: list(KINDS).index(resource.kind)):
-        if isinstance(each, AwsResource) and each.ref not in ids:
-            ids[each.ref] = each.given_id or _create(aws, each, ids)
+    for resource in sorted(resources, key=lambda resource: list(KINDS).index(resource.kind)):
+        if isinstance(resource, AwsResource) and resource.ref not in ids:
+            ids[resource.ref] = resource.given_id or _create(aws, resource, ids)
     return ids
 
 

@@ -16,8 +16,8 @@ from pulsemap.sinks.base import SINK_ERRORS, Adapter, Outcome, SinkError
 
 # Seconds of the function's time that must be left. Additions stop early enough to leave time for
 # removals, and removals stop early enough for a call's retries and for storing the state.
-_KEEP_FOR_REMOVALS = 35
-_KEEP_FOR_RECORD = 20
+_RESERVED_FOR_REMOVALS = 35
+_RESERVED_FOR_RECORD = 20
 
 
 @dataclass
@@ -39,14 +39,14 @@ class Applier:
     def __post_init__(self) -> None:
         self._set_last_applied(_clamped(self.read_at, each) for each in self.state.last_applied)
 
-    def has_time(self, keep: float = _KEEP_FOR_RECORD) -> bool:
-        return self.time_left() > keep
+    def has_time(self, reserved: float = _RESERVED_FOR_RECORD) -> bool:
+        return self.time_left() > reserved
 
     def members(self, candidates: Iterable[Candidate]) -> list[Member]:
         """Returns each candidate's observed state, allowing for the calls made so far."""
         return take_census(self._locate(candidates), self.state.capacity, self.read_at)[0]
 
-    def remember(
+    def update_records(
         self,
         candidates: Iterable[Candidate],
         record_of: Callable[[Member], LastApplied | None] = lambda each: each.last_applied,
@@ -84,7 +84,7 @@ class Applier:
             self.leaving |= withheld
         allowed = [change for change in changes if change.endpoint.key not in withheld]
         held = {each.key for each in members if each.key in keys and each.desired is not Desired.IN}
-        not_done = self._carry_out(allowed, lambda: self.has_time(_KEEP_FOR_REMOVALS), held)
+        not_done = self._carry_out(allowed, lambda: self.has_time(_RESERVED_FOR_REMOVALS), held)
         self._look_again(keys - withheld - not_done)
         return withheld | not_done
 
@@ -112,9 +112,9 @@ class Applier:
 
     def ended_tasks(self, members: Sequence[Member]) -> set[str]:
         """Returns the members whose address has passed from the task that was taken out."""
-        noted = [each for each in members if each.task]
-        tasks = self.adapter.tasks_at([each.endpoint for each in noted]) if noted else {}
-        return {each.key for each in noted if tasks.get(each.key) != each.task}
+        with_task = [each for each in members if each.task]
+        tasks = self.adapter.tasks_at([each.endpoint for each in with_task]) if with_task else {}
+        return {each.key for each in with_task if tasks.get(each.key) != each.task}
 
     def remove(self, changes: Sequence[Change], still_wanted: Callable[[], bool]) -> None:
         """Makes the removals for as long as there is time and `still_wanted` returns True."""
@@ -133,7 +133,7 @@ class Applier:
         """Polls the asynchronous calls under way, and returns the endpoints whose call failed."""
         known, failed, now = self._by_key(), set(), self.clock()
         for key, applied in known.items():
-            if applied.operation and applied.action and self.has_time(_KEEP_FOR_REMOVALS):
+            if applied.operation and applied.action and self.has_time(_RESERVED_FOR_REMOVALS):
                 result = self.adapter.follow_up(applied)
                 if result is True:
                     known[key] = applied.revised(operation=None)
@@ -160,7 +160,7 @@ class Applier:
         """Marks new members as joining, unless a second listing already shows them serving."""
         verdicts, known, joined = self.listing.has_verdicts, self._by_key(), set()
         joining = {key for key in added if verdicts or known[key].operation}
-        if joining and self.has_time(_KEEP_FOR_REMOVALS):
+        if joining and self.has_time(_RESERVED_FOR_REMOVALS):
             with suppress(*SINK_ERRORS):
                 joined = set(filter(self.adapter.read().shows_serving, joining))
         for key in joining:

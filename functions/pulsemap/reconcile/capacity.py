@@ -33,10 +33,10 @@ def take_census(
     serving = [each for each in members if each.serving and each.desired is not Desired.DELETED]
     # Held members may be dead, so they keep the peak up but never raise it.
     number = max(sum(not each.held for each in serving), min(len(serving), peak_of(last, now) or 0))
-    return members, _with(last, number, now)
+    return members, _capacity_after(last, number, now)
 
 
-def _with(last: Capacity | None, serving: int, now: float) -> Capacity | None:
+def _capacity_after(last: Capacity | None, serving: int, now: float) -> Capacity | None:
     if last is None:
         return Capacity(serving=serving) if serving else None
     if serving == last.serving:

@@ -167,7 +167,9 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
     indexed, mark = known.existing.get(name), known.marks.get(name)
 
     def unprobed(desired: Desired, why: str, **facts: Any) -> Candidate:
-        return replace(remembered(applied, desired, why), qualifies=not sink.spec.requires, **facts)
+        return replace(
+            from_record(applied, desired, why), qualifies=not sink.spec.requires, **facts
+        )
 
     if indexed is None and mark and mark.expired:
         why = "its registration expired"
@@ -187,8 +189,10 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
     assessment = known.assessed[name]
     if name in known.selected:
         verdict = Desired.AS_IS if known.now - indexed.since < _FORMER_ADDRESS else Desired.FAILING
-        is_resting = assessment.desired is Desired.MAINTENANCE
-        return unprobed(Desired.MOVED, "the workload has moved", verdict=verdict, barred=is_resting)
+        in_maintenance = assessment.desired is Desired.MAINTENANCE
+        return unprobed(
+            Desired.MOVED, "the workload has moved", verdict=verdict, barred=in_maintenance
+        )
     if indexed.withdrawn and indexed.found_in and not known.awaits_members:
         return unprobed(Desired.DELETED, "its Discovery was deleted")
     return _unselected(sink, applied, indexed, assessment, retagged=bool(mark and mark.retagged))
@@ -211,7 +215,7 @@ def _unselected(
     return replace(found, unlisted=True) if retagged else replace(found, pinned="")
 
 
-def remembered(applied: LastApplied, desired: Desired, why: str = "") -> Candidate:
+def from_record(applied: LastApplied, desired: Desired, why: str = "") -> Candidate:
     """Returns the candidate for a member that is known only from its last-applied record."""
     return Candidate(
         applied.workload,

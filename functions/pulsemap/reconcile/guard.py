@@ -57,32 +57,34 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
         if member.key in refused or not policy.may_add(member):
             return False
         if member.desired in SELECTED:  # A sink that has never served waits for its first pass.
-            return member.works or policy.peak is not None or member.may_have_been_added
+            return member.passes_checks or policy.peak is not None or member.may_have_been_added
         if member.desired is Desired.MOVED:
             return member.may_have_been_added
-        may_work = member.works or member.key in doubted
-        return member.is_leaving and (may_work or member.may_have_been_added or not selected)
+        may_pass = member.passes_checks or member.key in doubted
+        return member.is_leaving and (may_pass or member.may_have_been_added or not selected)
 
     kinds = (*SELECTED, Desired.REAPED)
     usable = [m for m in members if (m.desired in kinds or m.is_leaving) and is_usable(m)]
-    # `well` will be in the sink whatever the guard does. `spare` can make up the floor.
-    well = [each for each in usable if _needs_no_hold(each)]
+    # `healthy` will be in the sink whatever the guard does. `spare` can make up the floor.
+    healthy = [each for each in usable if _needs_no_hold(each)]
     spare = [each for each in usable if not _needs_no_hold(each)]
 
     size, floor = measure(members, policy)
-    for_floor = _up_to(floor, well, spare)
-    reasons = _because(for_floor, f"the floor is {floor} of {max(size, floor)} members")
+    for_floor = _make_up_floor(floor, healthy, spare)
+    reasons = _reasons(for_floor, f"the floor is {floor} of {max(size, floor)} members")
     failed_open = False
-    none_passes = policy.min_healthy_percent and usable[1:] and not any(e.works for e in usable)
+    none_passes = (
+        policy.min_healthy_percent and usable[1:] and not any(e.passes_checks for e in usable)
+    )
     if none_passes and (last_resort := _when_none_passes(usable, spare, bool(selected))):
         for_floor += last_resort
         failed_open = any(each.verdict is Desired.FAILING for each in last_resort)
         why = f"none of the {len(usable)} members passes, so all of them get traffic"
-        reasons = _because(for_floor, why)
+        reasons = _reasons(for_floor, why)
     # A full sink has to let some members go before their successors can join.
-    if not any(each.serving for each in well) and not policy.is_full:
+    if not any(each.serving for each in healthy) and not policy.is_full:
         why = "no selected workload is in service to take its place"
-        reasons |= _because(filter(_stays_until_replaced, members), why)
+        reasons |= _reasons(filter(_stays_until_replaced, members), why)
     needed = _still_needed(members, policy, is_short=bool(reasons))
     return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)
 
@@ -101,7 +103,7 @@ def _when_none_passes(
     return [each for each in spare if not (each.is_leaving and selects_any) or _is_trusted(each)]
 
 
-def _because(members: Iterable[Member], why: str) -> dict[str, str]:
+def _reasons(members: Iterable[Member], why: str) -> dict[str, str]:
     return {each.key: why for each in members}
 
 
@@ -117,7 +119,7 @@ def _is_selected(member: Member, policy: Policy) -> bool:
 
 def _doubted(members: Sequence[Member]) -> set[str]:
     """Returns the unlisted members whose failure confirms nothing, because no member passes."""
-    if any(each.works for each in members):
+    if any(each.passes_checks for each in members):
         return set()
     failing = (each for each in members if each.unlisted and each.verdict is Desired.FAILING)
     return {each.key for each in failing if each.has_served and not each.long_idle}
@@ -129,7 +131,7 @@ def _needs_no_hold(member: Member) -> bool:
 
 def _is_trusted(member: Member) -> bool:
     """Returns whether the member passes, or is in traffic by right and has not failed since."""
-    return member.works or (
+    return member.passes_checks or (
         member.verdict is Desired.AS_IS and member.registered and not member.was_forced
     )
 
@@ -139,25 +141,25 @@ def _stays_until_replaced(member: Member) -> bool:
         member.registered or (member.may_have_been_added and member.qualifies)
     ):
         return False
-    is_well = member.is_leaving and member.verdict is not Desired.FAILING
-    return is_well or member.desired is Desired.UNQUALIFIED
+    is_healthy = member.is_leaving and member.verdict is not Desired.FAILING
+    return is_healthy or member.desired is Desired.UNQUALIFIED
 
 
-def _up_to(floor: int, well: Sequence[Member], spare: Sequence[Member]) -> list[Member]:
+def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member]) -> list[Member]:
     """Returns the spare members that it takes to reach the floor.
 
     A registered member is held until enough others really serve. A member that is out is added
     only if the floor would still be missed after the members that are joining begin to serve.
     """
-    serving = sum(each.serving for each in well)
-    expected = sum(each.observed is not Observed.UNHEALTHY for each in well)
+    serving = sum(each.serving for each in healthy)
+    expected = sum(each.observed is not Observed.UNHEALTHY for each in healthy)
     held = []
-    for each in sorted(spare, key=_preference):
-        if (serving if each.registered or each.in_doubt else expected) >= floor:
+    for member in sorted(spare, key=_preference):
+        if (serving if member.registered or member.in_doubt else expected) >= floor:
             continue  # A member that works and is out may come before one that still serves.
-        held.append(each)
-        serving += each.serving
-        expected += each.observed is not Observed.UNHEALTHY
+        held.append(member)
+        serving += member.serving
+        expected += member.observed is not Observed.UNHEALTHY
     return held
 
 
@@ -168,7 +170,7 @@ def _preference(member: Member) -> tuple[object, ...]:
     the nearest to serving come first, so that nothing is swapped, and then the last to fail. The
     name makes every sink hold the same workloads.
     """
-    fails = member.verdict is not Desired.AS_IS and not member.works
+    fails = member.verdict is not Desired.AS_IS and not member.passes_checks
     rank = not _is_trusted(member), fails and member.desired.departs
     joining = member.observed is Observed.JOINING
     nearness = not member.serving, not joining, not member.registered, not member.in_doubt

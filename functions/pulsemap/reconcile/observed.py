@@ -43,7 +43,7 @@ class Candidate:
     has_a_say: bool = True  # See `reconcile.sharing`.
 
     @property
-    def works(self) -> bool:
+    def passes_checks(self) -> bool:
         return self.verdict is Desired.IN or self.damped
 
     @property
@@ -92,7 +92,7 @@ class Member(Candidate):
     @property
     def still_counts(self) -> bool:
         """Whether it counts for the sink's size although pulsemap has inferred that it is gone."""
-        is_alive = self.works or self.verdict is Desired.AS_IS
+        is_alive = self.passes_checks or self.verdict is Desired.AS_IS
         inferred = self.desired is Desired.REAPED or self.expired or (self.unlisted and is_alive)
         return inferred and self.has_served and not self.long_idle
 

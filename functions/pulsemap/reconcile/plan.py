@@ -62,12 +62,12 @@ def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
     """Returns why a member that the floor does not need gets traffic all the same, or None."""
     if grace.has_grace(member, policy.now):
         return grace.WHY
-    is_well = member.verdict is not Desired.FAILING and not member.barred
+    is_healthy = member.verdict is not Desired.FAILING and not member.barred
     if (
         member.may_be_found
         and member.desired is Desired.WITHDRAWN
         and member.registered
-        and is_well
+        and is_healthy
     ):
         return "a new Discovery may be about to find its server"
     is_ours_to_return = member.held or not (member.registered or member.role_in_doubt)
@@ -170,7 +170,7 @@ def _to_depart(member: Member, policy: Policy) -> Action | None:
     return Action.PUT_BACK if member.taken_out and not stays_out else None
 
 
-def worth_keeping(member: Member, policy: Policy, holds: Holds) -> bool:
+def needs_record(member: Member, policy: Policy, holds: Holds) -> bool:
     """Returns whether a member's last-applied record is still needed once the calls are made."""
     if not member.desired.departs or member.being_registered or member.key in holds.needed:
         return True
@@ -180,8 +180,8 @@ def worth_keeping(member: Member, policy: Policy, holds: Holds) -> bool:
     if member.desired is Desired.UNQUALIFIED and member.taken_out and not policy.manages(member):
         return True  # It is put back once it qualifies, however long that takes.
     # A gated sink must put back a successor that passes on the same endpoint.
-    forgettable = member.foreign or (not policy.can_mark_unhealthy and member.long_idle)
-    if member.taken_out and not forgettable:
+    is_disposable = member.foreign or (not policy.can_mark_unhealthy and member.long_idle)
+    if member.taken_out and not is_disposable:
         return not policy.registers or policy.can_mark_unhealthy
     # A deregistration is remembered until the listing confirms it, as it may yet fail.
     confirming = member.last_action is Action.DEREGISTER

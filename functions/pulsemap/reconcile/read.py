@@ -100,9 +100,9 @@ def _suppliers(table: Table, sink: Sink) -> Iterator[Declared]:
         table.specs.list_keys(f"Discovery/{sink.metadata.namespace}/"),
         sink.spec.workloads,
     )
-    for each in table.specs.in_force(keys).values():
-        if selector and isinstance(each.resource, Discovery) and each.resource.may_match(selector):
-            yield each
+    for spec in table.specs.in_force(keys).values():
+        if selector and isinstance(spec.resource, Discovery) and spec.resource.may_match(selector):
+            yield spec
 
 
 def deleted_meanwhile(

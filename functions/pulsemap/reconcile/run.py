@@ -32,7 +32,7 @@ def reconcile(
     source = SinkMemberSource(context, sink, workloads)
     desired = read_desired(context, sink, workloads, applier.adapter, listing, stored)
     desired = _without_departed(source, desired, applier) if sink.spec.discovers else desired
-    applier.remember(desired.candidates)
+    applier.update_records(desired.candidates)
     policy = policy_of(sink, applier.state, listing, desired.overrides, applier.read_at)
 
     # Plan and apply. An observed sink only gets back what pulsemap took out in an earlier mode.
@@ -51,10 +51,10 @@ def reconcile(
 
     # Record.
     def record_of(member: Member) -> LastApplied | None:
-        is_kept = plan.worth_keeping(member, policy, holds)
-        return grace.with_holds(member, holds, policy) if is_kept else None
+        is_needed = plan.needs_record(member, policy, holds)
+        return grace.with_holds(member, holds, policy) if is_needed else None
 
-    members = applier.remember(desired.candidates, record_of)
+    members = applier.update_records(desired.candidates, record_of)
     if sink.spec.discovers:
         _discover(source, members, applier)
     elif applier.state.discovers:

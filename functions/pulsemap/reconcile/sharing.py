@@ -21,14 +21,14 @@ class Claim(NamedTuple):
 def without_a_say(claims: Sequence[Claim]) -> set[str]:
     """Returns the names of those that the endpoint's traffic does not follow."""
     living = [each for each in claims if not (each.assessment.reaped or each.indexed.unmatched)]
-    passing_since = min(map(_holds_since, living), default=0)
-    intruders = [e for e in living if e.indexed.by_api and passing_since < _objects_since(e)]
+    passing_since = min(map(_passing_since, living), default=0)
+    intruders = [e for e in living if e.indexed.by_api and passing_since < _unhealthy_since(e)]
     newest = max((each.indexed.since for each in living if each not in intruders), default=0)
     former = [each for each in living if _has_made_way(each, newest)]
-    return {e.indexed.workload.name for e in (*intruders, *former) if not _is_spoken_for(e)}
+    return {e.indexed.workload.name for e in (*intruders, *former) if not _is_overridden(e)}
 
 
-def _holds_since(claim: Claim) -> float:
+def _passing_since(claim: Claim) -> float:
     """Returns since when the workload has been at the address, and has passed all its checks."""
     checks = [each.since or 0 for each in claim.assessment.results if each.check]
     if claim.assessment.desired is not Desired.IN or not checks:
@@ -36,7 +36,7 @@ def _holds_since(claim: Claim) -> float:
     return max(claim.indexed.since, *checks)
 
 
-def _objects_since(claim: Claim) -> float:
+def _unhealthy_since(claim: Claim) -> float:
     """Returns since when the workload has been at the address, and has wanted no traffic there."""
     against = (each.since or 0 for each in claim.assessment.results if not each.status.serves)
     return max(claim.indexed.since, min(against, default=0))
@@ -64,7 +64,7 @@ def _has_made_way(claim: Claim, newcomer_since: float) -> bool:
     return all(is_old(each) for each in against if not (has_drained and each in dialled))
 
 
-def _is_spoken_for(claim: Claim) -> bool:
+def _is_overridden(claim: Claim) -> bool:
     """Returns whether an operator's command names the workload, or may do so."""
     assessment = claim.assessment
     ordered = (e for e in assessment.results if e.status is Health.MAINTENANCE and not e.pushed_at)

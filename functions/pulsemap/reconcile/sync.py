@@ -16,7 +16,7 @@ from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.reconcile import conditions, handover
 from pulsemap.reconcile.apply import Applier
-from pulsemap.reconcile.desired import remembered
+from pulsemap.reconcile.desired import from_record
 from pulsemap.reconcile.plan import finalizing
 from pulsemap.reconcile.record import SinkRecord, SyncReport
 from pulsemap.reconcile.run import reconcile
@@ -101,7 +101,7 @@ class _Sync:
         if isinstance(opened := self._read(state, None), SinkError):
             return None if opened.gone else self._save_read_error(state, opened)
         members = opened.members(
-            remembered(each, Desired.DELETED if each.departed else Desired.AS_IS)
+            from_record(each, Desired.DELETED if each.departed else Desired.AS_IS)
             for each in opened.state.last_applied
         )
         why = "pulsemap is finalizing the sink"

@@ -22,20 +22,20 @@ class _QueuedUntil(dict[str, float]):
     """For each check, how far ahead this process has seen its group's rounds queued."""
 
 
-def tick(context: Context, check: str) -> int:
+def tick(context: Context, key: str) -> int:
     """Keeps a check running, and returns how many rounds that took: 0 for a repeated tick."""
     now, queued_until = context.clock(), context.cache(_QueuedUntil)
-    context.table.heartbeats.renew(check, now + _LEASE)
-    if LOOKAHEAD < queued_until.get(check, 0) - now <= _GROUP_LOOKAHEAD:
+    context.table.heartbeats.renew(key, now + _LEASE)
+    if LOOKAHEAD < queued_until.get(key, 0) - now <= _GROUP_LOOKAHEAD:
         return 0  # Within the last minute, this process has seen the check's group queued.
-    shard = context.table.checks.head(shard_key(check, 0))
-    if shard is None or not shard.has_targets:
+    check = context.table.checks.head(shard_key(key, 0))
+    if check is None or not check.has_targets:
         return 0  # There is nothing to probe, or the check is gone and its schedule will follow.
     try:
-        queued = _queue(context, shard, LOOKAHEAD)
+        queued = _queue(context, check, LOOKAHEAD)
     except Conflict:
         return 0
-    if shard.group and (group := context.table.groups.get(shard.group)):
+    if check.group and (group := context.table.groups.get(check.group)):
         queued_until.update({each.check: now + _GROUP_LOOKAHEAD for each in group.members})
     return queued
 
@@ -53,25 +53,25 @@ def start(context: Context, changes: Sequence[tuple[IndexedCheck | None, Indexed
         if new.group or (beat and beat.lease > now):
             # Its next tick may queue nothing, if that process remembers the old group.
             series[new.group or new.check] = new, _LEASE
-    for shard, ahead in series.values():
+    for check, ahead in series.values():
         with suppress(Conflict):
-            _queue(context, shard, ahead)
+            _queue(context, check, ahead)
 
 
-def _pace(shard: IndexedCheck | None) -> tuple[float, int] | None:
-    return (shard.spec.period, shard.count) if shard and shard.has_targets else None
+def _pace(check: IndexedCheck | None) -> tuple[float, int] | None:
+    return (check.spec.period, check.count) if check and check.has_targets else None
 
 
-def _queue(context: Context, shard: IndexedCheck, ahead: float) -> int:
+def _queue(context: Context, check: IndexedCheck, ahead: float) -> int:
     """Queues the rounds that are missing. Raises Conflict if another tick is doing that."""
     table, now, zones = context.table.tolerant(), context.clock(), context.settings.zone_names
-    series = shard.group or shard.check
+    series = check.group or check.check
     beat = table.heartbeats.get(shard_key(series, 0)) if len(zones) > 1 else None
     wanted = DispatchCursor(
         check=series,
-        period=shard.spec.period,
-        shards=shard.count,
-        queued_until=now + (_GROUP_LOOKAHEAD if shard.group else ahead),
+        period=check.spec.period,
+        shards=check.count,
+        queued_until=now + (_GROUP_LOOKAHEAD if check.group else ahead),
         zones=zones,
         silent=Probers.from_missed(zones, beat.missed if beat else {}).silent,
     )
@@ -86,7 +86,7 @@ def _queue(context: Context, shard: IndexedCheck, ahead: float) -> int:
     ]
     if not rounds:
         return 0
-    if shard.group:  # Its ticks come together, and each would queue the same large rounds.
+    if check.group:  # Its ticks come together, and each would queue the same large rounds.
         if abs(now - (stored.claimed_at or 0)) < FUNCTIONS["dispatch"].timeout:
             raise Conflict(f"another tick is queueing the rounds of {series}")
         over = table.cursors.put(stored.revised(claimed_at=now), over)

@@ -56,8 +56,8 @@ def vote(
         return fold(before, seen, check)
     last = before.zones.get(seen.zone)
     own = _result(seen, last)
-    is_news = last is None or _side(last) is not _side(own)
-    results = _standing(before, own, is_news, probers) | {seen.zone: own}
+    changed_side = last is None or _side(last) is not _side(own)
+    results = _current_results(before, own, changed_side, probers) | {seen.zone: own}
     live = [zone for zone in probers.zones if zone not in probers.silent]
     if _side(own) is _ERROR:
         all_err = all(zone in results and _side(results[zone]) is _ERROR for zone in live)
@@ -69,25 +69,25 @@ def vote(
     last_turn = seen.slot - len(probers.zones) * check.period
     erring = {z for z, each in results.items() if _side(each) is _ERROR and each.since < last_turn}
     ballot = _Ballot(own, results, [zone for zone in live if zone not in erring])
-    counts, backed = _weigh(ballot, before, is_news, check)
-    after = fold(before, seen, check, backed) if counts else before
+    counts, has_quorum = _weigh(ballot, before, changed_side, check)
+    after = fold(before, seen, check, has_quorum) if counts else before
 
     asked = set(before.asking) if after.contrary_results else set()
     if _lacks_votes(after, check):
         asked |= set(ballot.voters) - results.keys()
-    elif is_news and not counts and (before.returns_at or before.status is Health.PENDING):
+    elif changed_side and not counts and (before.returns_at or before.status is Health.PENDING):
         asked |= set(ballot.voters)  # Their results are old, and may be all that is in the way.
     asking = tuple(zone for zone in ballot.voters if zone in asked and zone != seen.zone)
     return after.revised(zones=results, asking=asking, prober_error=None)
 
 
-def _standing(
-    before: ProbedStatus, own: ZoneResult, is_news: bool, probers: Probers
+def _current_results(
+    before: ProbedStatus, own: ZoneResult, changed_side: bool, probers: Probers
 ) -> dict[str, ZoneResult]:
     """Returns the stored results that still count. A run is decided by those seen during it."""
     if before.prober_error and _side(own) is not _ERROR:
         return {}  # What kept every zone from probing has ended, perhaps for the others too.
-    opens_a_run = is_news and _is_contrary(own, before) and not before.contrary_results
+    opens_a_run = changed_side and _is_contrary(own, before) and not before.contrary_results
     return {
         zone: each
         for zone, each in before.zones.items()
@@ -97,22 +97,22 @@ def _standing(
 
 
 def _weigh(
-    ballot: _Ballot, before: ProbedStatus, is_news: bool, check: HealthCheck
+    ballot: _Ballot, before: ProbedStatus, changed_side: bool, check: HealthCheck
 ) -> tuple[bool, bool]:
     """Returns whether a zone's verdict is counted, and whether it may also change the status."""
     own, in_a_run = ballot.own, bool(before.contrary_results)
     alike = ballot.share_of(_side(own))
     if _is_contrary(own, before):
         # A zone that was outvoted, and says the same again, starts no new run.
-        return alike > 0.5 or in_a_run or is_news, alike > 0.5
+        return alike > 0.5 or in_a_run or changed_side, alike > 0.5
     if before.status is Health.PENDING:
         # A newcomer needs only one pass, but no zone may give a server its role by itself.
         admitted = alike > 0.5 if check.advisory else ballot.share_of(Health.CRITICAL) <= 0.5
         return admitted, admitted
     # It takes half of the zones to end a run, and a majority to change a warning or a reason.
     is_unopposed = not ballot.share(lambda each: _is_contrary(each, before))
-    backed = ballot.share(lambda each: _finding(each) == _finding(own)) > 0.5
-    return not in_a_run or alike >= 0.5 or is_unopposed, backed
+    has_quorum = ballot.share(lambda each: _finding(each) == _finding(own)) > 0.5
+    return not in_a_run or alike >= 0.5 or is_unopposed, has_quorum
 
 
 def without_settled(status: ProbedStatus) -> ProbedStatus:

@@ -96,7 +96,7 @@ class Recorder:
             self._claim(proof)
         if self.report.dropped:
             return []
-        self._note(shards, proofs)
+        self._update_heartbeats(shards, proofs)
         self._rows = self._roster.statuses(self._table.statuses, shards)
         results = [
             _Result(job, target, verdict)
@@ -131,8 +131,8 @@ class Recorder:
         """Claims the slot, and learns which zones are silent."""
         zones, now = self._probers.zones, self._clock()
         others = [zone for zone in zones if zone != self._zone]
-        noted = {"proven": proven, "start": self._roster.span[0], "end": self._roster.span[1]}
-        was = self._table.heartbeats.advance(self._round, self._zone, others, noted, now)
+        fields = {"proven": proven, "start": self._roster.span[0], "end": self._roster.span[1]}
+        was = self._table.heartbeats.advance(self._round, self._zone, others, fields, now)
         self._has_claimed = True
         if was is None:
             self.report.dropped = "overtaken"
@@ -156,20 +156,20 @@ class Recorder:
         if stops:
             self._table.spans.set_all(stops)
 
-    def _note(self, shards: Iterable[IndexedCheck], proofs: Mapping[str, str]) -> None:
+    def _update_heartbeats(self, shards: Iterable[IndexedCheck], proofs: Mapping[str, str]) -> None:
         """Writes in each check's own heartbeat what it lacks: its proof, and its group."""
         group = self._round.check if self._is_shared and not self._is_extra else None
 
-        def is_news(shard: IndexedCheck) -> bool:
+        def is_outdated(shard: IndexedCheck) -> bool:
             beat, proof = self._beats.get(shard.key), proofs.get(shard.key)
             if beat is None:
                 return proof is not None
             return beat.group != group or proof not in (None, beat.proven)
 
-        def note(shard: IndexedCheck) -> None:
+        def update(shard: IndexedCheck) -> None:
             self._table.heartbeats.record(shard.check, shard.number, proofs.get(shard.key), group)
 
-        list(side_by_side(note, [*filter(is_news, shards)]))
+        list(side_by_side(update, [*filter(is_outdated, shards)]))
 
     def _write(self, result: _Result) -> ProbedStatus | None:
         statuses, key = self._table.statuses, result.key

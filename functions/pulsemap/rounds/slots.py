@@ -37,12 +37,12 @@ def rounds_due(cursor: DispatchCursor, after: float) -> Iterator[Due]:
     zones, live = cursor.zones, [zone for zone in cursor.zones if zone not in cursor.silent]
     for slot in slots_between(cursor.check, cursor.period, after, cursor.queued_until):
         for shard in range(cursor.shards):
-            lap, turn = divmod(
+            cycle, turn = divmod(
                 round(slot * 1000) // round(cursor.period * 1000) + shard, len(zones)
             )
             yield Due(slot, cursor.period, shard, zones[turn])
             if zones[turn] not in live:
-                yield Due(slot, cursor.period, shard, live[lap % len(live)])
+                yield Due(slot, cursor.period, shard, live[cycle % len(live)])
 
 
 def is_wanted(slot: float, period: float, now: float) -> bool:
@@ -51,7 +51,7 @@ def is_wanted(slot: float, period: float, now: float) -> bool:
 
 
 def last_runs(
-    shards: Iterable[IndexedCheck], beats: Iterable[Heartbeat], now: float
+    checks: Iterable[IndexedCheck], beats: Iterable[Heartbeat], now: float
 ) -> list[tuple[IndexedCheck, float]]:
     """Returns each check that has targets, and by when all its shards had last run.
 
@@ -61,7 +61,7 @@ def last_runs(
     for beat in (each for each in beats if each.slot):
         slots[beat.check].append(latest([beat.slot], now))
     return [
-        (each, latest([min(slots[each.check], default=0), each.since], now))
-        for each in shards
-        if each.has_targets
+        (check, latest([min(slots[check.check], default=0), check.since], now))
+        for check in checks
+        if check.has_targets
     ]

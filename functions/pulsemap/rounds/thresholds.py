@@ -6,7 +6,7 @@ from pulsemap.model.records.rounds import ProbedStatus
 
 
 def fold(
-    before: ProbedStatus, seen: Observation, check: HealthCheck, backed: bool = True
+    before: ProbedStatus, seen: Observation, check: HealthCheck, has_quorum: bool = True
 ) -> ProbedStatus:
     """Returns the status after a verdict, which is only counted unless it is `backed`."""
     verdict, probed_at = seen.verdict, seen.probed_at
@@ -16,7 +16,7 @@ def fold(
         return before
 
     decided, successes, failures = _count(before, verdict.status, check)
-    decided = decided if backed else None
+    decided = decided if has_quorum else None
     status = decided or before.status
     # The reason and the output explain the status, so a result below its threshold keeps them.
     explains = decided is not None or status is Health.PENDING

@@ -12,18 +12,19 @@ _PATIENCE = 600  # Seconds for which a check may have targets without a pass.
 
 
 def troubles(
-    shards: Iterable[IndexedCheck], heartbeats: Iterable[Heartbeat], now: float
+    checks: Iterable[IndexedCheck], heartbeats: Iterable[Heartbeat], now: float
 ) -> dict[Ref, Condition]:
     """Returns a false `Ready` for each such HealthChecks."""
     proven = {(each.check, each.proven) for each in heartbeats}
-    checks = defaultdict(list)
-    for shard in (each for each in shards if each.has_targets):
-        checks[source_of(shard.check)].append(shard)
+    by_source = defaultdict(list)
+    for check in checks:
+        if check.has_targets and (ref := source_of(check.check)).kind == "HealthChecks":
+            by_source[ref].append(check)
     found = {}
-    for ref, own in (each for each in checks.items() if each[0].kind == "HealthChecks"):
-        targets = {target.name: target.kept for shard in own for target in shard.targets}
-        waiting = (e for e in own if not e.spec.advisory and now - e.since > _PATIENCE)
-        unproven = [e.spec.name for e in waiting if (e.check, e.spec.fingerprint) not in proven]
+    for ref, own in by_source.items():
+        targets = {target.name: target.kept for check in own for target in check.targets}
+        waiting = (c for c in own if not c.spec.advisory and now - c.since > _PATIENCE)
+        unproven = [c.spec.name for c in waiting if (c.check, c.spec.fingerprint) not in proven]
         if targets and all(targets.values()):
             message = (
                 f"The selector matches nothing any more, so it goes on checking its last "

@@ -43,17 +43,17 @@ class Classic(Balancer):
             "backendServerDescriptions": backends,
         }
         listed = {}
-        for each in states:
-            key = each["InstanceId"]
-            observed = _observed(each.get("State"), each.get("Description", ""))
+        for instance in states:
+            key = instance["InstanceId"]
+            observed = _observed(instance.get("State"), instance.get("Description", ""))
             listed[key] = Listed(Endpoint(id=key), observed or self._last_verdict(key))
         return self._listing(listed)
 
     def _describe(self, ids: list[str]) -> Iterator[tuple[str, Any]]:
         request: Any = {"LoadBalancerNames": ids} if ids else {}
         for page in self._aws.elb.get_paginator("describe_load_balancers").paginate(**request):
-            for each in page["LoadBalancerDescriptions"]:
-                yield each["LoadBalancerName"], each
+            for balancer in page["LoadBalancerDescriptions"]:
+                yield balancer["LoadBalancerName"], balancer
 
     def endpoint(self, workload: Workload, port: int | str | None) -> Endpoint:
         return ec2_instance(workload)

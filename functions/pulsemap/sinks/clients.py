@@ -9,7 +9,7 @@ from pulsemap.aws import Aws
 from pulsemap.model.health import Verdict
 from pulsemap.model.kinds.checks import HealthCheck
 
-KEPT_FOR = 110  # Seconds: less than two sweeps.
+_CACHED_FOR = 110  # Seconds: less than two sweeps.
 
 # Returns (id, description) for the balancers with these ids or, given no ids, for all of them.
 Describe = Callable[[list[str]], Iterable[tuple[str, Any]]]
@@ -25,7 +25,7 @@ class Descriptions:
     def of(self, kind: str, aws_id: str, describe: Describe, now: float) -> Any:
         with self._lock:
             listed_at, known = self._listings.get(kind, (0, {}))
-            if aws_id not in known or not 0 <= now - listed_at < KEPT_FOR:
+            if aws_id not in known or not 0 <= now - listed_at < _CACHED_FOR:
                 known = dict(describe([]))
                 self._listings[kind] = now, known
             if aws_id not in known:  # A listing may lag behind a creation.

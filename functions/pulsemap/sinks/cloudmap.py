@@ -112,8 +112,8 @@ class CloudMap(Adapter):
 
     def identify(self, endpoints: Sequence[Endpoint]) -> dict[str, WorkloadSpec]:
         found = {}
-        for each in (each for each in endpoints if OWNER_ATTRIBUTE not in each.attributes):
-            given, port = each.attributes, each.attributes.get("AWS_INSTANCE_PORT")
+        for endpoint in (each for each in endpoints if OWNER_ATTRIBUTE not in each.attributes):
+            given, port = endpoint.attributes, endpoint.attributes.get("AWS_INSTANCE_PORT")
             spec = {
                 "address": next((given[key] for key in _ADDRESSES if key in given), None),
                 "ports": {"main": port} if port else {},
@@ -121,7 +121,7 @@ class CloudMap(Adapter):
                 "zone": given.get("AVAILABILITY_ZONE"),
             }
             with suppress(ValidationError):  # Such as a queue or a table, which has no address.
-                found[each.key] = WorkloadSpec.model_validate(spec)
+                found[endpoint.key] = WorkloadSpec.model_validate(spec)
         return found
 
     def follow_up(self, applied: LastApplied) -> SinkError | bool:

@@ -104,9 +104,9 @@ class RecordSet(Adapter):
         # The listing begins with the next set if there is none of this name and type.
         wanted = self._name, self._type
         sets = reply["ResourceRecordSets"]
-        self._note(next((e for e in sets if (e["Name"].rstrip("."), e["Type"]) == wanted), None))
+        self._record(next((e for e in sets if (e["Name"].rstrip("."), e["Type"]) == wanted), None))
 
-    def _note(self, found: Mapping[str, Any] | None) -> None:
+    def _record(self, found: Mapping[str, Any] | None) -> None:
         self._set = found
         # A registration is stored before it is sent, so it shows a creation whose answer was lost.
         sent = {key for key, each in self._last_applied.items() if each.action is Action.REGISTER}
@@ -161,7 +161,7 @@ class RecordSet(Adapter):
                 self._failure = SinkError("Contended", cause, error.certain, hint)
             raise self._failure from raised
         self._is_ours |= old is None
-        self._note(new)
+        self._record(new)
         return reply
 
 

@@ -56,8 +56,8 @@ class TargetGroup(Balancer):
         # AWS takes a zone only for an address.
         fields = ["QuicServerId", *(["AvailabilityZone"] if self._type == "ip" else [])]
         listed = {}
-        for each in targets:
-            target, health = each["Target"], each["TargetHealth"]
+        for described in targets:
+            target, health = described["Target"], described["TargetHealth"]
             endpoint = Endpoint(id=target["Id"], port=target.get("Port"))
             observed = _observed(health.get("State"), health.get("Reason"), in_use)
             observed = observed or self._last_verdict(endpoint.key)
@@ -84,15 +84,15 @@ class TargetGroup(Balancer):
         ids = {each.id for each in endpoints}
         instances = find_instances(self._aws, ids, self._settings.get("VpcId"))
         found = {}
-        for each in endpoints:
-            instance = instances.get(each.id)
-            address = each.id if self._type == "ip" else None
+        for endpoint in endpoints:
+            instance = instances.get(endpoint.id)
+            address = endpoint.id if self._type == "ip" else None
             if instance and not address:
                 address = instance.ipv6_address if self._family == "ipv6" else instance.address
-            if each.port and address:
-                found[each.key] = WorkloadSpec(
+            if endpoint.port and address:
+                found[endpoint.key] = WorkloadSpec(
                     address=address,
-                    ports={"main": each.port},
+                    ports={"main": endpoint.port},
                     instance_id=instance.id if instance else None,
                     zone=instance.zone if instance else None,
                 )

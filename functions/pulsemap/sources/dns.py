@@ -30,8 +30,8 @@ class Dns(Source):
             if self._source.type == "SRV":
                 yield from self._services(records)
             else:
-                for each in records:
-                    spec = WorkloadSpec(address=each.address, ports=ports)
+                for record in records:
+                    spec = WorkloadSpec(address=record.address, ports=ports)
                     yield Found(Endpoint(id=spec.address), spec)
         except NXDOMAIN:
             raise SourceError("NotFound", f"DNS has no name {name} (NXDOMAIN).") from None
@@ -45,10 +45,10 @@ class Dns(Source):
         addresses = dict(zip(hosts, side_by_side(self._addresses, hosts), strict=True))
         for host in (each for each in hosts if not addresses[each]):
             self.notices.append(f"The host {printable(host)} has no address. It is left out.")
-        for each in offered:
-            for address in addresses[str(each.target)]:
-                spec = WorkloadSpec(address=address, ports={"main": each.port})
-                yield Found(Endpoint(id=spec.address, port=each.port), spec)
+        for record in offered:
+            for address in addresses[str(record.target)]:
+                spec = WorkloadSpec(address=address, ports={"main": record.port})
+                yield Found(Endpoint(id=spec.address, port=record.port), spec)
 
     def _addresses(self, host: str) -> list[str]:
         with suppress(NXDOMAIN):

@@ -19,15 +19,15 @@ class _Instances(Source):
 
     def _found(self, described: Iterable[Any]) -> Iterator[Found]:
         ports = self.discovery.spec.ports
-        for each in described:
-            if instance := instance_of(each):
+        for description in described:
+            if instance := instance_of(description):
                 spec = WorkloadSpec(
                     address=instance.address,
                     ports=ports,
                     instance_id=instance.id,
                     zone=instance.zone,
                 )
-                tags = {tag["Key"]: tag["Value"] for tag in each.get("Tags", ())}
+                tags = {tag["Key"]: tag["Value"] for tag in description.get("Tags", ())}
                 yield Found(Endpoint(id=instance.id), spec, tags)
 
 

@@ -61,17 +61,17 @@ class Owned:
         """Returns the changes that give each of these members an up-to-date workload."""
         self._fetch(stem_of(each.member) for each in found)
         edits, unclaimed, claimed = [], self._unclaimed(), set[str]()
-        for each in found:
-            keys = self._keys(stem_of(each.member))
-            ours = [key for key in keys if self._stands_for(key, each.member, {str(self._owner)})]
-            inherited = [key for key in keys if self._stands_for(key, each.member, unclaimed)]
+        for server in found:
+            keys = self._keys(stem_of(server.member))
+            ours = [key for key in keys if self._stands_for(key, server.member, {str(self._owner)})]
+            inherited = [key for key in keys if self._stands_for(key, server.member, unclaimed)]
             free = [key for key in keys if key not in self._rows and key not in claimed]
             if any(key in self._table.specs.unreadable for key in keys):
                 free = []  # That may be this member's workload, and it must not get a second.
             for key in (*ours, *inherited, *free)[:1]:
                 claimed.add(key)
                 old = self._rows.get(key)
-                if (new := self._declared(Ref.parse(key), each, old)) is not (old and old.value):
+                if (new := self._declared(Ref.parse(key), server, old)) is not (old and old.value):
                     edits.append(Edit(old, new))
         return edits
 

@@ -24,7 +24,7 @@ from pulsemap.sources.owned import Edit, Owned, stem_of
 from pulsemap.sources.types import source_for
 from pulsemap.store.partition import Stored, value_of
 
-_KEEP_FOR_RECORD = 20  # Seconds of the function's time.
+_RESERVED_FOR_RECORD = 20  # Seconds of the function's time.
 _MOST_NOTICES = 5
 _LISTED = Condition.of("Ready", True, "Listed")
 
@@ -127,7 +127,7 @@ class Lister:
             self.context.table.discoveries.delete(self._stored)
 
     def _has_time(self) -> bool:
-        return self.time_left() > _KEEP_FOR_RECORD
+        return self.time_left() > _RESERVED_FOR_RECORD
 
     def _save(self, **fields: object) -> None:
         self.state = self.state.revised(**fields)
