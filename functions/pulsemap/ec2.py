@@ -88,20 +88,18 @@ def task_interfaces(aws: Aws, addresses: Collection[str], vpc: str) -> dict[str,
         for page in paginator.paginate(Filters=filters):
             for interface in page["NetworkInterfaces"]:
                 if re.match(r"arn:[\w-]+:ecs:", interface.get("Description", "")):
-                    found |= dict.fromkeys(
-                        _addresses_of(interface), interface["NetworkInterfaceId"]
-                    )
+                    interface_id = interface["NetworkInterfaceId"]
+                    found |= dict.fromkeys(_addresses_of(interface), interface_id)
     return found
 
 
 def leaving_their_group(aws: Aws, ids: Collection[str]) -> set[str]:
     """Returns the instances that Auto Scaling has deregistered, for good or for a time."""
+    paginator = aws.autoscaling.get_paginator("describe_auto_scaling_instances")
     return {
         each["InstanceId"]
         for chunk in batched(sorted(ids), 50)
-        for page in aws.autoscaling.get_paginator("describe_auto_scaling_instances").paginate(
-            InstanceIds=chunk
-        )
+        for page in paginator.paginate(InstanceIds=chunk)
         for each in page["AutoScalingInstances"]
         if not each["LifecycleState"].startswith(("InService", "Pending"))
     }

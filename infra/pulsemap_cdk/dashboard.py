@@ -17,10 +17,8 @@ def dashboard(
     scope: Construct, id: str, signals: Signals, alarms: Sequence[cloudwatch.IAlarm]
 ) -> cloudwatch.Dashboard:
     of, functions = signals.of, signals.functions
-    probe, sync = (
-        [functions["probe"], functions["sweep"]],
-        [functions["sync"], functions["updater"]],
-    )
+    probe = [functions["probe"], functions["sweep"]]
+    sync = [functions["sync"], functions["updater"]]
     board = cloudwatch.Dashboard(scope, id, start="-PT3H")
 
     def section(question: str, *widgets: cloudwatch.IWidget) -> None:

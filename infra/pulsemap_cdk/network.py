@@ -76,12 +76,11 @@ class Reach:
         return None
 
     def _missing_vpcs(self) -> Iterator[Violation]:
-        for resource in () if self._in_vpc else self._resources:
-            if isinstance(resource, AwsResource) and resource.needs_vpc:
+        for resource in self._resources:
+            if not self._in_vpc and isinstance(resource, AwsResource) and resource.needs_vpc:
+                cause = "it needs a VPC, and the stack has none"
                 hint = "Give it spec.vpcId, or deploy with -c vpcId=... -c subnetIds=..."
-                yield Violation(
-                    resource.ref, ("spec",), "it needs a VPC, and the stack has none", hint
-                )
+                yield Violation(resource.ref, ("spec",), cause, hint)
 
     def _addresses(self, public: bool) -> list[str]:
         literal = (host for host in sorted(self._hosts) if ip_version(host) == 4)

@@ -70,7 +70,7 @@ def from_context(app: App) -> Stack:
 
     options = context.options()
     vpc_ids, zone_of = context.values("vpcId"), context.subnets()
-    if len(vpc_ids) != bool(zone_of):
+    if len(vpc_ids) != (1 if zone_of else 0):
         hint = "Pass -c vpcId=vpc-... -c subnetIds=subnet-...,subnet-..."
         raise Invalid("one vpcId and its subnetIds go together", hint)
     demo = None

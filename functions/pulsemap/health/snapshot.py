@@ -41,7 +41,8 @@ class HealthSnapshot:
         self._heartbeats: dict[str, list[Heartbeat]] = defaultdict(list)
         self._proven = set()
         for beat in heartbeats:
-            self._heartbeats[beat.check] += [beat] if beat.slot else []
+            if beat.slot:
+                self._heartbeats[beat.check].append(beat)
             self._proven.add((beat.check, beat.proven))
         self._pushed: dict[Ref, list[CheckResult]] = defaultdict(list)
         for push in sorted(pushed, key=lambda each: each.updated_at):
@@ -110,10 +111,8 @@ class HealthSnapshot:
         # Just after a shard has split, some names are in no heartbeat.
         slots = [each.slot for each in beats if each.covers(expected.owner)]
         slots = slots or [min((each.slot for each in beats), default=0)]
-        status, long_ago = (
-            self._statuses.get(status_key(expected.check, expected.owner)),
-            self._now - BLIND_AFTER,
-        )
+        status = self._statuses.get(status_key(expected.check, expected.owner))
+        long_ago = self._now - BLIND_AFTER
         if status is None or status.fingerprint != expected.fingerprint:
             last_round = latest(slots, self._now)
             is_blind = bool(last_round) and is_stale(last_round, expected.period, long_ago)
@@ -152,7 +151,9 @@ def rechecks_owed(
     indexed: IndexedWorkload, of_node: bool, ended: Mapping[str, float]
 ) -> set[float]:
     """Returns the ends of maintenance after which the workload's or node's checks must pass."""
-    owners = indexed.owners[of_node:] if ended else ()
+    if not ended:
+        return set()
+    owners = indexed.owners[1:] if of_node else indexed.owners  # The first is the workload.
     return {ended[key] for key in map(str, owners) if key in ended}
 
 

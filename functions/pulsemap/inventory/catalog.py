@@ -89,10 +89,8 @@ class Catalog:
         given = {each.ref: record(each) for each in sorted(resources, key=lambda r: _ORDER[r.kind])}
         wanted = identity.carried_over(self.declared, given, unwanted, now)
         # No command has named these workloads, so their sinks let them go as their floors allow.
-        staying = (e for ref, e in (self.declared | wanted).items() if ref not in unwanted)
-        routed = {
-            each.resource.ref.namespace for each in staying if isinstance(each.resource, Sink)
-        }
+        staying = (e.resource for ref, e in (self.declared | wanted).items() if ref not in unwanted)
+        routed = {resource.ref.namespace for resource in staying if isinstance(resource, Sink)}
         for ref in sorted(unwanted & self.declared.keys()):
             if ref.kind == "Workload" and ref.namespace in routed:
                 wanted[ref] = self.declared[ref].withdraw(now).revised(declared_by=APPLY)
@@ -100,9 +98,8 @@ class Catalog:
 
     def _unwanted(self, resources: Sequence[AnyResource], by: str) -> set[Ref]:
         """Returns what goes when these resources are applied."""
-        unwanted = {
-            ref for ref in self._static_targets(resources) if not self.stored[ref].withdrawn
-        }
+        targets = self._static_targets(resources)
+        unwanted = {ref for ref in targets if not self.stored[ref].withdrawn}
         if by == DEPLOY:
             unwanted |= {ref for ref, each in self.stored.items() if each.declared_by == DEPLOY}
         return unwanted - {each.ref for each in resources}

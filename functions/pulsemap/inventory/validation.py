@@ -62,6 +62,7 @@ def review(
             yield from _requirements(resource, check_names)
         if isinstance(resource, Service):
             yield from _namespace(resource, namespaces)
+        if isinstance(resource, Service) and resource.spec.health_check_config:
             yield from _route53_checks(resource, fleet)
         if isinstance(resource, AwsResource):
             ref = resource.ref
@@ -83,8 +84,9 @@ def _for_aws(resource: AwsResource, region: str | None) -> Iterator[Violation]:
     if region and resource.spec.region not in (None, region):
         cause = f"the stack is in {region}, not {resource.spec.region}"
         yield Violation(resource.ref, ("spec", "region"), cause, "Deploy one stack per region.")
-    for error in () if resource.spec.adopted else resource.refusals():
-        yield Violation(resource.ref, ("spec", *error.at), error.cause, error.hint)
+    if not resource.spec.adopted:
+        for error in resource.refusals():
+            yield Violation(resource.ref, ("spec", *error.at), error.cause, error.hint)
 
 
 def _plants(fleet: Fleet) -> Iterator[Violation]:
@@ -124,7 +126,8 @@ def _checks(checks: HealthChecks, fleet: Fleet) -> Iterator[Violation]:
         if check.period > check.interval:
             cause = f"the interval is raised to the timeout, {format_duration(check.period)}"
             yield Violation(checks.ref, (*at, "timeout"), cause, notice=True)
-        for name, value in check.http.header.items() if check.http else ():
+        headers = check.http.header if check.http else {}
+        for name, value in headers.items():
             if name.lower() == "authorization" and isinstance(value, str):
                 cause, hint = "this is stored as plain text", "Use {secretRef: {name: ...}}."
                 yield Violation(checks.ref, (*at, "http", "header", name), cause, hint, notice=True)
@@ -190,29 +193,27 @@ def _requirements(sink: Sink, check_names: _CheckNames) -> Iterator[Violation]:
     for index, name in enumerate(sink.spec.requires):
         if name not in names:
             cause, hint = f"there is no check named {name}", suggest(name, sorted(names))
-            yield Violation(
-                sink.ref, ("spec", "requires", index), cause, hint, lacks="HealthChecks"
-            )
+            at = ("spec", "requires", index)
+            yield Violation(sink.ref, at, cause, hint, lacks="HealthChecks")
 
 
 def still_required(
     before: Mapping[Ref, Resource], after: Mapping[Ref, Resource]
 ) -> Iterator[Violation]:
     """Yields the changes to HealthChecks that take away a check which a sink requires."""
-    old, new = (
-        of_kind(HealthChecks, before.values()),
-        _CheckNames(of_kind(HealthChecks, after.values())),
-    )
+    old = of_kind(HealthChecks, before.values())
+    new = _CheckNames(of_kind(HealthChecks, after.values()))
     for sink in (each for each in after.values() if isinstance(each, Sink) and each.spec.requires):
-        lacking = set(sink.spec.requires) - new.near(sink)
-        for checks in old if lacking else ():
+        if not (lacking := set(sink.spec.requires) - new.near(sink)):
+            continue
+        for checks in old:
             for name in sorted(lacking & _CheckNames([checks]).near(sink)):
                 cause, hint = f"{sink.ref.title} requires the check {name}", "Change that sink too."
                 yield Violation(checks.ref, ("spec", "healthChecks"), cause, hint)
 
 
 def _route53_checks(service: Service, fleet: Fleet) -> Iterator[Violation]:
-    for workload in fleet.members_of(service) if service.spec.health_check_config else ():
+    for workload in fleet.members_of(service):
         address, has_port = workload.spec.address, service.spec.port or workload.spec.ports
         if not has_port or (ip_version(address) and not ip_address(address).is_global):
             cause = f"Route 53 checks only a public address with a port, unlike {workload.name}'s"

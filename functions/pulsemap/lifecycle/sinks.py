@@ -50,14 +50,13 @@ class Places:
     def _place(self, key: str, workload: Ref) -> Place:
         declared, summary, ref = self._index.declared.get(key), self._summary(key), Ref.parse(key)
         sink = declared.resource if declared and isinstance(declared.resource, Sink) else None
+        freeze = self._overrides.freeze_of(ref) or self._overrides.unreadable_freeze_of(ref)
         return Place(
             sink=key,
             selects=key in self._selecting[workload],
             observes=bool(sink and sink.spec.observes),
             registers=not sink or sink.spec.registers,
-            frozen=bool(
-                self._overrides.freeze_of(ref) or self._overrides.unreadable_freeze_of(ref)
-            ),
+            frozen=bool(freeze),
             settled=bool(sink and summary and summary.is_settled),
             in_use=summary is None or workload.name in summary.in_use,
         )

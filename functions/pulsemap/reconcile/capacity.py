@@ -18,9 +18,8 @@ def peak_of(capacity: Capacity | None, now: float) -> int | None:
     """Returns the most members that have served at once within a day, or None if none ever has."""
     if capacity is None or not (capacity.serving or capacity.peaks):
         return None
-    return max(
-        [capacity.serving, *(number for number, end in capacity.peaks if now - end < MEMORY)]
-    )
+    recent = (number for number, end in capacity.peaks if now - end < MEMORY)
+    return max([capacity.serving, *recent])
 
 
 def take_census(

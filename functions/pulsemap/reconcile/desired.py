@@ -50,8 +50,7 @@ def selected(
                 candidate = replace(_leaving(candidate, Desired.UNSELECTED, why), unlisted=True)
             candidates.append(candidate)
             claims[endpoint.key].append(Claim(indexed, assessment))
-    shared = (each for each in claims.values() if each[1:])
-    silent = {name for each in shared for name in without_a_say(each)}
+    silent = {name for shared in claims.values() if shared[1:] for name in without_a_say(shared)}
     return [replace(e, has_a_say=False) if e.workload in silent else e for e in candidates], misfits
 
 
@@ -167,9 +166,8 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
     indexed, mark = known.existing.get(name), known.marks.get(name)
 
     def unprobed(desired: Desired, why: str, **facts: Any) -> Candidate:
-        return replace(
-            from_record(applied, desired, why), qualifies=not sink.spec.requires, **facts
-        )
+        candidate = from_record(applied, desired, why)
+        return replace(candidate, qualifies=not sink.spec.requires, **facts)
 
     if indexed is None and mark and mark.expired:
         why = "its registration expired"
@@ -189,10 +187,8 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
     assessment = known.assessed[name]
     if name in known.selected:
         verdict = Desired.AS_IS if known.now - indexed.since < _FORMER_ADDRESS else Desired.FAILING
-        in_maintenance = assessment.desired is Desired.MAINTENANCE
-        return unprobed(
-            Desired.MOVED, "the workload has moved", verdict=verdict, barred=in_maintenance
-        )
+        barred = assessment.desired is Desired.MAINTENANCE
+        return unprobed(Desired.MOVED, "the workload has moved", verdict=verdict, barred=barred)
     if indexed.withdrawn and indexed.found_in and not known.awaits_members:
         return unprobed(Desired.DELETED, "its Discovery was deleted")
     return _unselected(sink, applied, indexed, assessment, retagged=bool(mark and mark.retagged))

@@ -61,8 +61,9 @@ def relapses_after(members: Sequence[Member], holds: Holds, policy: Policy) -> R
     failing = [each for each in members if each.desired is Desired.FAILING and each.held]
     is_recent = bool(last.released_at) and 0 <= now - last.released_at < _RELAPSE
     if any(each.desired is Desired.FAILING and each.key in holds.for_floor for each in members):
-        count = last.count + 1 if is_recent else 0 if last.released_at else last.count
-        return Relapses(count=count) if count else None
+        if is_recent:
+            return Relapses(count=last.count + 1)
+        return Relapses(count=last.count) if last.count and not last.released_at else None
     had_grace = (each for each in failing if each.last_applied and each.last_applied.grace_until)
     if any(each.key not in holds.reasons for each in had_grace):
         return last.revised(released_at=now)

@@ -27,13 +27,13 @@ class Holds:
 
 
 def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
-    return max(members * percent // 100, int(at_least_one))
+    return max(members * percent // 100, 1 if at_least_one else 0)
 
 
 def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
     """Returns the sink's size and its floor."""
     doubted = _doubted(members)
-    counted = sum(_is_selected(e, policy) or e.still_counts or e.key in doubted for e in members)
+    counted = sum(_is_selected(m, policy) or m.still_counts or m.key in doubted for m in members)
     if not any(_is_selected(each, policy) for each in members):  # A selector may have a typo.
         counted = sum(each.is_leaving or each.still_counts for each in members)
     size, percent = min(counted, policy.peak or 0), policy.min_healthy_percent
@@ -73,10 +73,9 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     for_floor = _make_up_floor(floor, healthy, spare)
     reasons = _reasons(for_floor, f"the floor is {floor} of {max(size, floor)} members")
     failed_open = False
-    none_passes = (
-        policy.min_healthy_percent and usable[1:] and not any(e.passes_checks for e in usable)
-    )
-    if none_passes and (last_resort := _when_none_passes(usable, spare, bool(selected))):
+    any_passes = any(member.passes_checks for member in usable)
+    fails_open = policy.min_healthy_percent and usable[1:] and not any_passes
+    if fails_open and (last_resort := _when_none_passes(usable, spare, bool(selected))):
         for_floor += last_resort
         failed_open = any(each.verdict is Desired.FAILING for each in last_resort)
         why = f"none of the {len(usable)} members passes, so all of them get traffic"
@@ -131,15 +130,13 @@ def _needs_no_hold(member: Member) -> bool:
 
 def _is_trusted(member: Member) -> bool:
     """Returns whether the member passes, or is in traffic by right and has not failed since."""
-    return member.passes_checks or (
-        member.verdict is Desired.AS_IS and member.registered and not member.was_forced
-    )
+    is_in_by_right = member.registered and not member.was_forced
+    return member.passes_checks or (member.verdict is Desired.AS_IS and is_in_by_right)
 
 
 def _stays_until_replaced(member: Member) -> bool:
-    if member.barred or not (
-        member.registered or (member.may_have_been_added and member.qualifies)
-    ):
+    may_be_in = member.registered or (member.may_have_been_added and member.qualifies)
+    if member.barred or not may_be_in:
         return False
     is_healthy = member.is_leaving and member.verdict is not Desired.FAILING
     return is_healthy or member.desired is Desired.UNQUALIFIED
@@ -158,8 +155,10 @@ def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member
         if (serving if member.registered or member.in_doubt else expected) >= floor:
             continue  # A member that works and is out may come before one that still serves.
         held.append(member)
-        serving += member.serving
-        expected += member.observed is not Observed.UNHEALTHY
+        if member.serving:
+            serving += 1
+        if member.observed is not Observed.UNHEALTHY:
+            expected += 1
     return held
 
 

@@ -63,12 +63,8 @@ def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
     if grace.has_grace(member, policy.now):
         return grace.WHY
     is_healthy = member.verdict is not Desired.FAILING and not member.barred
-    if (
-        member.may_be_found
-        and member.desired is Desired.WITHDRAWN
-        and member.registered
-        and is_healthy
-    ):
+    awaits_discovery = member.may_be_found and member.desired is Desired.WITHDRAWN
+    if awaits_discovery and member.registered and is_healthy:
         return "a new Discovery may be about to find its server"
     is_ours_to_return = member.held or not (member.registered or member.role_in_doubt)
     return _BLIND if member.blind and policy.runs_checks and is_ours_to_return else None

@@ -75,7 +75,8 @@ def _whereabouts(
         index = read_named(context, table, found, may_span_an_apply=True).index
     existing = [each for each in index.workloads if str(each.workload.ref) in keys] if index else []
     marks = {key: row.value for key, row in table.kept.among(keys).items()}
-    marks |= dry_run.kept if dry_run else {}
+    if dry_run:
+        marks |= dry_run.kept
     health = read_health(context, existing, overrides) if existing else None
     unreadable = {Ref.parse(k).name: str(e) for k, e in table.specs.unreadable.items() if k in keys}
 
@@ -96,10 +97,8 @@ def _whereabouts(
 
 def _suppliers(table: Table, sink: Sink) -> Iterator[Declared]:
     """Yields the Discoveries that may find members for the sink."""
-    keys, selector = (
-        table.specs.list_keys(f"Discovery/{sink.metadata.namespace}/"),
-        sink.spec.workloads,
-    )
+    keys = table.specs.list_keys(f"Discovery/{sink.metadata.namespace}/")
+    selector = sink.spec.workloads
     for spec in table.specs.in_force(keys).values():
         if selector and isinstance(spec.resource, Discovery) and spec.resource.may_match(selector):
             yield spec

@@ -108,7 +108,8 @@ class Recorder:
         undecided = {
             each.key for each in side_by_side(self._write, changing) if each and is_undecided(each)
         }
-        self.report.outvoted += sum(map(self._is_outvoted, results)) if self._zone else 0
+        if self._zone:
+            self.report.outvoted += sum(map(self._is_outvoted, results))
         left = (
             replace(job, targets=[t for t in job.targets if job.shard.status_of(t) in undecided])
             for job, _ in finished
@@ -145,8 +146,10 @@ class Recorder:
 
     def _save_stops(self, was: Heartbeat) -> None:
         """Stores the time in which no round ran. The sweep misses it if it was stopped too."""
+        if not was.slot:
+            return
         slot, stops = self._round.slot, []
-        for shard in self._roster.shards if was.slot else ():
+        for shard in self._roster.shards:
             own = self._beats.get(shard.key, was)
             # A check that has just changed groups ran elsewhere, for as long as its lease lasted.
             elsewhere = own.lease if own.group and own.group != was.check else 0
@@ -183,7 +186,8 @@ class Recorder:
                 self._rows[key] = statuses.put(after, over)
             except Conflict:
                 self._rows.pop(key, None)
-                self._rows |= {key: row} if (row := statuses.row(key)) else {}
+                if row := statuses.row(key):
+                    self._rows[key] = row
                 raise
             if after.status is not before.status:
                 self.report.transitions.append(after)

@@ -36,10 +36,9 @@ def rounds_due(cursor: DispatchCursor, after: float) -> Iterator[Due]:
     """
     zones, live = cursor.zones, [zone for zone in cursor.zones if zone not in cursor.silent]
     for slot in slots_between(cursor.check, cursor.period, after, cursor.queued_until):
+        slot_number = round(slot * 1000) // round(cursor.period * 1000)
         for shard in range(cursor.shards):
-            cycle, turn = divmod(
-                round(slot * 1000) // round(cursor.period * 1000) + shard, len(zones)
-            )
+            cycle, turn = divmod(slot_number + shard, len(zones))
             yield Due(slot, cursor.period, shard, zones[turn])
             if zones[turn] not in live:
                 yield Due(slot, cursor.period, shard, live[cycle % len(live)])

@@ -53,11 +53,10 @@ class RecordSet(Adapter):
         if self._set is None and adopts:
             hint = "Check its name and type, or remove adopt to have it created."
             raise SinkError("NoSuchRecordSet", f"the zone has no record set {title}", advice=hint)
-        if what := next(
-            (word for key, word in _NOT_SIMPLE.items() if key in (self._set or ())), ""
-        ):
-            hint = "Only a simple record set can be steered, so use another name."
-            raise SinkError("NotSimple", f"{title} is {what}, and is left alone", advice=hint)
+        for field, what in _NOT_SIMPLE.items():
+            if self._set and field in self._set:
+                hint = "Only a simple record set can be steered, so use another name."
+                raise SinkError("NotSimple", f"{title} is {what}, and is left alone", advice=hint)
         if self._set and self._spec and not (adopts or self._is_ours):
             hint = "Set adopt: true to take it over, or use another name."
             raise SinkError("AlreadyExists", f"{title} exists, and is left alone", advice=hint)
@@ -118,9 +117,7 @@ class RecordSet(Adapter):
         self.at_provider = {"created": self._is_ours, "values": [*sorted(self._values)]}
 
     def _calls(self, changes: Sequence[Change]) -> list[Call]:
-        new = [
-            each for each in changes if each.action.adds and each.endpoint.id not in self._values
-        ]
+        new = [c for c in changes if c.action.adds and c.endpoint.id not in self._values]
         surplus = new[max(_MOST_VALUES - len(self._values), 0) :]
         self.is_full |= bool(surplus)
         left_out = {each.endpoint.id for each in surplus}

@@ -108,13 +108,13 @@ class Updater(Adapter):
 
     def _send(self, method: str, body: object) -> None:
         if self._failure is None:  # Stop after a failure, so a sync waits for one timeout at most.
+            already_done = [404] if method == "DELETE" else []
             http = _Delivery(
                 url=self._url,
                 method=method,
                 header={"Content-Type": "application/json"},
                 body=json.dumps(body),
-                # 404 to a DELETE means that it is done already.
-                expect=HttpExpectation(status=(*range(200, 300), *([404] * (method == "DELETE")))),
+                expect=HttpExpectation(status=(*range(200, 300), *already_done)),
             )
             verdict = self._clients.request(HealthCheck(name="updater", http=http, timeout=10))
             if verdict.reason is Reason.OK:

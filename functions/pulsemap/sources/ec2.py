@@ -51,9 +51,8 @@ class AutoScaling(_Instances):
         if not groups:
             hint = "Check the name, and the stack's region."
             raise SourceError("NotFound", f"There is no Auto Scaling group {name}. {hint}")
-        self._states = {
-            e["InstanceId"]: e["LifecycleState"] for e in groups[0].get("Instances", ())
-        }
+        instances = groups[0].get("Instances", ())
+        self._states = {each["InstanceId"]: each["LifecycleState"] for each in instances}
         # An instance runs in many other states too, such as Standby and Warmed:Running.
         in_service = [id_ for id_, state in self._states.items() if state == "InService"]
         return self._found(describe_named(self.aws, in_service, _RUNNING))

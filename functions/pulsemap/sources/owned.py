@@ -121,9 +121,8 @@ class Owned:
         resource, now = found.workload(ref.namespace, ref.name), self._context.clock()
         fields = {"resource": resource, "declared_by": str(self._owner), "member": found.member}
         if row is None:
-            return Declared.model_validate(
-                {**fields, "uid": uuid.uuid4().hex[:12], "updatedAt": now}
-            )
+            uid = uuid.uuid4().hex[:12]
+            return Declared.model_validate({**fields, "uid": uid, "updatedAt": now})
         if (new := row.value.revised(**fields, unmatched=False, withdrawn=False)) is row.value:
             return new
         return new.revised(resource=row.value.resource).updated(resource, now)

@@ -71,10 +71,8 @@ class Lister:
         except SOURCE_ERRORS as raised:
             self._save(conditions=_stopped(SourceError.of(raised)))
             return
-        if (
-            comparison.edits
-            and self.context.table.specs.in_force([self.key]).get(self.key) != declared
-        ):
+        specs = self.context.table.specs
+        if comparison.edits and specs.in_force([self.key]).get(self.key) != declared:
             return  # The edits are out of date. Whoever changed the spec has asked for a listing.
         trouble, rows = self._write(comparison), comparison.owned.rows
         names = {row.value.resource.name for row in rows}
@@ -116,9 +114,8 @@ class Lister:
         if self._stored is None:
             return
         owned, now = Owned(self.context, Ref.parse(self.key)), self.context.clock()
-        edits = [
-            Edit(row, row.value.withdraw(now)) for row in owned.rows if not row.value.withdrawn
-        ]
+        rows = (row for row in owned.rows if not row.value.withdrawn)
+        edits = [Edit(row, row.value.withdraw(now)) for row in rows]
         self.edits = owned.write(edits, self._has_time)
         self._record({each.step.ref.name: "its Discovery was deleted" for each in self.edits})
         # A listing in the VPC may still be writing, so the state stays for one more look.
@@ -134,15 +131,10 @@ class Lister:
         self._stored = self.context.table.discoveries.put(self.state, over=self._stored)
 
     def _record(self, reasons: Mapping[str, str]) -> None:
-        by, now, steps = (
-            Ref.parse(self.key).title,
-            self.context.clock(),
-            (e.step for e in self.edits),
-        )
-        happened = [
-            events.action(s.ref, s.verb, now, by, reasons.get(s.ref.name, "")) for s in steps
-        ]
-        record_done(self.context, happened)
+        by, now = Ref.parse(self.key).title, self.context.clock()
+        steps = (edit.step for edit in self.edits)
+        done = [events.action(s.ref, s.verb, now, by, reasons.get(s.ref.name, "")) for s in steps]
+        record_done(self.context, done)
 
 
 def _stems(owned: Owned, *new: Declared) -> tuple[str, ...] | None:
@@ -161,9 +153,8 @@ def _not_synced(reason: str, message: str) -> Condition:
 
 def _stopped(error: SourceError) -> tuple[Condition, ...]:
     unchanged = "It cannot be listed, so its workloads stay as they are."
-    return Condition.of("Ready", False, error.reason, str(error)), _not_synced(
-        error.reason, unchanged
-    )
+    not_ready = Condition.of("Ready", False, error.reason, str(error))
+    return not_ready, _not_synced(error.reason, unchanged)
 
 
 def _synced(source: Source, comparison: Comparison) -> Condition:

@@ -84,7 +84,9 @@ def _for_route53(
         elif service.spec.adopted or service.spec.dns_config:
             zones["any"] = "*"
     actions = ["route53:GetHostedZone", "route53:ChangeResourceRecordSets"]
-    for name, zone in zones.items() if len(zones) <= _MOST_ZONES else [("any", "*")]:
+    if len(zones) > _MOST_ZONES:
+        zones = {"any": "*"}
+    for name, zone in zones.items():
         arn = f"arn:{Stack.of(rights).partition}:route53:::hostedzone/{zone}"
         policies.append(rights.policy(f"{id}Zone {name}", role, statement(actions, [arn])))
         if zone == "*":

@@ -46,18 +46,12 @@ class LastApplied(Record):
     confirmed: bool = omit_default(False)  # A listing has shown that it was taken out.
     joining_since: float | None = None  # Set until the balancer's own check first passes.
     idle_since: float | None = None  # Set while it gets no traffic.
-    held: bool = omit_default(
-        False
-    )  # It was kept in or added without a pass, and has had none since.
+    held: bool = omit_default(False)  # It was left in or added without a pass, and has none since.
     # Until when a held member may stay although the floor no longer needs it. 0 is not at all.
     grace_until: float | None = None
-    inherited: bool = omit_default(
-        False
-    )  # Its workload is in the namespace that the sink had before.
+    inherited: bool = omit_default(False)  # Its workload is in the sink's previous namespace.
     departed: bool = omit_default(False)  # Its workload was deleted, or has moved.
-    lingers: bool = omit_default(
-        False
-    )  # The sink still had it when a removal should have taken effect.
+    lingers: bool = omit_default(False)  # The sink still listed it after its removal was due.
     # The target's zone and QUIC server id, which a target group needs to register it again.
     placement: dict[str, str] | None = None
     # The network interface of the ECS task that had this address when it was taken out.
