@@ -27,7 +27,7 @@ def zones_of(stack: Stack, vpc: ec2.IVpc, selection: ec2.SubnetSelection | None)
 
 
 def numbered(name: str, number: int) -> str:
-    """Returns the name of a prober's part. The first has a lone prober's, so it is not replaced."""
+    """Returns a prober's construct id. The first has no number, so new zones replace nothing."""
     return name if number == 1 else f"{name}{number}"
 
 

@@ -1,1 +1,1 @@
-"""Stage 5: takes statuses and overrides, and gives each workload's health and desired state."""
+"""Works out each workload's health and desired state from its statuses and overrides."""

@@ -31,13 +31,14 @@ class Desired(Enum):
     MAINTENANCE = auto()
     UNSELECTED = auto()  # The workload exists, but the sink no longer selects it.
     UNQUALIFIED = auto()  # It does not pass a check that the sink requires.
-    WITHDRAWN = auto()  # It is no longer declared, and no command named it.
+    WITHDRAWN = auto()  # A deploy dropped it, it expired, or its Discovery was deleted.
     MOVED = auto()  # The workload has another endpoint, or another workload has its server.
     REAPED = auto()
     DELETED = auto()
 
     @property
     def departs(self) -> bool:
+        """Whether the endpoint should leave the sink, and not only stop getting traffic."""
         return self.value >= Desired.UNSELECTED.value
 
     @property
@@ -57,13 +58,13 @@ class CheckResult:
     since: float | None = None
     probed: ProbedStatus | None = None
     proven: bool = True  # The check's definition has passed on some target.
-    stale: bool = False
+    stale: bool = False  # The check has missed several rounds.
     of_node: bool = False
     reap_after: float | None = None
     check: str | None = None  # The check's key. None for a result that belongs to no check.
     last_round: float | None = None
     awaited: bool = False  # Maintenance has ended, and no probe of this check has passed since.
-    unprobed: bool = False  # It is awaited, and its first probe may be about to come.
+    unprobed: bool = False  # Maintenance has only just ended, and no probe has run since.
     advisory: bool = False
     period: float = 0
     pushed_at: float | None = None  # The time of the last push, if the result rests on pushes.
@@ -86,7 +87,7 @@ class CheckResult:
 
     @property
     def dissent(self) -> list[str]:
-        """Says what each zone finds that does not agree with the status."""
+        """Describes the result of each zone that disagrees with the status."""
         if not self.probed or self.probed.prober_error:
             return []
         # A damped check is critical while it passes, so there the failures are the exception.
@@ -152,7 +153,7 @@ class Assessment:
 
     @property
     def awaited(self) -> bool:
-        """Whether the workload's own health must not yet return it to a sink."""
+        """Whether a check has yet to pass after maintenance, or its health cannot be read."""
         return bool(self.unreadable) or any(each.awaited for each in self._counted)
 
     @property
@@ -168,7 +169,7 @@ class Assessment:
 
     @property
     def blind(self) -> bool:
-        """Whether the workload has long been without a verdict to act on."""
+        """Whether the workload stays as it is because a check has long given no verdict."""
         return self.desired is Desired.AS_IS and any(each.blind for each in self._counted)
 
     @property

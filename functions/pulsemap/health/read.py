@@ -51,7 +51,7 @@ def read_statuses(
 
 
 def _assumed_heartbeats(table: Table, checks: Iterable[str]) -> list[Heartbeat]:
-    """Returns stand-ins for the heartbeats of checks that have never run, so that they can age."""
+    """Gives a check that has never run a heartbeat at its start, so that it too can go stale."""
     stored = (each for check in sorted(checks) for each in table.checks.values(f"{check}/"))
     return [Heartbeat(check=each.check, shard=each.number, slot=each.since) for each in stored]
 

@@ -14,8 +14,8 @@ class Standing(IntEnum):
     """From best to worst. The worst among the required checks decides."""
 
     PASSES = 0
-    # The last answer was a pass, and none has come since. The server may have another role by now,
-    # so only the floor can put it back.
+    # The server last answered with a pass, and now does not answer. It may have been demoted
+    # meanwhile, so only the floor can put it back.
     SILENT = 1
     UNKNOWN = 2  # It is never added, and its other checks decide whether it stays.
     FAILS = 3

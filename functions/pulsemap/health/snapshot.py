@@ -15,8 +15,8 @@ from pulsemap.model.records.override import OverrideType, Recheck
 from pulsemap.model.records.rounds import Heartbeat, ProbedStatus, status_key
 from pulsemap.model.resource import Ref
 
-BLIND_AFTER = 900  # Seconds for which a check has been stale, or has had only prober errors.
-_RECHECK = 90  # Seconds for which a floor waits for the first probe after maintenance.
+BLIND_AFTER = 900  # A check is blind after this many seconds of staleness or of prober errors.
+_RECHECK = 90  # Seconds after maintenance in which not even the floor adds an unprobed member.
 
 
 class HealthSnapshot:
@@ -150,7 +150,7 @@ class HealthSnapshot:
 def rechecks_owed(
     indexed: IndexedWorkload, of_node: bool, ended: Mapping[str, float]
 ) -> set[float]:
-    """Returns the ends of maintenance after which the workload's or node's checks must pass."""
+    """Returns when maintenance ended. The workload's or node's checks must pass after that."""
     if not ended:
         return set()
     owners = indexed.owners[1:] if of_node else indexed.owners  # The first is the workload.

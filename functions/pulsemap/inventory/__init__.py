@@ -1,1 +1,1 @@
-"""Stage 1: takes manifests, API calls and commands, and stores specs, pushes and overrides."""
+"""Validates and stores the specs and pushed statuses that users declare."""

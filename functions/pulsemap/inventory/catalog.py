@@ -54,7 +54,7 @@ class Catalog:
         """
         wanted, doomed = self._changes(resources, aws_ids, by)
         for ref in wanted.keys() & self.unreadable.keys():
-            # A deploy of an earlier release is a rollback, which must replace what it finds.
+            # Only a deploy may replace an item whose format is too new, or a rollback would fail.
             if self.unreadable[ref].later and by != DEPLOY:
                 raise self.unreadable[ref]
         if by == API:  # An unchanged registration must not undo a part of an open apply.
@@ -88,7 +88,7 @@ class Catalog:
 
         given = {each.ref: record(each) for each in sorted(resources, key=lambda r: _ORDER[r.kind])}
         wanted = identity.carried_over(self.declared, given, unwanted, now)
-        # No command has named these workloads, so their sinks let them go as their floors allow.
+        # A dropped workload is withdrawn and not deleted, so its sinks keep their floors.
         staying = (e.resource for ref, e in (self.declared | wanted).items() if ref not in unwanted)
         routed = {resource.ref.namespace for resource in staying if isinstance(resource, Sink)}
         for ref in sorted(unwanted & self.declared.keys()):

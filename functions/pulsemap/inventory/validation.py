@@ -33,7 +33,7 @@ class Violation:
     hint: str = ""
     notice: bool = False  # A notice is reported, but stops nothing.
     other: Ref | None = None  # The other resource involved, if there is one.
-    lacks: str = ""  # The kind of resource that would mend it, if one is missing.
+    lacks: str = ""  # The kind of resource that would fix it, if one is missing.
 
 
 def review(

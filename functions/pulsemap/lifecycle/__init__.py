@@ -1,1 +1,1 @@
-"""Ends workloads: reads what their sinks still need, and gives reap marks and deletions."""
+"""Reaps, expires and deletes workloads, once their sinks can do without them."""

@@ -16,10 +16,10 @@ from pulsemap.model.records.declared import Declared, Kept
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.store.partition import Conflict, Row
 
-SYNC_TIME = 20  # Seconds after a change until the sinks' states are taken to have seen it.
+SYNC_TIME = 20  # Seconds that syncs get to see a change, before their states are relied on.
 
 _MOST = 500  # In one sweep, which has other work too.
-_WITNESSES = 5  # For each check.
+_WITNESSES = 5  # How many of each check's latest registrants are compared with a late one.
 
 
 def expire(context: Context, index: Index) -> None:
@@ -69,7 +69,7 @@ def _expiring(context: Context, index: Index) -> Iterator[tuple[str, Expiry]]:
     expiring = [e for e in index.workloads if stored(e).expires_at and not e.withdrawn]
     if not (late := [each for each in expiring if (stored(each).expires_at or 0) < now]):
         return
-    # The last to register show whether the API and the checks work.
+    # Workloads that registered lately, and pass, show that the API and the checks still work.
     latest: dict[str, list[IndexedWorkload]] = defaultdict(list)
     for indexed in sorted(expiring, key=lambda each: -(stored(each).repeated_at or 0)):
         for check in (e.check for e in indexed.expected if len(latest[e.check]) < _WITNESSES):
@@ -79,7 +79,7 @@ def _expiring(context: Context, index: Index) -> Iterator[tuple[str, Expiry]]:
     health = read_health(context, [*late, *witnesses], overrides)
     sinks = Places(context, index, overrides)
     for indexed in late:
-        # A server in an operator's maintenance would return without it, if it registered anew.
+        # A workload does not expire while an operator has it pinned or in maintenance.
         if any(str(owner) in overrides.in_force for owner in indexed.owners):
             continue
         ref, deadline = indexed.workload.ref, stored(indexed).expires_at or 0

@@ -1,4 +1,4 @@
-"""Removes the marks of `index.kept` and of expiry, when they have served their purpose."""
+"""Deletes the `Kept` marks of deselected and expired workloads, once no sink needs them."""
 
 from contextlib import suppress
 from functools import cache

@@ -1,6 +1,6 @@
 """Decides when a workload may be reaped, may expire, or may be deleted after leaving its sinks.
 
-All three are inferred, so none takes a member from a sink that needs it.
+pulsemap only infers that such a server is gone, so a sink that still needs it can prevent each.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ _IN_MAINTENANCE = 3600  # Seconds for which a server in maintenance may miss its
 
 
 class Place(NamedTuple):
-    """How one sink stands to a workload."""
+    """What one sink does with a workload, and whether it can do without it."""
 
     sink: str
     selects: bool
@@ -32,9 +32,9 @@ class Place(NamedTuple):
 
 
 class Expiry(Enum):
-    ENDED = auto()  # It had asked for no traffic, so it is deleted.
-    CONFIRMED = auto()  # It is withdrawn, and stops counting for the size of its sinks.
-    UNCONFIRMED = auto()  # It is deleted, and goes on counting.
+    ENDED = auto()  # It was in maintenance and has not returned, so it is deleted.
+    CONFIRMED = auto()  # Its checks failed too. It is withdrawn, and stops counting for the size.
+    UNCONFIRMED = auto()  # It is deleted, but goes on counting for the size of its sinks.
 
 
 def why_reap(
@@ -74,7 +74,8 @@ def expiry(
     if desired is Desired.MAINTENANCE:
         answers = any(each.status.serves for each in dialled)
         return None if answers or now - deadline < _IN_MAINTENANCE else Expiry.ENDED
-    # If it had stopped repeating long before it failed, its silence does not confirm the failure.
+    # If its checks failed before the registration expired, two signals say that the server is gone.
+    # A peer that has registered since, and passes the same check, rules out a wider outage.
     failing = {e.check for e in dialled if not e.status.serves and (e.since or now) <= deadline}
     passing = (e.check for peer in peers for e in peer.results if _has_just_passed(e))
     if desired is Desired.FAILING and not failing.isdisjoint(passing):
@@ -88,13 +89,13 @@ def may_delete(places: Iterable[Place]) -> bool:
     def has_let_go(place: Place) -> bool:
         if place.registers:
             return place.is_done
-        return place.settled and not place.frozen  # There the member stays as it is.
+        return place.settled and not place.frozen  # A gated sink leaves the member as it is.
 
     return all(each.observes or has_let_go(each) for each in places)
 
 
 def _is_dialled(result: CheckResult) -> bool:
-    """A ttl check measures the path to the API, as a deadline does, so it confirms nothing."""
+    """A ttl check is no second signal: like a registration, it fails when the API is down."""
     return bool(result.probed) and not result.pushed_at and result.reason != Reason.EXPIRED
 
 

@@ -21,7 +21,7 @@ def reap(context: Context, index: Index) -> list[Reaped]:
         return []
     table, now, overrides = context.table.tolerant(), context.clock(), overrides_of(context)
     health = read_health(context, reapable, overrides)
-    # Only for a workload that its health alone would reap are the sinks' states read.
+    # The sinks' states are large, so read them only for workloads that have failed for long enough.
     dying = {each.workload.ref: each for each in reapable if why_reap(health.assess(each), (), now)}
     if not dying:
         return []

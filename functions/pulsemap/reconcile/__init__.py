@@ -1,1 +1,1 @@
-"""Stage 6: takes the health of a sink's workloads, and makes the calls that move their traffic."""
+"""Compares a sink with the health of its workloads, and makes the calls that move traffic."""

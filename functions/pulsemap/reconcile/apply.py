@@ -64,7 +64,7 @@ class Applier:
 
     @contextmanager
     def catching(self, what: str) -> Iterator[None]:
-        """Catches and notes a sink error, so that the rest of the sync still runs."""
+        """Catches and records a sink error, so that the rest of the sync still runs."""
         try:
             yield
         except SINK_ERRORS as raised:
@@ -101,7 +101,7 @@ class Applier:
         self.errors = [each for each in self.errors if each not in messages]
 
     def record_tasks(self, changes: Sequence[Change], members: Sequence[Member]) -> None:
-        """Notes the ECS tasks that are about to be taken out, as no listing will show them end."""
+        """Records the ECS task at each address to take out, so no other task is put back there."""
         keys = {each.endpoint.key for each in changes if each.action is Action.TAKE_OUT}
         found = [m.endpoint for m in members if m.key in keys and m.discovered and not m.instance]
         with suppress(*SINK_ERRORS):  # A failing member has to go all the same.
@@ -111,7 +111,7 @@ class Applier:
             )
 
     def ended_tasks(self, members: Sequence[Member]) -> set[str]:
-        """Returns the members whose address has passed from the task that was taken out."""
+        """Returns the members that were taken out, and whose ECS task has lost the address."""
         with_task = [each for each in members if each.task]
         tasks = self.adapter.tasks_at([each.endpoint for each in with_task]) if with_task else {}
         return {each.key for each in with_task if tasks.get(each.key) != each.task}

@@ -1,4 +1,4 @@
-"""Remembers how many members of a sink have served at once, which limits the sink's size.
+"""Records how many members of a sink have served at once, which limits the sink's size.
 
 The floor protects real capacity. Without this limit it would grow with every dead server that a
 rollout leaves selected, and put them back.
@@ -27,7 +27,7 @@ def take_census(
 ) -> tuple[list[Member], Capacity | None]:
     """Returns the members with their records up to date, and the capacity to store."""
     if last is None and (served := sum(each.has_served for each in members)):
-        last = Capacity(serving=served)  # A state of format 1 has no number.
+        last = Capacity(serving=served)  # The stored state has no capacity yet.
     members = [_updated(each, now) for each in members]
     serving = [each for each in members if each.serving and each.desired is not Desired.DELETED]
     # Held members may be dead, so they keep the peak up but never raise it.

@@ -92,7 +92,7 @@ def _leaving(candidate: Candidate, desired: Desired, why: str) -> Candidate:
 
 
 def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
-    """Applies what the sink requires. Not even a pin overrules it."""
+    """Applies the sink's `requires`. A workload that fails such a check leaves, even if pinned."""
     if found.standing is Standing.FAILS:
         barred = candidate.barred or candidate.desired is Desired.MAINTENANCE
         left_out = replace(candidate, qualifies=False, pinned="", barred=barred, damped=False)
@@ -106,7 +106,7 @@ def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
 def within_bounds(
     sink: Sink, candidates: Iterable[Candidate], listing: Listing, left_alone: dict[str, str]
 ) -> list[Candidate]:
-    """Makes AS_IS the candidates that may not be taken out, and adds why to `left_alone`."""
+    """Sets to AS_IS the members that pulsemap may not take out, and says why in `left_alone`."""
 
     def bounded(candidate: Candidate) -> Candidate:
         listed = listing.listed.get(candidate.endpoint.key)
@@ -143,7 +143,7 @@ class Whereabouts:
     marks: Mapping[str, Kept]
     unreadable: Mapping[str, str]  # The error for each spec that could not be read.
     awaits_members: bool  # Whether the sink selects any workload, or a Discovery may find it one.
-    awaits_a_listing: bool  # Whether such a Discovery is so new that it may have found only some.
+    awaits_a_listing: bool  # Whether such a Discovery is too new to have listed all its servers.
     now: float
 
 

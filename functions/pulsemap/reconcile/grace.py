@@ -30,9 +30,9 @@ def has_grace(member: Member, now: float) -> bool:
 
 
 def as_held(member: Member, for_floor: Set[str]) -> Member:
-    """Returns the member as held, if the floor needed it earlier in the same sync.
+    """Marks a failing member as held if the floor needed it earlier in this sync, so it gets grace.
 
-    Otherwise two halves that fail and pass in one round would take turns for ever.
+    Otherwise two halves of an overloaded fleet would keep replacing each other.
     """
     applied = member.last_applied
     if applied and member.key in for_floor and member.desired is Desired.FAILING:
@@ -41,7 +41,7 @@ def as_held(member: Member, for_floor: Set[str]) -> Member:
 
 
 def with_holds(member: Member, holds: Holds, policy: Policy) -> LastApplied | None:
-    """Returns the member's record, noting whether it is held and when its grace ends."""
+    """Returns the member's record, with whether it is held and when its grace ends."""
     applied, why = member.last_applied, holds.reasons.get(member.key)
     if applied is None or why is None or not (member.registered or member.in_doubt):
         return applied
@@ -49,14 +49,14 @@ def with_holds(member: Member, holds: Holds, policy: Policy) -> LastApplied | No
         return applied.revised(held=True, grace_until=None)
     if why is not WHY:
         return applied.revised(held=True, grace_until=0)
-    # Two probes, and three times as long after each relapse.
+    # The grace lasts two intervals, and three times as long after each relapse.
     first = min(max(2 * member.period, _SHORTEST), _LONGEST_FIRST)
     length = min(first * 3 ** min(policy.relapses.count, 5), _LONGEST)
     return applied.revised(held=True, grace_until=applied.grace_until or policy.now + length)
 
 
 def relapses_after(members: Sequence[Member], holds: Holds, policy: Policy) -> Relapses | None:
-    """Returns the record to store. `members` are as they were before this sync's removals."""
+    """Counts the returns to the floor that follow a release. `members` precede the removals."""
     last, now = policy.relapses, policy.now
     failing = [each for each in members if each.desired is Desired.FAILING and each.held]
     is_recent = bool(last.released_at) and 0 <= now - last.released_at < _RELAPSE

@@ -1,7 +1,7 @@
-"""The guard, which every removal passes unless AWS or an operator has named the member.
+"""Decides which failing or leaving members stay in traffic, so that a sink keeps its floor.
 
-It keeps a sink at its floor with whichever members it can use, the best first, and with all of them
-when nothing shows that any is better than another.
+It holds the best members first. If no member passes, the sink fails open and all get traffic.
+It does not hold a member that AWS or a command has deleted, or one in maintenance.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -14,16 +14,16 @@ from pulsemap.reconcile.policy import Policy
 
 SELECTED = (Desired.IN, Desired.AS_IS, Desired.FAILING)
 
-_OUTAGE = 120  # Seconds after which a failure that one member has alone is its own.
+_OUTAGE = 120  # Seconds in which an outage that one member shows would show on the others too.
 
 
 @dataclass(frozen=True)
 class Holds:
-    # For each endpoint that gets traffic although it should not, why.
+    # For each endpoint that gets traffic although it fails or is leaving, why.
     reasons: dict[str, str] = field(default_factory=dict)
     failed_open: bool = False
     for_floor: Set[str] = frozenset()  # The endpoints among those that the floor needs.
-    needed: Set[str] = frozenset()  # The leaving members that the sink must not forget yet.
+    needed: Set[str] = frozenset()  # The leaving members whose workloads must not be deleted yet.
 
 
 def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
@@ -94,9 +94,10 @@ def _when_none_passes(
     """Returns the spare members that get traffic beyond the floor."""
     # A server whose required check is silent may have another role by now.
     spare = [each for each in spare if each.registered or not each.role_in_doubt]
-    # Nothing probes a workload's former address, so it vouches for nothing.
+    # Nothing probes a workload's former address, so it does not keep the sink from failing open.
     if trusted := [e for e in usable if _is_trusted(e) and e.desired is not Desired.MOVED]:
-        # A mistyped check puts nobody back, and keeps out no newcomer that replaces nobody.
+        # Some members are in traffic and have not failed, so the sink does not fail open. Newcomers
+        # that fail an unproven check still join, unless they would replace such a member.
         newcomers = [each for each in spare if each.unproven and not each.taken_out]
         return [] if any(each.is_leaving for each in trusted) else newcomers
     return [each for each in spare if not (each.is_leaving and selects_any) or _is_trusted(each)]
@@ -117,7 +118,7 @@ def _is_selected(member: Member, policy: Policy) -> bool:
 
 
 def _doubted(members: Sequence[Member]) -> set[str]:
-    """Returns the unlisted members whose failure confirms nothing, because no member passes."""
+    """Returns the failing unlisted members while no member passes: it may be an outage."""
     if any(each.passes_checks for each in members):
         return set()
     failing = (each for each in members if each.unlisted and each.verdict is Desired.FAILING)
@@ -129,7 +130,7 @@ def _needs_no_hold(member: Member) -> bool:
 
 
 def _is_trusted(member: Member) -> bool:
-    """Returns whether the member passes, or is in traffic by right and has not failed since."""
+    """Returns whether the member passes, or has no verdict and is in traffic without a hold."""
     is_in_by_right = member.registered and not member.was_forced
     return member.passes_checks or (member.verdict is Desired.AS_IS and is_in_by_right)
 
@@ -153,7 +154,7 @@ def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member
     held = []
     for member in sorted(spare, key=_preference):
         if (serving if member.registered or member.in_doubt else expected) >= floor:
-            continue  # A member that works and is out may come before one that still serves.
+            continue  # A later member that is registered may be needed until the others serve.
         held.append(member)
         if member.serving:
             serving += 1
@@ -165,7 +166,7 @@ def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member
 def _preference(member: Member) -> tuple[object, ...]:
     """Returns the sort key for the members that can make up the floor.
 
-    Members that work come first, and last are those that fail and are leaving anyway. Otherwise
+    Members that pass come first, and last are those that fail and are leaving anyway. Otherwise
     the nearest to serving come first, so that nothing is swapped, and then the last to fail. The
     name makes every sink hold the same workloads.
     """
@@ -183,7 +184,7 @@ def _still_needed(members: Sequence[Member], policy: Policy, is_short: bool) -> 
     def is_needed(member: Member) -> bool:
         if is_short and member.is_leaving and policy.manages(member):
             return True
-        # If the failure is an outage that the other members have yet to show, it will count again.
+        # If the other members fail soon too, this was an outage, and the member counts again.
         has_just_failed = member.unlisted and policy.now - member.since < _OUTAGE
         return has_shrunk and (member.still_counts or has_just_failed)
 

@@ -28,14 +28,14 @@ class Candidate:
     instance: str | None = None
     foreign: bool = False  # Someone else registered it, so in any mode it is only gated.
     pinned: str = ""  # Who pinned it, and why.
-    barred: bool = False  # Only a pin may add it, or keep it once it is no longer selected.
+    barred: bool = False  # Only a pin may add it, or hold it once it is no longer selected.
     damped: bool = False  # It passes its checks, and only flap damping keeps it critical.
     recovering: bool = False  # It is critical, and its last probe passed.
-    blind: bool = False  # It has long had no verdict to act on.
-    discovered: bool = False
+    blind: bool = False  # Its checks have given no verdict for a quarter of an hour.
+    discovered: bool = False  # A Discovery or a sink created its workload.
     qualifies: bool = True  # If it is not known to pass what the sink requires, nothing adds it.
-    role_in_doubt: bool = False  # A required check passed last, and has no answer now.
-    unlisted: bool = False  # It left the selection through a tag or a listing.
+    role_in_doubt: bool = False  # A check that the sink requires passed, and now gets no answer.
+    unlisted: bool = False  # Its tags changed, or its Discovery no longer lists it.
     expired: bool = False  # Its registration expired, and nothing confirmed that it had ended.
     inherited: bool = False  # See `LastApplied`.
     unproven: bool = False  # It fails a check that has never passed anywhere.
@@ -44,11 +44,12 @@ class Candidate:
 
     @property
     def passes_checks(self) -> bool:
+        """Whether it passes, so that only flap damping, a selector or a listing keeps it out."""
         return self.verdict is Desired.IN or self.damped
 
     @property
     def is_leaving(self) -> bool:
-        """Whether it is no longer selected, for a cause that nobody has confirmed by its name."""
+        """Whether it is no longer selected, though neither AWS nor a command has deleted it."""
         inferred = Desired.UNSELECTED, Desired.WITHDRAWN, Desired.MOVED
         return self.expired or self.desired in inferred
 
@@ -58,7 +59,7 @@ class Member(Candidate):
     """A candidate together with its observed state."""
 
     observed: Observed = Observed.ABSENT
-    last_applied: LastApplied | None = None  # None if there is nothing to remember.
+    last_applied: LastApplied | None = None  # None if there is nothing to record.
     long_idle: bool = False  # It has had no traffic for too long to count towards the floor.
     ours: bool = False  # Its registration is marked as pulsemap's.
 
@@ -204,7 +205,7 @@ def _observe(
             applied = _confirm_take_out(applied, seen)
         if observed := _explained_by_call(applied, action, listed, listing):
             return observed, applied
-    # From here on the listing is trusted, and no call of ours is left to be undone.
+    # No call of ours explains the state, so trust the listing and clear the last call.
     may_return = candidate.is_leaving or not candidate.desired.has_left
     has_a_place = applied is not None and applied.served and may_return
     awaited_since = _awaited_since(applied, listing, now) if applied and listed is None else None
@@ -239,8 +240,8 @@ def _awaited_since(unlisted: LastApplied, listing: Listing, now: float) -> float
 def _confirm_take_out(taken_out: LastApplied, seen: Observed) -> LastApplied:
     """Marks a take-out as confirmed if the listing shows it, or as in doubt if none has yet.
 
-    A listing may lag for longer than it should, and forgetting the call would leave the member out
-    for good. So only a member that was seen to be out is believed to have been put back by others.
+    A listing may lag for longer than it should, and without the record nothing would put the
+    member back. So a sync believes that others put it back only if it was first listed as out.
     """
     if not seen.registered:
         return taken_out.revised(confirmed=True)

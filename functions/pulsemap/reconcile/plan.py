@@ -79,7 +79,7 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
         return member.pinned
     if not (freeze := policy.freeze) and not policy.unreadable_freeze:
         return None
-    # A freeze does not block deleting, moving or maintenance, for which someone named the member.
+    # A freeze does not block a deletion, a move or maintenance, which someone asked for by name.
     is_narrowed = member.desired is Desired.UNQUALIFIED or (
         member.desired in (Desired.UNSELECTED, Desired.WITHDRAWN) and policy.manages(member)
     )
@@ -179,7 +179,7 @@ def needs_record(member: Member, policy: Policy, holds: Holds) -> bool:
     is_disposable = member.foreign or (not policy.can_mark_unhealthy and member.long_idle)
     if member.taken_out and not is_disposable:
         return not policy.registers or policy.can_mark_unhealthy
-    # A deregistration is remembered until the listing confirms it, as it may yet fail.
+    # A deregistration stays on record until the listing confirms it, as it may yet fail.
     confirming = member.last_action is Action.DEREGISTER
     joining = bool(member.last_applied and member.last_applied.joining_since)
     awaited = joining and not member.registered

@@ -39,6 +39,6 @@ class SinkRecord:
 
 
 def _as_in_a_sync(state: SinkState) -> SinkState:
-    """Pages are in the order of workloads, and a sync keeps its records in that of endpoints."""
+    """Sorts the records by endpoint, as a sync does, so that an unchanged state is not saved."""
     in_order = sorted(state.last_applied, key=lambda each: each.endpoint.key)
     return state.revised(last_applied=tuple(in_order))

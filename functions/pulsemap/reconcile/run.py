@@ -85,7 +85,7 @@ def _judge_floor(
     desired: DesiredMembers,
     applier: Applier,
 ) -> Condition | None:
-    """Notes in the state how the sink stands to its floor, and tells people when that changes."""
+    """Records the sink's size and floor, and notifies when it falls under the floor or recovers."""
     state, listing, now = applier.state, applier.listing, applier.read_at
     policy = policy_of(sink, state, listing, desired.overrides, now)
     size, floor = measure(members, policy)
@@ -105,7 +105,7 @@ def _add_until_stable(
     policy: Policy,
     applier: Applier,
 ) -> tuple[plan.Plan, list[Member]]:
-    """Adds members and plans again until none is left, so the floor counts only what went in."""
+    """Adds members and plans again until none is left to add, so the floor counts no refusal."""
     refused: set[str] = set()
     for_floor: set[str] = set()
     while True:
@@ -142,7 +142,7 @@ def _still_ours(
 
 
 def _withdraw_unconfirmed(planned: plan.Plan, members: Sequence[Member], applier: Applier) -> None:
-    """Takes out what may have been added and must not serve, or the next list adds it."""
+    """Cancels in-doubt additions that must not serve, which an updater's next list would repeat."""
     unwanted = Desired.MAINTENANCE, Desired.UNQUALIFIED
     keys = {m.key for m in members if m.may_have_been_added and m.desired in unwanted}
     if removals := [each for each in planned.removals if each.endpoint.key in keys]:

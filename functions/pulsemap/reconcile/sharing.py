@@ -19,7 +19,7 @@ class Claim(NamedTuple):
 
 
 def without_a_say(claims: Sequence[Claim]) -> set[str]:
-    """Returns the names of those that the endpoint's traffic does not follow."""
+    """Returns the workloads whose health is ignored for the endpoint that they share."""
     living = [each for each in claims if not (each.assessment.reaped or each.indexed.unmatched)]
     passing_since = min(map(_passing_since, living), default=0)
     intruders = [e for e in living if e.indexed.by_api and passing_since < _unhealthy_since(e)]
@@ -37,13 +37,13 @@ def _passing_since(claim: Claim) -> float:
 
 
 def _unhealthy_since(claim: Claim) -> float:
-    """Returns since when the workload has been at the address, and has wanted no traffic there."""
+    """Returns since when the workload has been at the address, and has failed or drained."""
     against = (each.since or 0 for each in claim.assessment.results if not each.status.serves)
     return max(claim.indexed.since, min(against, default=0))
 
 
 def _has_made_way(claim: Claim, newcomer_since: float) -> bool:
-    """Returns whether all that keeps the workload out is from before a newcomer came."""
+    """Returns whether the workload failed or drained before a newcomer took its address."""
     results = claim.assessment.results
     against = [each for each in results if not each.status.serves]
     if not against or claim.indexed.since >= newcomer_since:
@@ -54,7 +54,7 @@ def _has_made_way(claim: Claim, newcomer_since: float) -> bool:
     def is_old(result: CheckResult) -> bool:
         heard_at = result.pushed_at or result.since or 0
         if result.status is Health.MAINTENANCE and not claim.indexed.by_api:
-            # Someone maintains a declared workload, so only a failure shows that it has ended.
+            # A declared workload in maintenance is expected back, unless a probe's status changed.
             changed = (each.since or math.inf for each in dialled)
             return heard_at < min(newcomer_since, max(changed, default=0))
         return heard_at < newcomer_since
@@ -65,7 +65,7 @@ def _has_made_way(claim: Claim, newcomer_since: float) -> bool:
 
 
 def _is_overridden(claim: Claim) -> bool:
-    """Returns whether an operator's command names the workload, or may do so."""
+    """Returns whether an operator has pinned the workload or put it in maintenance, or may have."""
     assessment = claim.assessment
     ordered = (e for e in assessment.results if e.status is Health.MAINTENANCE and not e.pushed_at)
     return bool(assessment.pin or assessment.unreadable or any(ordered))

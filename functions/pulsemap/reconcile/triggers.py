@@ -15,14 +15,14 @@ _DECISIVE = ("status", "fingerprint", "rechecks", "passed_rechecks", "returns_at
 def probed_owners(before: ProbedStatus | None, after: ProbedStatus | None) -> set[str]:
     """Returns the owner whose traffic this write may move. A streak alone moves no traffic."""
     if after is None:
-        return set()  # The check shard changed first, and that change has reached the sinks.
+        return set()  # It was deleted after its check changed, and that has requested the syncs.
     if before and all(getattr(before, each) == getattr(after, each) for each in _DECISIVE):
         return set()
     return {str(after.owner_ref)}
 
 
 def pushed_owners(before: Declared | None, after: Declared | None) -> set[str]:
-    """Returns the owners whose traffic this push may move. Only restarting a ttl moves none."""
+    """Returns the owners whose traffic this push may move. A repeat of a status moves none."""
     statuses = [each.resource for each in (before, after) if each]
     claims = {
         (s.owner, s.spec.type, s.spec.status) for s in statuses if isinstance(s, PushedStatus)

@@ -1,1 +1,1 @@
-"""Stage 4: takes the check shards, probes their targets when due, and stores the statuses."""
+"""Probes each check's targets when they are due, and stores the statuses that changed."""

@@ -1,4 +1,4 @@
-"""Folds a probe of a cluster into Gardener's two conditions. They have no thresholds."""
+"""Turns a probe of a cluster into Gardener's two conditions, which change without thresholds."""
 
 from pulsemap.model.health import Reason, Verdict
 from pulsemap.model.records.cluster import ClusterInfo, ClusterStatus, PlantCondition
@@ -26,7 +26,7 @@ def observe(
         conditions=tuple(
             _condition(old, old.type, claims[old.type], now) for old in before.conditions
         ),
-        # What could not be read this time stays as it was.
+        # A field that this probe could not read keeps its last value.
         info=before.info.revised(**seen.info.model_dump(exclude_none=True) if seen else {}),
         observed_generation=generation,
     )

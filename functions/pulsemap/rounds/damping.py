@@ -8,11 +8,12 @@ from pulsemap.model.records.rounds import ProbedStatus
 
 
 def damp(before: ProbedStatus, after: ProbedStatus, check: HealthCheck, now: float) -> ProbedStatus:
-    """Returns `after` with its failure counted, or with its recovery put off."""
+    """Counts a flap when a target turns critical, and delays its recovery by the wait for that."""
     damping = check.flap_damping
     if damping is None:
         return after.revised(flaps=0, returns_at=None, returned_at=None)
     if before.status.serves and after.status is Health.CRITICAL:
+        # One flap is forgiven for each `damping.max` for which the target has stayed up.
         forgiven = int(max(now - (before.returned_at or now), 0) // damping.max)
         most = max(math.ceil(damping.max / damping.base), 2)
         return after.revised(flaps=min(max(before.flaps - forgiven, 0) + 1, most), returned_at=None)
@@ -21,7 +22,7 @@ def damp(before: ProbedStatus, after: ProbedStatus, check: HealthCheck, now: flo
     if not after.status.serves:
         if after.failures == check.failures_before_critical:
             return after.revised(returns_at=None)
-        # Fewer failures start the wait again, but the target still counts as one that works.
+        # A failure below the threshold restarts the wait. The target still counts as passing.
         restarts = before.returns_at and after.failures > before.failures
         return after.revised(returns_at=now + wait(damping, before.flaps)) if restarts else after
 
@@ -34,5 +35,5 @@ def damp(before: ProbedStatus, after: ProbedStatus, check: HealthCheck, now: flo
 
 
 def wait(damping: FlapDamping, flaps: int) -> float:
-    """Returns how long a target must pass after this many recent failures. The first is free."""
+    """Returns how long a target must pass after this many flaps. The first costs no wait."""
     return min(damping.base * flaps, damping.max) if flaps > 1 else 0

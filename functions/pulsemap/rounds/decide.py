@@ -1,4 +1,4 @@
-"""Turns what a prober saw into a status: by the quorum, the thresholds, and then the damping."""
+"""Turns a probe's result into a status: by the zones' vote, the thresholds, then flap damping."""
 
 from pulsemap.model.health import ANSWERS, Health, Observation
 from pulsemap.model.kinds.checks import HealthCheck
@@ -15,14 +15,14 @@ def decide(
 ) -> ProbedStatus:
     """Returns the status after an observation, or `before` itself if nothing is worth a write.
 
-    `before` holds what the other zones have seen.
+    The other zones' last results are in `before.zones`.
     """
     if len(probers.zones) == 1:
         if seen.slot <= before.slot:
             return before
         after = fold(before, seen, check).revised(zones={}, asking=())
     else:
-        # The zones' rounds overlap, so only a verdict from before the last change is too old.
+        # Zones may report out of order, so drop only a result from before the status last changed.
         if seen.slot < before.since:
             return before
         after = vote(before, seen, check, probers)

@@ -12,9 +12,9 @@ from pulsemap.rounds.slots import LOOKAHEAD, rounds_due
 from pulsemap.store.partition import Conflict, value_of
 from pulsemap.wiring import FUNCTIONS
 
-# A group is queued a minute further ahead than it must be, so that one tick a minute does it all.
+# A group's rounds are queued a minute further ahead, so only one of its ticks a minute has to send.
 _GROUP_LOOKAHEAD = LOOKAHEAD + 60
-# How long a check stays in its group's rounds after a tick. A disabled schedule stops it so soon.
+# A check leaves its group's rounds 170 s after its last tick, so disabling its schedule stops it.
 _LEASE = 170
 
 
@@ -23,7 +23,7 @@ class _QueuedUntil(dict[str, float]):
 
 
 def tick(context: Context, key: str) -> int:
-    """Keeps a check running, and returns how many rounds that took: 0 for a repeated tick."""
+    """Renews a check's lease and queues its rounds. Returns how many: 0 for a repeated tick."""
     now, queued_until = context.clock(), context.cache(_QueuedUntil)
     context.table.heartbeats.renew(key, now + _LEASE)
     if LOOKAHEAD < queued_until.get(key, 0) - now <= _GROUP_LOOKAHEAD:
@@ -51,7 +51,7 @@ def start(context: Context, changes: Sequence[tuple[IndexedCheck | None, Indexed
         # A check that only changes groups keeps its lease, so that a disabled one stays stopped.
         beat = None if new.group else heartbeats.get(new.key)
         if new.group or (beat and beat.lease > now):
-            # Its next tick may queue nothing, if that process remembers the old group.
+            # Queue a whole lease ahead: a `dispatch` that cached the old group may skip a tick.
             series[new.group or new.check] = new, _LEASE
     for check, ahead in series.values():
         with suppress(Conflict):
@@ -86,7 +86,7 @@ def _queue(context: Context, check: IndexedCheck, ahead: float) -> int:
     ]
     if not rounds:
         return 0
-    if check.group:  # Its ticks come together, and each would queue the same large rounds.
+    if check.group:  # Its checks tick together, so one tick claims the cursor and sends for all.
         if abs(now - (stored.claimed_at or 0)) < FUNCTIONS["dispatch"].timeout:
             raise Conflict(f"another tick is queueing the rounds of {series}")
         over = table.cursors.put(stored.revised(claimed_at=now), over)

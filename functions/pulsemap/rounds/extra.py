@@ -21,7 +21,7 @@ def extra_rounds(
 
 
 def newly_asked(before: ProbedStatus | None, after: ProbedStatus | None) -> set[Asked]:
-    """Returns the zones' results that a change of status has begun to wait for with this write."""
+    """Returns the zones that this write of a status asks for a vote, and that it had not asked."""
     if after is None:
         return set()
     zones = set(after.asking).difference(before.asking if before else ())

@@ -15,14 +15,14 @@ _OUTPUT_LIMIT = 160  # Characters for each zone.
 
 @dataclass(frozen=True)
 class Probers:
-    """The zones that have a prober. Those that are silent, or cannot probe, abstain."""
+    """The zones that have a prober. A `silent` zone has missed its turns, and does not vote."""
 
     zones: tuple[str, ...] = ("",)
     silent: tuple[str, ...] = ()
 
     @classmethod
     def from_missed(cls, zones: tuple[str, ...], missed: Mapping[str, int]) -> Self:
-        """Finds the silent zones by the others' rounds, so that a pause of all silences none."""
+        """Goes by rounds missed and not by time, so a pause of every zone makes none silent."""
         limit = 2 * len(zones) - 1  # A zone has then missed two turns, if the others missed none.
         silent = tuple(zone for zone in zones if missed.get(zone, 0) >= limit)
         return cls(zones, silent if silent != zones else ())
@@ -30,7 +30,7 @@ class Probers:
 
 @dataclass(frozen=True)
 class _Ballot:
-    """The zones' last results, as one zone finds them with its own among them."""
+    """Each zone's last result for one target. `own` is that of the zone that has just probed."""
 
     own: ZoneResult
     results: dict[str, ZoneResult]
@@ -50,7 +50,7 @@ def vote(
 ) -> ProbedStatus:
     """Returns the status after one zone's verdict, with each zone's last result.
 
-    A **run** is a series of results that count against the status.
+    A **run** is a streak of results that contradict the status, such as failures while it passes.
     """
     if not (before.zones or before.contrary_results) and _finding(seen.verdict) == _finding(before):
         return fold(before, seen, check)
@@ -65,7 +65,7 @@ def vote(
         asking = tuple(zone for zone in before.asking if zone != seen.zone)
         return after.revised(zones=results, asking=asking)
 
-    # A zone abstains on this target once its error has outlasted its next turn.
+    # A zone does not vote on this target if it has had a prober error for more than one turn.
     last_turn = seen.slot - len(probers.zones) * check.period
     erring = {z for z, each in results.items() if _side(each) is _ERROR and each.since < last_turn}
     ballot = _Ballot(own, results, [zone for zone in live if zone not in erring])
@@ -76,7 +76,7 @@ def vote(
     if _lacks_votes(after, check):
         asked |= set(ballot.voters) - results.keys()
     elif changed_side and not counts and (before.returns_at or before.status is Health.PENDING):
-        asked |= set(ballot.voters)  # Their results are old, and may be all that is in the way.
+        asked |= set(ballot.voters)  # Their old results may be all that outvotes this one.
     asking = tuple(zone for zone in ballot.voters if zone in asked and zone != seen.zone)
     return after.revised(zones=results, asking=asking, prober_error=None)
 
@@ -84,9 +84,9 @@ def vote(
 def _current_results(
     before: ProbedStatus, own: ZoneResult, changed_side: bool, probers: Probers
 ) -> dict[str, ZoneResult]:
-    """Returns the stored results that still count. A run is decided by those seen during it."""
+    """Returns the stored results that still count. A new run drops the votes cast before it."""
     if before.prober_error and _side(own) is not _ERROR:
-        return {}  # What kept every zone from probing has ended, perhaps for the others too.
+        return {}  # No zone could probe, and now this one can. The others' errors may be over too.
     opens_a_run = changed_side and _is_contrary(own, before) and not before.contrary_results
     return {
         zone: each
@@ -103,10 +103,11 @@ def _weigh(
     own, in_a_run = ballot.own, bool(before.contrary_results)
     alike = ballot.share_of(_side(own))
     if _is_contrary(own, before):
-        # A zone that was outvoted, and says the same again, starts no new run.
+        # A zone that was outvoted, and only repeats its result, starts no new run.
         return alike > 0.5 or in_a_run or changed_side, alike > 0.5
     if before.status is Health.PENDING:
-        # A newcomer needs only one pass, but no zone may give a server its role by itself.
+        # A new target passes unless most zones see it fail. An advisory check needs a majority of
+        # passes, because it may say that a server is the primary.
         admitted = alike > 0.5 if check.advisory else ballot.share_of(Health.CRITICAL) <= 0.5
         return admitted, admitted
     # It takes half of the zones to end a run, and a majority to change a warning or a reason.
@@ -139,6 +140,7 @@ def _finding(of: Verdict | ZoneResult | ProbedStatus) -> tuple[object, ...]:
 
 
 def _side(result: ZoneResult) -> Health:
+    """Returns what the result votes for. A warning votes as a pass."""
     return Health.PASSING if result.status.serves else result.status
 
 
@@ -148,7 +150,7 @@ def _is_contrary(result: ZoneResult, status: ProbedStatus) -> bool:
 
 
 def _lacks_votes(status: ProbedStatus, check: HealthCheck) -> bool:
-    """Returns whether a run has met its threshold without changing the status."""
+    """Returns whether a run has reached its threshold, but too few zones agree with it."""
     critical = status.status is Health.CRITICAL
     needed = check.success_before_passing if critical else check.failures_before_critical
     return status.contrary_results == needed and not status.returns_at

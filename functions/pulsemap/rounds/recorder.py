@@ -41,7 +41,7 @@ class RoundReport:
     transitions: list[ProbedStatus] = field(default_factory=list)
     outvoted: int = 0  # The targets on which the other zones have overruled this one.
     silent: tuple[str, ...] = ()
-    advisory: set[str] = field(default_factory=set)  # Its checks that raise no alarm.
+    advisory: set[str] = field(default_factory=set)  # The round's checks that are advisory.
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,14 @@ class Recorder:
     def record(self, finished: Sequence[Finished]) -> list[ProbeJob]:
         """Stores what the jobs found. Returns them with the targets that are still undecided."""
         shards = [job.shard for job, _ in finished]
+        # A pass proves a check's definition. An unproven check takes no member out of traffic.
         proofs = {
             job.shard.key: job.shard.spec.fingerprint
             for job, verdicts in finished
             if any(each.status.serves for each in verdicts)
         }
         if shards and not self._is_extra and not self._has_claimed:
-            # For a check that has its rounds to itself, the claim stores the proof too.
+            # Outside a group the claim writes the check's own heartbeat, so it saves the proof too.
             proof = None if self._is_shared else proofs.pop(shards[0].key, None)
             self._claim(proof)
         if self.report.dropped:
@@ -123,13 +124,13 @@ class Recorder:
         return bool(self._zone) and not self._is_extra and reasons == {Reason.PROBER_ERROR}
 
     def abstain(self) -> None:
-        """Undoes the claim's counts, so that the round is as if this zone had missed its turn."""
+        """Counts this round as one that the zone missed, because it could probe no target."""
         if undone := {zone: -number for zone, number in self._counted.items()}:
             self._table.heartbeats.count_missed(self._round, undone)
         self.report.silent = ()
 
     def _claim(self, proven: str | None) -> None:
-        """Claims the slot, and learns which zones are silent."""
+        """Advances the heartbeat to this slot, and reads from it which zones are silent."""
         zones, now = self._probers.zones, self._clock()
         others = [zone for zone in zones if zone != self._zone]
         fields = {"proven": proven, "start": self._roster.span[0], "end": self._roster.span[1]}
@@ -145,13 +146,13 @@ class Recorder:
         self.report.silent = self._probers.silent
 
     def _save_stops(self, was: Heartbeat) -> None:
-        """Stores the time in which no round ran. The sweep misses it if it was stopped too."""
+        """Saves a gap in the rounds for uptime, as the sweep may have been down then too."""
         if not was.slot:
             return
         slot, stops = self._round.slot, []
         for shard in self._roster.shards:
             own = self._beats.get(shard.key, was)
-            # A check that has just changed groups ran elsewhere, for as long as its lease lasted.
+            # A check that has just changed groups ran in its old group until its lease ended.
             elsewhere = own.lease if own.group and own.group != was.check else 0
             last = max(was.slot, own.slot, elsewhere)
             if is_stale(last, shard.spec.period, slot):
@@ -160,7 +161,7 @@ class Recorder:
             self._table.spans.set_all(stops)
 
     def _update_heartbeats(self, shards: Iterable[IndexedCheck], proofs: Mapping[str, str]) -> None:
-        """Writes in each check's own heartbeat what it lacks: its proof, and its group."""
+        """Saves each check's group and proven definition in its own heartbeat, if they changed."""
         group = self._round.check if self._is_shared and not self._is_extra else None
 
         def is_outdated(shard: IndexedCheck) -> bool:
@@ -230,7 +231,7 @@ class Recorder:
 
     def _is_outvoted(self, result: _Result) -> bool:
         status = self._stored(result.job.shard, result.target)
-        # During a run the vote is still open.
+        # While contrary results are being counted, the vote is still open.
         if status is None or status.contrary_results or status.advisory:
             return False
         decided, seen = status.status, result.verdict.status

@@ -1,4 +1,4 @@
-"""Works out when rounds are due and which zone runs each, from little but a name and the time."""
+"""Works out when rounds are due and which zone runs each, from a check's key and the time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -52,9 +52,9 @@ def is_wanted(slot: float, period: float, now: float) -> bool:
 def last_runs(
     checks: Iterable[IndexedCheck], beats: Iterable[Heartbeat], now: float
 ) -> list[tuple[IndexedCheck, float]]:
-    """Returns each check that has targets, and by when all its shards had last run.
+    """Returns each check that has targets, with the last slot of its most delayed shard.
 
-    A check that has not run counts from when it first had reason to.
+    For a check that has never run, it is the time when the check got its first target.
     """
     slots = defaultdict(list)
     for beat in (each for each in beats if each.slot):

@@ -1,4 +1,4 @@
-"""Folds each verdict into a status, so that one blip moves no traffic."""
+"""Counts consecutive results against a check's thresholds, so that one blip moves no traffic."""
 
 from pulsemap.model.health import Health, Observation, Reason, Verdict
 from pulsemap.model.kinds.checks import HealthCheck
@@ -8,7 +8,7 @@ from pulsemap.model.records.rounds import ProbedStatus
 def fold(
     before: ProbedStatus, seen: Observation, check: HealthCheck, has_quorum: bool = True
 ) -> ProbedStatus:
-    """Returns the status after a verdict, which is only counted unless it is `backed`."""
+    """Counts a result. At the threshold the status changes, but only if most zones agree."""
     verdict, probed_at = seen.verdict, seen.probed_at
     if verdict.reason is Reason.PROBER_ERROR:
         return before.revised(prober_error=before.prober_error or verdict.output)
@@ -41,7 +41,7 @@ def fold(
 def _is_same_moment(
     before: ProbedStatus, result: Health, check: HealthCheck, probed_at: float
 ) -> bool:
-    """Returns whether the result came too soon after a like result to be counted again.
+    """Returns whether this pass or failure came too soon after the last one to count as another.
 
     Rounds that waited in the queue run together, and would otherwise count one blip many times.
     """
@@ -54,7 +54,7 @@ def _is_same_moment(
 def record_rechecks(
     status: ProbedStatus, verdict: Verdict, asked: tuple[float, ...], slot: float
 ) -> ProbedStatus:
-    """Records the ends of maintenance that a probe came after, and whether it passed."""
+    """Records that the target was probed after its maintenance ended, and whether it passed."""
     rechecks = asked or status.rechecks
     passed = rechecks if verdict.status.serves else status.passed_rechecks
     if (rechecks, passed) == (status.rechecks, status.passed_rechecks):

@@ -1,4 +1,4 @@
-"""Finds the HealthChecks that run, and cannot be doing what their owners meant."""
+"""Finds the HealthChecks that look mistyped: they select nothing, or have never passed."""
 
 from collections import defaultdict
 from collections.abc import Iterable

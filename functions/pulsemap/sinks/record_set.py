@@ -107,7 +107,7 @@ class RecordSet(Adapter):
 
     def _record(self, found: Mapping[str, Any] | None) -> None:
         self._set = found
-        # A registration is stored before it is sent, so it shows a creation whose answer was lost.
+        # If the answer to our creation was lost, the saved registrations show that the set is ours.
         sent = {key for key, each in self._last_applied.items() if each.action is Action.REGISTER}
         may_create = self._spec is None or not self._spec.adopt
         self._is_ours = bool(found) and (

@@ -1,1 +1,1 @@
-"""Stage 2: lists the servers that others run, and keeps a Workload for each of them."""
+"""Lists the servers that others run, and maintains a Workload for each of them."""

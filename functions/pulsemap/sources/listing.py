@@ -1,8 +1,8 @@
 """Compares a source's listing with the Discovery's workloads, and plans edits. It only reads.
 
-Only AWS's word that a server has ended deletes its workload here. A changed tag, or a listing that
-lags, is likelier than a fleet that vanished. So a workload that is merely missing is marked as
-unmatched, and `lifecycle` deletes it once its sinks have let it go.
+A workload is deleted here only if AWS says that its server has ended. A changed tag, or a listing
+that lags, is likelier than a fleet that vanished. So a workload that is merely missing is marked
+as unmatched, and `lifecycle` deletes it once its sinks have let it go.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Keeps a Workload for each member that others registered in an adopted sink."""
+"""Maintains a Workload for each member that others registered in an adopted sink."""
 
 from collections.abc import Callable, Iterable, Set
 

@@ -77,7 +77,7 @@ class MemberStatus(Record):
     health: Health
     traffic: Traffic
     why: str
-    needed: bool = omit_default(False)  # It is on its way out, and the sink cannot forget it yet.
+    needed: bool = omit_default(False)  # It is leaving, and its workload must not be deleted yet.
 
 
 SERVING = "Serving"  # The type of a condition that a sink has only while it is false.
@@ -100,7 +100,7 @@ class Condition(Record):
 
 
 class Capacity(Record):
-    """How many members of a sink have served at once lately. `reconcile.capacity` keeps it."""
+    """How many members of a sink have served at once lately. See `reconcile.capacity`."""
 
     serving: int = Field(validation_alias=AliasChoices("serving", "counted"))
     # Larger numbers that have served, each with the time when that ended. The largest is first.
@@ -135,13 +135,13 @@ class SinkState(Paged):
     would: tuple[Change, ...] = ()  # The changes that observe mode would have made.
     conditions: tuple[Condition, ...] = ()
     at_provider: dict[str, JsonValue] = Field(default_factory=dict)
-    # None until one has served. Format 2 has the number under other names.
+    # None until a member has served. Stored states may have it under the alias.
     capacity: Capacity | None = Field(None, validation_alias=AliasChoices("capacity", "turnover"))
     relapses: Relapses | None = None
     size: int = 0
     floor: int = 0
     under_floor_since: float | None = None
-    announced: str = ""  # The reason of the `alert` that a notification has told of.
+    announced: str = ""  # The reason of the last `alert` that was sent as a notification.
     availability: Availability | None = None
 
     @property
