@@ -1,4 +1,4 @@
-"""`make bench`. docs/performance.md has the method of each part."""
+"""`make bench`. README.md has the method of each part."""
 
 import importlib
 import os
@@ -11,6 +11,7 @@ PARTS = (
     "probes",
     "function",
     "scale",
+    "largest",
     "large_sink",
     "outage",
     "reaction",

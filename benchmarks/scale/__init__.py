@@ -15,8 +15,8 @@ from benchmarks.scale.shapes import SHAPES, Fleet
 
 METHOD = """\
 Scale. Verdicts are scripted, so `probe` opens no sockets, and nothing is throttled.
-At every size, calls are answered in-process without botocore, except those of the stream when it
-indexes, of the sweep, of the commands, and of whatever runs in a process of its own.
+At every size, calls are answered in-process without botocore, except those of `index` after an
+apply, of the sweep, of the commands, and of whatever runs in a process of its own.
 Peaks and longest invocations are from such processes, one for each function. A modelled time is the
 CPU at the function's share, and an assumed latency for each call, as if no calls overlapped."""
 

@@ -1,6 +1,6 @@
-"""Registrations at a steady rate, while the stream and the sweep take turns call by call.
+"""Registrations at a steady rate, while `index` and the sweep take turns call by call.
 
-The stream handles one batch at a time. Only the rounds that are queued meanwhile run, so no
+The first sweep rebuilds the index. Only the rounds that are queued meanwhile run, so no
 newcomer is helped by a regular round. A probe counts as made when its whole round has ended.
 """
 
@@ -8,6 +8,7 @@ from itertools import count
 
 from benchmarks.apart import modelled
 from benchmarks.rig import sqs_event
+from benchmarks.scale.steps import make_a_rebuild_due
 from benchmarks.scale.turns import Turns
 from pulsemap import wiring
 
@@ -21,7 +22,7 @@ class Race:
     def __init__(self, rig, fleet):
         self._rig, self._cloud, self._fleet = rig, rig.cloud, fleet
         self.turns, self._ended = Turns(rig.cloud), None
-        self._aws = {function: self.turns.clients(function) for function in ("stream", "sweep")}
+        self._aws = {function: self.turns.clients(function) for function in ("index", "sweep")}
         self.unprobed, self.delays, self.refused, self.failed_sweeps = {}, [], 0, 0
 
     def _goes_on(self):
@@ -55,12 +56,10 @@ class Race:
             self.refused += not name
             self.turns.sleep(1 / RATE)
 
-    def stream(self):
+    def index(self):
         while self._goes_on():
-            if records := self._cloud.table.stream_records("stream"):
-                any(
-                    self._succeeds("stream", {"Records": records}) for _ in range(wiring.DELIVERIES)
-                )
+            if records := self._cloud.table.stream_records("index"):
+                any(self._succeeds("index", {"Records": records}) for _ in range(wiring.DELIVERIES))
             else:
                 self.turns.sleep(_POLL)
 
@@ -80,8 +79,9 @@ class Race:
 def measure(rig, fleet):
     rig.apart, conflicts = lambda function, event: False, rig.cloud.counts["conflicts"]
     race = Race(rig, fleet)
+    make_a_rebuild_due(rig)
     with rig.holding("probe"):
-        race.turns.run(race.sweep, race.register, race.stream, race.probe)
+        race.turns.run(race.sweep, race.register, race.index, race.probe)
     print(
         f"  With {RATE} registrations a second: {race.failed_sweeps} of {SWEEPS} sweeps failed, "
         f"and {rig.cloud.counts['conflicts'] - conflicts:,} writes met a conflict\n"

@@ -18,9 +18,13 @@ def _total(meters):
 
 
 def _indexes(function, event):
-    """Returns whether this is the stream at the end of an apply, or going on with its own work."""
-    records = event["Records"] if function == "stream" else ()
-    return any(each["dynamodb"]["Keys"]["pk"]["S"] not in ("spec", "status") for each in records)
+    """Returns whether this is `index` at the beginning or the end of an apply."""
+    records = event["Records"] if function == "index" else ()
+    return any(each["dynamodb"]["Keys"]["pk"]["S"] == "apply" for each in records)
+
+
+def make_a_rebuild_due(rig):
+    rig.runtime.context.table.summaries.update("all", lambda summary: summary.revised(built_at=0))
 
 
 def _await_serving(rig, number, prefix=""):
@@ -45,7 +49,7 @@ def load(rig, fleet):
         f"{used['cpu']:.1f}s of CPU ({parts}), "
         f"{used['calls']:,} calls, {rig.cloud.now - started:.0f}s of waiting"
     )
-    print(f"    stream, so far: {rig.describe('stream')}")
+    print(f"    index, so far: {rig.describe('index')}")
     return dict(zip(GROWING, (seconds, used["cpu"], used["calls"]), strict=True))
 
 
@@ -66,6 +70,11 @@ def steady(rig, fleet):
             f"  A steady minute's busiest partition key, `{key}`: "
             f"{most / 60:,.1f} {kind} units a second, of {_RATES[kind]:,}"
         )
+    print(f"  A sweep in that minute: {rig.describe('sweep')}")
+    make_a_rebuild_due(rig)
+    assert rig.invoke("sweep", {})["rebuilt"], "the sweep did not rebuild the index"
+    print(f"  With a sweep that rebuilds the index: {rig.describe('sweep')}")
+    rig.settle()
 
 
 def _items(title, meters):

@@ -51,13 +51,13 @@ def test_probe(pulsemap, servers):
     ],
 )
 def test_a_bad_manifest_exits_2_and_nothing_of_it_is_applied(pulsemap, site, bad, count):
-    before = site.table.all_declared()
+    before = [*site.table.all_declared()]
     result = pulsemap("apply", workload("web-9", 80), *bad)
     assert (result.code, result.out) == (2, "")
     assert [line.split(":")[0] for line in result.err.splitlines()] == ["m.yaml"] * count + [
         "error"
     ]
-    assert site.table.all_declared() == before
+    assert [*site.table.all_declared()] == before
 
 
 def test_apply_get_and_delete(pulsemap, site):

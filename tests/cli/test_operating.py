@@ -75,7 +75,7 @@ def test_a_dry_run_shows_differences_and_traffic_and_writes_nothing(pulsemap, si
         sinks(workloads={"names": ["web-1", "web-2", "web-3"]})[2],
         document("HealthStatus", "s", owner="web-1", type="ops", status="critical"),
     ]
-    before, view = site.table.all_declared(), site.view()
+    before, view = [*site.table.all_declared()], site.view()
     words = pulsemap("apply", "--dry-run", *changes).words
     assert "Workload web-5 created (dry run)" in words
     assert 'ELB web configured (dry run) spec.workloads.names: [] -> ["web-1", "web-2"' in words
@@ -83,7 +83,7 @@ def test_a_dry_run_shows_differences_and_traffic_and_writes_nothing(pulsemap, si
     assert "Service web register web-5 once it passes" in words
     foreseen = pulsemap("apply", "--dry-run", "--json", *changes).json["traffic"]
     site.settle()
-    assert (site.table.all_declared(), site.view()) == (before, view)
+    assert ([*site.table.all_declared()], site.view()) == (before, view)
 
     known = set(site.history())
     site.clock.now += 1

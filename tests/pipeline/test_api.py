@@ -42,7 +42,7 @@ def test_from_registration_to_removal(site):
 
 def test_what_is_wrong_gets_a_clear_body_and_changes_nothing(world):
     deploy_manifests(world, checks(), workload("web-1", 1), *sinks())
-    before, status = world.table.all_declared(), "default/workloads/web-1/statuses/ops"
+    before, status = [*world.table.all_declared()], "default/workloads/web-1/statuses/ops"
     for method, path, body, code, words in [
         ("PUT", WEB_5, {"adress": "a"}, 400, "adress: unknown key. Did you mean 'address'?"),
         ("PUT", WEB_5, BODY | {"ports": {"http": 0}}, 400, "ports.http: 0 is out of range"),
@@ -71,7 +71,7 @@ def test_what_is_wrong_gets_a_clear_body_and_changes_nothing(world):
     ]:
         answered, answer = world.api(method, path, body)
         assert (answered, words in answer["message"]) == (code, True), answer
-    assert world.table.all_declared() == before
+    assert [*world.table.all_declared()] == before
     assert world.api("PUT", status, {"status": "warning"})[0] == 200
 
 

@@ -55,7 +55,7 @@ def test_every_event_delivered_again_changes_nothing(site):
     site.servers["web-1"].start()
     site.run(11)
     before, history = snapshot(site), list(site.delivered)
-    assert {each.function for each in history} == {"stream", "probe", "sync"}
+    assert {each.function for each in history} == {"index", "stream", "probe", "sync"}
     site.calls.clear()
     for each in reversed(history):
         site.deliver(Delivery(each.function, each.event))

@@ -55,7 +55,7 @@ def test_the_wire_protocol(world, receiver):
         ("POST /api/v1/lb?k=v", body),
         ("DELETE /api/v1/lb?k=v", {"backendName": "default_edge"}),
     ]
-    assert world.table.all_declared() == []
+    assert [*world.table.all_declared()] == []
 
 
 def test_static_and_selected_targets_are_checked(world, receiver):

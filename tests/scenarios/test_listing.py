@@ -5,7 +5,11 @@ from tests.simulation.rig import Rig
 from tests.simulation.sinks import instance_of
 from tests.support.cloud import DISCOVERIES
 
-LISTING = {"Records": [{"body": '{"sink": "Discovery/default/tagged"}'}]}
+LISTING = {
+    "Records": [
+        {"body": '{"sink": "Discovery/default/tagged"}', "attributes": {"SentTimestamp": "9" * 13}}
+    ]
+}
 
 
 def list_twice(instances, between=lambda rig: None):

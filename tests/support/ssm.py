@@ -44,7 +44,8 @@ class RunCommand:
     @classmethod
     def serving(cls, world, folder):
         world.undo.enter_context(patch("pulsemap.probes.os_service.POLL", 0.01))
-        world.context.account.ssm_document = "ours"
+        for context in (world.context, world.local.pump.runtime_of("probe", "").context):
+            context.account.ssm_document = "ours"
         return cls(world.aws.ssm, folder)
 
     def _remember(self, params, context, **_):

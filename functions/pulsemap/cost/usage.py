@@ -41,7 +41,7 @@ PROBES = {
     "kubernetes": (0.02, 0.3),
 }
 _PER_SIGHTING = 0.002  # Assumed: the CPU that parsing one described instance or task takes.
-_SWEEP_QUERIES = 55
+_SWEEP_QUERIES = 36
 # For each type of source: the calls that any listing makes, and the servers that add one more.
 _LISTINGS = {"ec2": (0, 1000), "autoScaling": (1, 190), "ecs": (2, 50), "dns": (0, math.inf)}
 TICKS_PER_INSTANCE = 250  # Assumed: how many of a minute's ticks one instance of `dispatch` gets.

@@ -1,4 +1,4 @@
-"""The Lambda functions: each takes an AWS event, runs a stage, and emits logs and metrics."""
+"""The Lambda functions: each takes an AWS event, does its work, and emits logs and metrics."""
 
 import gc
 

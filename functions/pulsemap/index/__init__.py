@@ -1,1 +1,1 @@
-"""Stage 3: takes the specs, and stores each check's targets and each sink's workloads."""
+"""Runs the selectors, and stores each check's targets and each sink's workloads."""

@@ -51,12 +51,12 @@ def build_index(
     declared: Iterable[Declared],
     reaped: Iterable[Reaped] = (),
     unreadable: Mapping[Ref, str] = {},
-    stored_shards: Iterable[IndexedCheck] = (),
+    stored_checks: Iterable[IndexedCheck] = (),
     kept: Iterable[Kept] = (),
 ) -> Index:
     """Returns the index of the specs. `unreadable` has the error for each unreadable spec.
 
-    An unreadable check keeps its stored shards, which are the only record of its targets.
+    An unreadable check keeps its stored record, which is the only list of its targets.
     """
     by_key = {each.key: each for each in declared}
     fleet = Fleet([each.resource for each in by_key.values()])
@@ -68,14 +68,14 @@ def build_index(
     uids = {key: each.uid for key, each in by_key.items()}
     lost = {each.owner: each for each in kept if uids.get(each.owner) == each.uid}
     withdrawn = {each.resource.ref for each in by_key.values() if each.withdrawn}
-    shards: list[IndexedCheck] = []
+    indexed_checks: list[IndexedCheck] = []
     for checks, selected, retained in _targets(fleet, withdrawn, lost):
         owners = [each for each in (*selected, *retained) if str(each.ref) not in marks]
         owners.sort(key=lambda each: each.name)
-        shards += _shards(checks, owners, by_key, {each.name for each in retained})
-    shards += (_plant_shard(plant, by_key[str(plant.ref)]) for plant in fleet.plants)
-    expected = _expected_statuses(shards)
-    as_stored = [each for each in stored_shards if source_of(each.check) in unreadable]
+        indexed_checks += _indexed_checks(checks, owners, by_key, {each.name for each in retained})
+    indexed_checks += (_plant_check(plant, by_key[str(plant.ref)]) for plant in fleet.plants)
+    expected = _expected_statuses(indexed_checks)
+    as_stored = [each for each in stored_checks if source_of(each.check) in unreadable]
     doubts = _Doubts(unreadable, as_stored)
     hosts = {each.name: str(each.ref) for each in (*fleet.nodes.values(), *fleet.plants)}
 
@@ -115,7 +115,14 @@ def build_index(
     ]
     routes, everyone = _sinks_by_owner(workloads, memberships, lost), [*workloads.values()]
     return Index(
-        by_key, shards + as_stored, memberships, routes, everyone, expected, unreadable, lost
+        by_key,
+        indexed_checks + as_stored,
+        memberships,
+        routes,
+        everyone,
+        expected,
+        unreadable,
+        lost,
     )
 
 
@@ -144,10 +151,10 @@ def _targets(
 class _Doubts:
     """Finds the workloads whose health depends on a spec that cannot be read."""
 
-    def __init__(self, unreadable: Mapping[Ref, str], their_shards: Iterable[IndexedCheck]) -> None:
+    def __init__(self, unreadable: Mapping[Ref, str], their_checks: Iterable[IndexedCheck]) -> None:
         self._owners = {
             each.owner_of(target): unreadable[source_of(each.check)]
-            for each in their_shards
+            for each in their_checks
             for target in each.targets
         }
         self._namespaces = {}
@@ -170,7 +177,7 @@ def index_of(resources: Iterable[AnyResource]) -> Index:
     return build_index(Declared.model_validate({"resource": each, **stamp}) for each in resources)
 
 
-def _shards(
+def _indexed_checks(
     checks: HealthChecks,
     owners: list[Workload | Node],
     declared: dict[str, Declared],
@@ -198,7 +205,7 @@ def _shards(
         )
 
 
-def _plant_shard(plant: Plant, stored: Declared) -> IndexedCheck:
+def _plant_check(plant: Plant, stored: Declared) -> IndexedCheck:
     check = plant.check(stored.generation)
     # The address is in the kubeconfig, which only the prober reads.
     fingerprint = digest(check.fingerprint, stored.uid)
@@ -214,22 +221,22 @@ def _plant_shard(plant: Plant, stored: Declared) -> IndexedCheck:
     )
 
 
-def _expected_statuses(shards: list[IndexedCheck]) -> dict[Ref, list[ExpectedStatus]]:
+def _expected_statuses(indexed_checks: list[IndexedCheck]) -> dict[Ref, list[ExpectedStatus]]:
     expected: dict[Ref, list[ExpectedStatus]] = {}
-    for shard in shards:
-        definition = shard.spec.fingerprint
-        for target in shard.targets:
-            expected.setdefault(shard.owner_of(target), []).append(
+    for check in indexed_checks:
+        definition = check.spec.fingerprint
+        for target in check.targets:
+            expected.setdefault(check.owner_of(target), []).append(
                 ExpectedStatus(
-                    check=shard.check,
+                    check=check.check,
                     owner=target.name,
-                    of_node=shard.of_nodes,
+                    of_node=check.of_nodes,
                     definition=definition,
                     fingerprint=target.fingerprint,
-                    period=shard.spec.period,
-                    ttl=shard.spec.ttl,
-                    reap_after=shard.spec.deregister_critical_after,
-                    advisory=shard.spec.advisory,
+                    period=check.spec.period,
+                    ttl=check.spec.ttl,
+                    reap_after=check.spec.deregister_critical_after,
+                    advisory=check.spec.advisory,
                 )
             )
     return expected

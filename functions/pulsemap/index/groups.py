@@ -91,9 +91,9 @@ def _named_packs(series: str, checks: Sequence[Footprint]) -> dict[str, list[Foo
     }
     loose = (each for each in checks if each.head.group not in kept)
     free = (name for n in count() if (name := f"{series}.{n}") not in kept)
-    mended = kept | dict(zip(free, _packs(loose), strict=False))
+    repaired = kept | dict(zip(free, _packs(loose), strict=False))
     fresh = {f"{series}.{number}": pack for number, pack in enumerate(_packs(checks))}
-    return mended if len(mended) <= len(fresh) * _SLACK else fresh
+    return repaired if len(repaired) <= len(fresh) * _SLACK else fresh
 
 
 def _packs(checks: Iterable[Footprint]) -> Iterator[list[Footprint]]:

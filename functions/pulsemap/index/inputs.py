@@ -1,6 +1,6 @@
 """Reads the specs of some or all workloads and nodes, and whatever else their index depends on."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pulsemap.context import Context
@@ -22,21 +22,20 @@ class Inputs:
     scope: Scope
     index: Index
     snapshot: Snapshot
-    reaped: dict[str, Reaped]
+    reaped: dict[str, Row[Reaped]]
     kept: dict[str, Row[Kept]]
 
     def outdated(self, table: Table, owners: Collection[str], rule: Ref | None) -> set[str]:
         """Returns the `owners` that have changed since. Raises Conflict if anything else has."""
         keys = {*owners, str(rule)} if rule else owners
-        specs, marks = table.specs.in_force(keys), table.reaped.among(owners)
+        specs = table.specs.in_force(keys)
         pairs = ((key, specs.get(key), self.index.declared.get(key)) for key in keys)
         changed = {
             k for k, new, old in pairs if (new and new.as_indexed) != (old and old.as_indexed)
         }
         if changed.difference(owners) or table.applies.read().ended != self.snapshot.applies.ended:
             raise Conflict("the manifests changed while they were being indexed")
-        reaped = {key: row.value for key, row in marks.items()}
-        kept = table.kept.among(owners)
+        reaped, kept = table.reaped.among(owners), table.kept.among(owners)
         changed |= {key for key in owners if reaped.get(key) != self.reaped.get(key)}
         return changed | {key for key in owners if kept.get(key) != self.kept.get(key)}
 
@@ -48,13 +47,13 @@ def index_with(
     unreadable = {Ref.parse(key): str(error) for key, error in table.specs.unreadable.items()}
     prefixes = {"HealthChecks": "{}/{}/", "Plant": "{}/plant+{}/"}
     theirs = (prefixes[ref.kind].format(*ref[1:]) for ref in unreadable if ref.kind in prefixes)
-    shards = [shard for prefix in theirs for shard in table.checks.values(prefix)]
-    return build_index(specs, reaped, unreadable, shards, kept)
+    checks = [check for prefix in theirs for check in table.checks.values(prefix)]
+    return build_index(specs, reaped, unreadable, checks, kept)
 
 
 def read_all(table: Table) -> Inputs:
     snapshot = table.specs.snapshot(table.specs.everything)
-    return _inputs(table, Scope(), snapshot, _values(table.reaped.rows()), table.kept.rows())
+    return _inputs(table, Scope(), snapshot, table.reaped.rows(), table.kept.rows())
 
 
 def read_rules(table: Table) -> Inputs:
@@ -87,7 +86,7 @@ def read_named(
     snapshot = (
         Snapshot(read(), table.applies.read()) if may_span_an_apply else table.specs.snapshot(read)
     )
-    return _inputs(table, Scope(frozenset(keys)), snapshot, _values(table.reaped.among(keys)), kept)
+    return _inputs(table, Scope(frozenset(keys)), snapshot, table.reaped.among(keys), kept)
 
 
 def workloads_on(table: Table, subjects: Iterable[str]) -> set[str]:
@@ -103,13 +102,9 @@ def _inputs(
     table: Table,
     scope: Scope,
     snapshot: Snapshot,
-    reaped: dict[str, Reaped],
+    reaped: dict[str, Row[Reaped]],
     kept: dict[str, Row[Kept]],
 ) -> Inputs:
-    marks = (row.value for row in kept.values())
-    index = index_with(table, snapshot.in_force, reaped.values(), marks)
+    marks = [row.value for row in reaped.values()], [row.value for row in kept.values()]
+    index = index_with(table, snapshot.in_force, *marks)
     return Inputs(scope, index, snapshot, reaped, kept)
-
-
-def _values(rows: Mapping[str, Row[Reaped]]) -> dict[str, Reaped]:
-    return {key: row.value for key, row in rows.items()}

@@ -71,10 +71,10 @@ def _left_checks(
     Only a rebuild shows for certain that it selects nothing. The sweep settles other cases.
     """
     targets, selecting = defaultdict[Ref, set[str]](set), set()
-    for shard in index.checks:
-        targets[source_of(shard.check)] |= shard.by_owner.keys()
-        if not all(each.kept for each in shard.targets):
-            selecting.add(source_of(shard.check))
+    for check in index.checks:
+        targets[source_of(check.check)] |= check.by_owner.keys()
+        if not all(each.kept for each in check.targets):
+            selecting.add(source_of(check.check))
     reaped = {str(each.workload.ref) for each in index.workloads if each.reaped}
     for old in stored:
         if (source := source_of(old.check)) not in targets or source.kind != "HealthChecks":

@@ -122,10 +122,8 @@ class Pump:
                 backend.get_queue(name).deleted_messages.clear()
 
         if messages:
-            arn = backend.get_queue(name).queue_arn
-            records = [_sqs_record(message, arn) for message in messages]
             self._running[url] += 1
-            yield Delivery(function, {"Records": records}, acknowledge, zone)
+            yield Delivery(function, {"Records": [*map(_sqs_record, messages)]}, acknowledge, zone)
 
     def _stream(self, function: str) -> Iterator[Delivery]:
         table = dynamodb_backends[ACCOUNT][REGION].get_table(self._settings.table)
@@ -139,11 +137,10 @@ class Pump:
             for each in self._readers.values():
                 each.position -= _STREAM_KEPT
         batch = [each.record for each in shard.items[reader.position :][: wiring.STREAM_BATCH]]
-        arn = f"{table.table_arn}/stream/{table.latest_stream_label}"
         waking = (each for each in batch if each["dynamodb"]["Keys"]["pk"]["S"] in parts)
         if not reader.tries:  # moto's times are the real clock's, and ours may be a test's.
             reader.seen_at = int(self._clock())
-        records = [_stream_record(each, arn, reader.seen_at) for each in waking]
+        records = [_stream_record(each, reader.seen_at) for each in waking]
 
         def acknowledge(answer: Any) -> None:
             reader.is_busy, reader.tries = False, reader.tries + 1
@@ -157,31 +154,12 @@ class Pump:
             reader.position += len(batch)
 
 
-def _sqs_record(message: Any, arn: str) -> Event:
-    attributes = {
-        "ApproximateReceiveCount": str(message.approximate_receive_count),
-        "SentTimestamp": str(message.sent_timestamp),
-        "SenderId": message.sender_id,
-        "ApproximateFirstReceiveTimestamp": str(message.approximate_first_receive_timestamp),
-    }
-    if message.group_id:
-        attributes["MessageGroupId"] = message.group_id
-        attributes["MessageDeduplicationId"] = message.deduplication_id
-        attributes["SequenceNumber"] = message.sequence_number
-    return {
-        "messageId": message.id,
-        "receiptHandle": message.receipt_handle,
-        "body": message.body,
-        "attributes": attributes,
-        "messageAttributes": {},
-        "md5OfBody": message.body_md5,
-        "eventSource": "aws:sqs",
-        "eventSourceARN": arn,
-        "awsRegion": REGION,
-    }
+def _sqs_record(message: Any) -> Event:
+    attributes = {"SentTimestamp": str(message.sent_timestamp)}
+    return {"messageId": message.id, "body": message.body, "attributes": attributes}
 
 
-def _stream_record(record: Event, arn: str, written: int) -> Event:
+def _stream_record(record: Event, written: int) -> Event:
     def plain(value: Any) -> Any:
         if isinstance(value, bytes):
             return base64.b64encode(value).decode()
@@ -189,4 +167,4 @@ def _stream_record(record: Event, arn: str, written: int) -> Event:
 
     shaped: Event = json.loads(json.dumps(record, default=plain))
     shaped["dynamodb"]["ApproximateCreationDateTime"] = written
-    return {**shaped, "eventVersion": "1.1", "eventSourceARN": arn}
+    return shaped

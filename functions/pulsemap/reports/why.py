@@ -151,7 +151,7 @@ class Why:
         node = self._overview.owners_of(self._ref)[-1]
         owner = node if result.of_node and self._ref.kind == "Workload" else self._ref
         named = self._named(owner)
-        override = self._overview.overrides.on(owner, OverrideType.MAINTENANCE)
+        override = self._overview.overrides.on(owner.health_owner, OverrideType.MAINTENANCE)
         if result.stale or (result.probed and result.probed.prober_error):
             yield "Probes must run again: pulsemap doctor."
         elif override and result.name == override.type:

@@ -28,7 +28,7 @@ def troubles(
         if targets and all(targets.values()):
             message = (
                 f"The selector matches nothing any more, so it goes on checking its last "
-                f"{count(len(targets), 'target')}. Mend the selector, or delete the HealthChecks."
+                f"{count(len(targets), 'target')}. Fix the selector, or delete the HealthChecks."
             )
             found[ref] = Condition.of("Ready", False, "SelectsNothing", message)
         elif unproven:

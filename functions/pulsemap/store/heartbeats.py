@@ -29,18 +29,18 @@ class Heartbeats(Partition[Heartbeat]):
         return _with_shared(self.values())
 
     def advance(
-        self, round_: Round, zone: str, others: Iterable[str], noted: Values, now: float
+        self, round_: Round, zone: str, others: Iterable[str], fields: Values, now: float
     ) -> Heartbeat | None:
         """Claims a slot for a zone, counts it as missed by the `others`, and returns what was.
 
-        It also stores the `noted` fields. Returns None if the zone's stored slot is as late, and
+        It also stores the `fields`. Returns None if the zone's stored slot is as late, and
         not in the future.
         """
         claim = f"slot:{zone}" if zone else "slot"
         values: Values = {
             "slot": round_.slot,
             claim: round_.slot,
-            **noted,
+            **fields,
             _MISSED + zone: 0 if zone else None,
         }
         request = self._update(round_.check, round_.shard, values, {_MISSED + z: 1 for z in others})
@@ -57,7 +57,7 @@ class Heartbeats(Partition[Heartbeat]):
             if error_code(error) == "ConditionalCheckFailedException":
                 return None
             raise
-        # A first heartbeat has no old attributes, and a damaged one has just been mended.
+        # A first heartbeat has no old attributes, and a damaged one has just been repaired.
         with suppress(KeyError, Unreadable):
             return self._decode(reply["Attributes"]).value
         return Heartbeat(check=round_.check, shard=round_.shard, slot=0)
@@ -68,13 +68,11 @@ class Heartbeats(Partition[Heartbeat]):
         self._aws.dynamodb.update_item(**self._update(round_.check, round_.shard, {}, added))
 
     def renew(self, check: str, until: float) -> None:
-        self._set(check, 0, {"lease": until})
+        self._aws.dynamodb.update_item(**self._update(check, 0, {"lease": until}, {}))
 
     def record(self, check: str, shard: int, proven: str | None, group: str | None) -> None:
         """Stores whichever of the two is given."""
-        self._set(check, shard, {"proven": proven, "group": group})
-
-    def _set(self, check: str, shard: int, values: Values) -> None:
+        values = {"proven": proven, "group": group}
         self._aws.dynamodb.update_item(**self._update(check, shard, values, {}))
 
     def _update(

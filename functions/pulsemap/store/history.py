@@ -12,7 +12,7 @@ from pulsemap.wiring import Part
 
 
 class History:
-    """Reads and writes events. Unreadable events are skipped, as no decision depends on them."""
+    """Reads and writes events. Unreadable events are skipped, as no traffic depends on them."""
 
     def __init__(self, aws: Aws, table: str) -> None:
         self._aws, self._table = aws, table

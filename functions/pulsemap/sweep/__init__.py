@@ -1,1 +1,1 @@
-"""Stage 7: reads the whole table once a minute, and gives repairs, sync requests and a survey."""
+"""Runs once a minute, to repair what lost events and outside changes have left wrong."""

@@ -22,11 +22,11 @@ def announce_troubles(
     marks = (row.value for row in table.kept.each())
     keeping = {Ref.parse(key) for e in marks if now - e.at > _SETTLED for key in e.checks}
     others = (each for each in checks if source_of(each.check) not in keeping)
-    shards = [
+    outlines = [
         e.revised(targets=tuple(t.revised(kept=False) for t in e.targets[:1])) for e in others
     ]
-    shards += (e for ref in keeping for e in table.checks.values(f"{ref.namespace}/{ref.name}/"))
-    found = {str(ref): each for ref, each in troubles(shards, heartbeats, now).items()}
+    outlines += (e for ref in keeping for e in table.checks.values(f"{ref.namespace}/{ref.name}/"))
+    found = {str(ref): each for ref, each in troubles(outlines, heartbeats, now).items()}
 
     stored = table.announced.stored("announced")
     told = (value_of(stored) or Announced(reasons={})).reasons

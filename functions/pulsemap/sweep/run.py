@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from traceback import clear_frames
 from typing import TypeVar
 
 from pulsemap.context import Context
@@ -19,7 +20,7 @@ from pulsemap.model.clock import is_stale
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.records.declared import Reaped
-from pulsemap.model.records.rounds import Heartbeat, IndexedCheck, status_key
+from pulsemap.model.records.rounds import Heartbeat, IndexedCheck
 from pulsemap.overrides.changes import delete_expired
 from pulsemap.overrides.plans import start_due
 from pulsemap.overrides.recheck import review_rechecks
@@ -60,6 +61,7 @@ def sweep(context: Context) -> SweepReport:
         try:
             return run()
         except Exception as error:
+            clear_frames(error.__traceback__)  # They may hold a whole index.
             failures[name] = error
             return None
 
@@ -81,9 +83,9 @@ def sweep(context: Context) -> SweepReport:
     index, reaped, survey = inputs.index, None, None
     new_sinks = {membership.sink for membership in index.memberships} - (synced or set())
     step("request first syncs", lambda: _request_syncs(context, new_sinks))
-    step("keep the schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
+    step("reconcile the schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
     heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
-    step("keep stops", lambda: save_last_stops(context, heartbeats or (), index.check_keys))
+    step("save stops", lambda: save_last_stops(context, heartbeats or (), index.check_keys))
     checks = step("delete bookkeeping", lambda: delete_bookkeeping(table))
     step("recheck", lambda: review_rechecks(context, inputs))
     if heartbeats is not None:
@@ -112,8 +114,7 @@ def _survey(
     damaged: list[Unreadable] | None,
 ) -> Survey:
     table, now, index = context.table.tolerant(), context.clock(), inputs.index
-    plant_shards = (each for each in index.checks if isinstance(each.spec, PlantCheck))
-    plants = [status_key(each.check, each.targets[0].name) for each in plant_shards]
+    plants = [c.status_of(c.targets[0]) for c in index.checks if isinstance(c.spec, PlantCheck)]
     # A check that could not be stored counts too, as it is the most likely not to run.
     checks = {each.check: each for each in (*index.checks, *stored) if each.has_targets}
     runs = last_runs(checks.values(), heartbeats, now)

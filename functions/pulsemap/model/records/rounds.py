@@ -46,7 +46,7 @@ def owner_ref(check: str, name: str, is_node: bool) -> Ref:
 class IndexedCheck(Paged):
     """A check and its targets, with all that a round needs, so rounds run no selectors.
 
-    A check is stored as its shard 0. If that has pages, each page is a shard to its rounds.
+    A check of over 500 targets is stored in pages. Each page is a shard, with rounds of its own.
     """
 
     LISTS: ClassVar = {"targets": attrgetter("name")}
