@@ -16,10 +16,10 @@ FLEETS = {  # Workloads, labels for each, characters in a label, checks for each
 _APPLY = {"pk": {"S": "apply"}, "sk": {"S": "all"}}
 
 
-def documents(size, labels, length, checks, has_nodes):
+def documents(half, size, labels, length, checks, has_nodes):
     yield manifest("CloudMapNamespace", "all", {"type": "HTTP"})
     entries = [{"name": f"check{n}", "http": {"url": "/"}} for n in range(checks)]
-    for app in (f"app{number:04}" for number in range(size // 100)):
+    for app in (f"app{number:04}" for number in range(half, size // 100, 2)):
         chosen = {"workloads": {"labels": {"app": app}}}
         yield manifest("HealthChecks", app, chosen | {"healthChecks": entries})
         yield manifest("Service", app, chosen | {"namespaceRef": {"name": "all"}})
@@ -37,7 +37,8 @@ def main():
         with ApartRig() as rig:
             rig.apart, rig.settle = lambda function, event: True, lambda: None
             for _ in range(2):
-                rig.apply([*documents(*shape)])
+                for half in (0, 1):  # One command takes 120,000 documents.
+                    rig.apply([*documents(half, *shape)])
                 rig.invoke("index", {"Records": [{"dynamodb": {"Keys": _APPLY}}]})
                 while rig.cloud.table.stream_records("index"):
                     pass  # They would all find the index up to date.

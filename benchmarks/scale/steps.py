@@ -103,11 +103,14 @@ def change_of_health(rig, fleet):
 
 def registration(rig, fleet):
     rig.apart, before = lambda function, event: function == "api", rig.cloud.serving()
-    with rig.holding("probe"), rig.measuring() as meters:
-        assert fleet.register(rig, 0, "newcomer"), "the registration was refused"
-        rig.settle()
-        _await_serving(rig, before + 1)
-    return _items("one registration", meters)
+    figures = {}
+    for number, title in enumerate(("the minute's first registration", "one registration"), 1):
+        with rig.holding("probe"), rig.measuring() as meters:
+            assert fleet.register(rig, 0, f"new{number}"), "the registration was refused"
+            rig.settle()
+            _await_serving(rig, before + number)
+        figures |= _items(title, meters)
+    return figures
 
 
 def heaviest(rig, fleet):

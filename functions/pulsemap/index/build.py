@@ -1,4 +1,4 @@
-"""Runs every selector once, so that rounds, syncs and the stream need to run none."""
+"""Runs every selector once, so that rounds, syncs and `stream` need to run none."""
 
 import math
 from collections import defaultdict

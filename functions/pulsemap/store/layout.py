@@ -1,4 +1,7 @@
-"""Divides a record's lists into pages by name, so that a change to one entry rewrites one page."""
+"""Divides a record's lists into pages by name, so that a change to one entry rewrites one page.
+
+A page is a range of names and not a hash bucket, so that its statuses are one query.
+"""
 
 import math
 from bisect import bisect_right
