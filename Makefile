@@ -6,6 +6,7 @@ TOOLS := $(patsubst %,.venv/%/.installed,awscli ministack sam)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 SERVERS := .venv/servers/.conda
 EVERYTHING := .venv/.dev .venv/.cdk node_modules/.installed $(TOOLS) $(SERVERS) browser
+SLOW_FOLDERS := $(patsubst %,--ignore tests/%,infra databases dashboard pipeline)
 LAMBDA_PINS := infra/pulsemap_cdk/lambda-requirements.txt
 
 export CDK_DISABLE_CLI_TELEMETRY := true
@@ -31,7 +32,7 @@ quick: $(EVERYTHING) ## Run all but the end-to-end tests
 	$(MAKE) --jobs 1 --no-print-directory lint unit integration
 
 unit: .venv/.dev ## Run the quick tests that need no emulator; T=path runs any others instead
-	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) --dist load -m "not integration and not e2e" --ignore tests/infra)
+	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) --dist load -m "not integration and not e2e" $(SLOW_FOLDERS))
 
 integration: $(EVERYTHING) ## Run the handlers and the command line on the embedded AWS, and synthesize
 	$(PYTEST) --durations 30 -m integration $(T)

@@ -39,15 +39,14 @@ settings.load_profile("seeded")
 
 Model.revised = revisions.revised
 
+SLOW_FOLDERS = ("infra", "databases", "dashboard", "pipeline")  # `make unit` does not import them.
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("e2e"):
             continue
-        if (
-            item.path.parent.name in ("infra", "databases", "dashboard")
-            or "world" in item.fixturenames
-        ):
+        if item.path.parent.name in SLOW_FOLDERS or "world" in item.fixturenames:
             item.add_marker(pytest.mark.integration)
     gc.freeze()  # No later collection searches the imported modules.
 

@@ -11,6 +11,8 @@ from tests.simulation.shop import open_shop
 from tests.support.documents import checks
 from tests.support.outage import open_fleet
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(scope="module")
 def outage():

@@ -80,6 +80,7 @@ def calls(shop):
     return sorted(shop.calls_since(0))
 
 
+@pytest.mark.integration
 def test_an_upgrade_moves_no_traffic_and_later_ends_the_incident(shop, format_):
     probes = Counter()
     shop.rig.observer.on_probe = lambda name, host, passed: probes.update([host])

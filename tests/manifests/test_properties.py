@@ -2,6 +2,7 @@ import json
 import re
 from contextlib import suppress
 
+import pytest
 import yaml
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
@@ -55,6 +56,7 @@ documents = st.one_of(
 )
 
 
+@pytest.mark.integration
 @reusing_files
 @given(documents)
 def test_load_print_load_is_the_identity(read, declared):
@@ -83,6 +85,7 @@ def mutated(draw, originals):
     return "".join(pieces)
 
 
+@pytest.mark.integration
 @settings(reusing_files, max_examples=400)
 @given(mutated([path.read_text() for path in sorted((ROOT / "examples").rglob("*.*"))]))
 def test_a_mutated_manifest_loads_or_is_refused(read, text):
@@ -97,6 +100,7 @@ def test_a_mutated_manifest_loads_or_is_refused(read, text):
 DEFINITIONS = [AGENT, json.dumps(CATALOG), json.dumps(LISTING)]
 
 
+@pytest.mark.integration
 @settings(reusing_files, max_examples=400)
 @given(mutated(DEFINITIONS))
 @example(DEFINITIONS[0])

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = """
 import collections, json, os, resource, sys
 from tests.support.servers import probe_all, target
@@ -34,12 +36,14 @@ def probe_a_silent_server(count, taken=0):
     return json.loads(done.stdout)
 
 
+@pytest.mark.integration
 def test_2000_silent_targets_give_2000_timeouts_and_each_had_its_full_time():
     reasons, shortest = probe_a_silent_server(2000)
     assert reasons == {"timeout": 2000}
     assert shortest > 0.9
 
 
+@pytest.mark.integration
 def test_running_out_of_descriptors_is_our_fault():
     reasons, _ = probe_a_silent_server(200, taken=950)
     assert reasons.keys() == {"timeout", "prober_error"}

@@ -109,6 +109,7 @@ def test_the_usual_port_is_taken_unless_the_target_has_another(ports, dialled):
     assert HealthCheck(name="up", redis={}).definition.destination(server)[1] == dialled
 
 
+@pytest.mark.integration
 def test_hanging_databases_hold_up_no_http_check(servers):
     hanging, web = servers.tcp(lambda _: servers.closing.wait()), servers.http(reply())
 

@@ -138,6 +138,7 @@ def test_a_server_that_admits_us_is_not_waited_for(servers, monkeypatch, mode, t
     assert not outwaited
 
 
+@pytest.mark.integration
 def test_waiting_for_a_refusal_that_never_comes_is_neither_slow_nor_late(servers, monkeypatch):
     monkeypatch.setattr("pulsemap.probes.tcp._REFUSAL_GRACE", 60, raising=False)
     context = asking(mode=ssl.CERT_OPTIONAL, tickets=0)

@@ -11,6 +11,7 @@ def flap(shop, host, seconds, down=10):
         shop.run(20 - down)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("zones", [(), ("a", "b", "c")])
 @pytest.mark.parametrize(("check", "removals"), [(DAMPED, 2), ({"interval": "1s"}, 30)])
 def test_a_server_that_fails_every_20_seconds_for_ten_minutes(shop, zones, check, removals):

@@ -1,5 +1,7 @@
 """A Discovery of many instances, and one whose workload is damaged."""
 
+import pytest
+
 from tests.simulation.commands import Operator
 from tests.simulation.rig import Rig
 from tests.simulation.sinks import instance_of
@@ -28,6 +30,7 @@ def list_twice(instances, between=lambda rig: None):
     return [key for key in rig.table.parts["spec"] if key.startswith("Workload/")], written
 
 
+@pytest.mark.integration
 def test_listing_5000_unchanged_instances_writes_only_the_discoverys_state():
     workloads, written = list_twice(5000)
     assert (len(workloads), written) == (5000, ["discovery"])

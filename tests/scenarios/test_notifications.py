@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.simulation.aws import error
 from tests.simulation.fleet import checks, registration
 from tests.support.documents import document
@@ -12,6 +14,7 @@ def texts(shop):
     return [json.loads(each["default"])["content"] for each in messages]
 
 
+@pytest.mark.integration
 def test_a_zones_outage_across_20_sinks(shop):
     """The checks differ in their pace, so the outage is found over three minutes."""
     documents, updater = [], {"httpUpdater": {"url": "http://other.test/"}, "port": 80}

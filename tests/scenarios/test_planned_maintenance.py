@@ -4,7 +4,7 @@ import pytest
 
 from pulsemap.cli.options import BadUsage
 from pulsemap.model.duration import timestamp
-from tests.simulation.fleet import registration
+from tests.simulation.fleet import registration, workload
 
 
 @pytest.fixture
@@ -44,8 +44,7 @@ def test_they_are_judged_together_and_none_starts(fleet):
 
 def test_more_than_one_transaction_holds(shop):
     shop.open(0)
-    for host in range(1, 221):
-        shop.register(f"web-{host}", host, ring=str(host % 2))
+    shop.apply(*(workload(f"web-{n}", n, app="web", ring=str(n % 2)) for n in range(1, 221)))
     shop.run(65)
     assert shop.command("maintenance", labels=["ring=0"]).code == 0
     shop.run(5)

@@ -86,6 +86,7 @@ def test_checks_go_stale_when_their_groups_rounds_stop(shop):
     assert shop.metric("StaleChecks")[-1] == 3
 
 
+@pytest.mark.integration
 def test_a_check_that_changes_groups_never_looks_stale(shop, monkeypatch):
     monkeypatch.setattr("pulsemap.store.layout.PAGE_SIZE", 6)
     for names in (("aa", "ab", "api", "zoo"), ("api", "zoo"), (), ("api",)):

@@ -23,6 +23,7 @@ def roll_out(shop, times):
     return set(range(1 + 6 * times, 7 + 6 * times))
 
 
+@pytest.mark.integration
 @both
 def test_dead_predecessors_are_not_put_back_and_are_reaped(shop):
     shop.open(6, {"deregisterCriticalAfter": "20m"})

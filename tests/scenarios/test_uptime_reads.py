@@ -12,6 +12,7 @@ from tests.simulation.fleet import checks, workload
 SIZE = 501
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("past", ["task-{old}", "web-{living}"])
 def test_the_last_hour_leaps_over_older_spans(shop, past):
     shop.deploy(checks(interval="5m"), shop.manifest())

@@ -8,7 +8,7 @@ from tests.simulation.mutate import first_failure, mutated
 from tests.simulation.mutations import MUTATIONS
 from tests.simulation.play import play
 
-LATER = (pytest.param(first, marks=pytest.mark.integration) for first in range(30, 200, 10))
+LATER = (pytest.param(first, marks=pytest.mark.integration) for first in range(10, 200, 10))
 # `make mutate` tries them all. These are caught early, and by different rules.
 QUICK = {
     "there is no guard": "under the floor",
@@ -23,12 +23,13 @@ QUICK = {
 }
 
 
-@pytest.mark.parametrize("first", [*range(0, 30, 10), *LATER])
+@pytest.mark.parametrize("first", [0, *LATER])
 def test_the_promises_hold(first):
     failure = next(filter(None, (play(seed).failure for seed in range(first, first + 10))), None)
     assert failure is None, failure
 
 
+@pytest.mark.integration
 def test_a_seed_gives_one_history_in_any_process():
     script = (
         "from tests.simulation.play import history_of\n"
