@@ -21,6 +21,8 @@ from pulsemap.wiring import Part
 
 Rows = Iterable[Row[Declared]]
 
+_TIDIED = 20_000  # The most specs that one sweep has time to write again.
+
 
 def _in_force(spec: Declared, open_applies: Container[str | None]) -> Declared | None:
     if spec.apply in open_applies:
@@ -155,7 +157,7 @@ class Specs(Partition[Declared]):
         open_ids = read.applies.open_ids
         self.delete_removed(read.rows, open_ids)
         ended = (row for row in read.rows if row.value.before and row.value.apply not in open_ids)
-        list(side_by_side(drop_before, [row for row in ended if not row.value.removed]))
+        list(side_by_side(drop_before, [row for row in ended if not row.value.removed][:_TIDIED]))
 
     def _open_applies(self, specs: Iterable[Declared]) -> set[str]:
         return self._applies.read().open_ids if any(spec.apply for spec in specs) else set()
