@@ -24,7 +24,7 @@ def _indexes(function, event):
 
 
 def make_a_rebuild_due(rig):
-    rig.runtime.context.table.summaries.update("all", lambda summary: summary.revised(built_at=0))
+    rig.runtime.context.table.summaries.update("all", lambda summary: summary.revised(swept_at=0))
 
 
 def _await_serving(rig, number, prefix=""):

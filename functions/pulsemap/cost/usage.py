@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass
 
 from pulsemap.index.build import Index
 from pulsemap.index.groups import grouped
-from pulsemap.index.update import minutes_between_rebuilds
+from pulsemap.index.pace import minutes_between_rebuilds
 from pulsemap.messaging.pacing import in_vpc, waves
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.base import Keyed
@@ -75,7 +75,7 @@ def per_minute(index: Index, zones: int = 1, *, timing_out: bool = False) -> dic
     rounds += [_round(group, members[group.name], timing_out) for group in groups]
     ticks = [_tick(each, zones) for each in alone if each.number == 0]
     instances = math.ceil(len(index.check_keys) / TICKS_PER_INSTANCE)
-    ticks += [_shared_ticks(group, members[group.name][0], zones, instances) for group in groups]
+    ticks += [_shared_ticks(members[group.name], zones, instances) for group in groups]
     discoveries = [*filter(is_discovery, index.declared)]
     due = waves([*discoveries, *(each.sink for each in index.memberships)], now=0)
     at_once = due.pop(None, [])
@@ -141,16 +141,13 @@ def _tick(shard: IndexedCheck, zones: int) -> Usage:
     return Usage(1, calls, sends, reads, 1 + queueing, 200 * queueing, cpu=calls * _PER_CALL)
 
 
-def _shared_ticks(group: CheckGroup, first: IndexedCheck, zones: int, instances: int) -> Usage:
-    """Each tick renews a lease. One tick in each instance of `dispatch` also reads the group."""
-    checks = len(group.members)
-    instances = min(instances, checks)
-    renewals = Usage(1, 1, write_units=1, cpu=_PER_CALL) * (checks - 1)
-    reading = Usage(calls=1, read_units=_units(_size([group])), cpu=_PER_CALL + checks * _PER_ITEM)
-    lookups = Usage(calls=2, read_units=2, cpu=2 * _PER_CALL) * (instances - 1)
+def _shared_ticks(checks: Sequence[IndexedCheck], zones: int, instances: int) -> Usage:
+    """Each tick renews a lease and reads its check. One in each instance reads the cursor too."""
+    first, *others = checks
+    ticks = (Usage(1, 2, 0, _units(_size([each])), 1, cpu=2 * _PER_CALL) for each in others)
+    lookups = Usage(calls=1, read_units=1, cpu=_PER_CALL) * (min(instances, len(checks)) - 1)
     claim = Usage(calls=1, write_units=1, cpu=_PER_CALL) * min(60 / first.spec.period, 1)
-    queueing = _tick(first, zones) + claim
-    return renewals + reading * instances + lookups + queueing
+    return sum(ticks, _tick(first, zones) + claim + lookups)
 
 
 def _batches(sinks: Iterable[str]) -> int:

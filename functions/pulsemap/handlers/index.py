@@ -16,7 +16,7 @@ from pulsemap.wiring import Part
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     context, writes = runtime.context, [*writes_in(event)]
     changed = {write.key for write in writes if write.part == Part.REAPED}
-    earlier: dict[str, Declared] = {}
+    earlier: list[Declared] = []
     has_damage = False
     for write in (write for write in writes if write.part == Part.SPEC):
         try:
@@ -27,8 +27,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
             continue
         if takes_effect_at_once(old, new):
             changed.add(write.key)
-            if old:
-                earlier.setdefault(write.key, old)
+            earlier += [old] if old else []
 
     has_rules = any(not key.startswith("Workload/") for key in changed)
     has_applies = any(write.part == Part.APPLY for write in writes)
@@ -38,7 +37,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
         enqueue_every_listing(context)
         begin(context)
     elif changed:
-        index_workloads(context, changed, [*earlier.values()])
+        index_workloads(context, changed, earlier)
     return {"rebuilt": rebuilds, "workloads": len(changed)}
 
 

@@ -1,12 +1,12 @@
 """The indexer. It either rebuilds the whole index, or changes the entries of some workloads."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import partial
+from itertools import groupby, zip_longest
+from operator import attrgetter
 
-from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.index.build import build_index
 from pulsemap.index.cleanup import delete_statuses
@@ -17,26 +17,14 @@ from pulsemap.index.write import CheckChange, IndexRun, StoredIndex, write
 from pulsemap.inventory.limits import index_size
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import IndexSummary, SinksByOwner
-from pulsemap.model.records.rounds import IndexedCheck, Round
+from pulsemap.model.records.rounds import IndexedCheck, Round, source_of
 from pulsemap.rounds import dispatch
 from pulsemap.rounds.extra import extra_rounds
-from pulsemap.store.items import Item, TooLarge
+from pulsemap.store.items import Item
 from pulsemap.store.partition import Conflict, retrying
 from pulsemap.store.specs import versions_of
 
-PER_MINUTE = 5000  # Workloads. A fleet of ten times as many is rebuilt every ten minutes.
 _ATTEMPTS = 5  # One may end by marking workloads, and the others by losing a race.
-
-
-def minutes_between_rebuilds(workloads: int) -> int:
-    return max(math.ceil(workloads / PER_MINUTE), 1)
-
-
-def rebuild_is_due(context: Context) -> bool:
-    summary = context.table.read_summary()
-    wait = 60 * minutes_between_rebuilds(summary.workloads) - 30
-    is_recent = 0 <= context.clock() - summary.built_at < wait
-    return not (is_recent and context.table.index_is_current())
 
 
 def rebuild(context: Context) -> Inputs:
@@ -44,48 +32,54 @@ def rebuild(context: Context) -> Inputs:
     return retrying(partial(_rebuild, context), _ATTEMPTS)
 
 
-def index_workloads(context: Context, keys: Collection[str], earlier: Sequence[Declared]) -> None:
-    """Indexes these workloads, and reads no others. `earlier` has their previous specs."""
+def index_workloads(
+    context: Context,
+    keys: Collection[str],
+    earlier: Sequence[Declared] = (),
+    left: Set[str] = frozenset(),
+) -> None:
+    """Indexes these workloads, and reads no others.
+
+    `earlier` has their previous specs, and `left` the HealthChecks that no mark keeps them in now.
+    """
     try:
-        retrying(partial(_index_workloads, context, {*keys}, earlier), _ATTEMPTS)
+        retrying(partial(_index_workloads, context, {*keys}, earlier, left), _ATTEMPTS)
     except NeedsRebuild:
         rebuild(context)
 
 
 def _rebuild(context: Context) -> Inputs:
-    table, now = context.table.tolerant(), context.clock()
+    table = context.table.tolerant()
     partitions = table.checks, table.memberships, table.sinks_by_owner
     stored = StoredIndex(*(_by_key(partition.items()) for partition in partitions))
     run = IndexRun(table, read_all(table))
     try:
         _store(context, run, stored)
     finally:
-        if (checks := run.inputs.index.check_keys) != {
-            key.rpartition("/")[0] for key in stored.checks
-        }:
-            context.schedules.reconcile(sorted(checks))
-    snapshot, workloads = run.inputs.snapshot, len(run.inputs.index.workloads)
-    targets = sum(len(check.targets) for check in run.inputs.index.checks)
+        context.schedules.reconcile(sorted(run.inputs.index.check_keys))
+    snapshot, index = run.inputs.snapshot, run.inputs.index
+    targets = sum(len(check.targets) for check in index.checks)
     summary = IndexSummary(
         applies=snapshot.applies.ended,
-        built_at=now if minutes_between_rebuilds(workloads) > 1 else 0,
-        workloads=workloads,
+        workloads=len(index.workloads),
         kilobytes=index_size(spec.resource for spec in snapshot.in_force) + targets,
     )
-    table.summaries.update(summary.key, lambda _: summary)
+    table.summaries.update(summary.key, lambda old: summary.revised(swept_at=old and old.swept_at))
     return run.inputs
 
 
-def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declared]) -> None:
+def _index_workloads(
+    context: Context, keys: set[str], earlier: Sequence[Declared], left: Set[str]
+) -> None:
     table = context.table.tolerant()
-    inputs = read_named(context, table, keys, earlier)
+    inputs = read_named(context, table, keys, earlier, also=left)
     if table.read_summary().applies != inputs.snapshot.applies.ended:
         raise NeedsRebuild
     # A workload may also have to leave the checks and sinks that it had before a change or a reap.
     specs, kept = inputs.snapshot.in_force, [row.value for row in inputs.kept.values()]
-    replaced = [version for spec in earlier for version in versions_of([spec])[1:]]
-    indexes = [inputs.index, *(build_index([*specs, *e], kept=kept) for e in (earlier, replaced))]
+    indexes = [inputs.index, *(build_index([*specs, *e], kept=kept) for e in _generations(earlier))]
     checks = {s.key for index in indexes for s in index.checks if s.targets and not s.of_nodes}
+    checks |= {each.key for each in inputs.index.checks if str(source_of(each.check)) in left}
     sinks = {each.sink for index in indexes for each in index.memberships if each.workloads}
     buckets = {*map(SinksByOwner.bucket_of, keys), *(e.key for e in inputs.index.sinks_by_owner)}
     stored = StoredIndex(
@@ -105,6 +99,12 @@ def _index_workloads(context: Context, keys: set[str], earlier: Sequence[Declare
             table.summaries.update("all", lambda s: s and s.revised(workloads=s.workloads + gain))
 
 
+def _generations(specs: Iterable[Declared]) -> Iterator[Iterable[Declared]]:
+    """Splits all versions of these specs into sets that have one version of a spec at most."""
+    by_key = groupby(sorted(versions_of(specs), key=attrgetter("key")), attrgetter("key"))
+    return (filter(None, each) for each in zip_longest(*([*versions] for _, versions in by_key)))
+
+
 def _by_key(items: Iterable[Item]) -> dict[str, Item | None]:
     return {item["sk"]["S"]: item for item in items}
 
@@ -112,13 +112,14 @@ def _by_key(items: Iterable[Item]) -> dict[str, Item | None]:
 def _store(context: Context, run: IndexRun, stored: StoredIndex) -> None:
     """Writes the index, and starts the syncs and the rounds that its changes call for."""
     write(run, stored, context.clock())
-    context.queues.enqueue_sync(run.sinks, context.clock())
-    try:
+    # A retry would find the index written and start nothing, so one failure stops no other step.
+    with run.noting_failure():
+        context.queues.enqueue_sync(run.sinks, context.clock())
+    with run.noting_failure():
         _update_groups(run)
-    except (Conflict, TooLarge, *AWS_ERRORS) as error:
-        run.failures.append(error)
     changes = [change for _, change in sorted(run.checks.items())]
-    _probe_newcomers(context, changes)
+    with run.noting_failure():
+        _probe_newcomers(context, changes)
     dispatch.start(context, [(change.old, change.new) for change in changes if change.new])
     departed = [key for change in changes for key in change.departed]
     delete_statuses(run.table, departed, run.inputs.index)

@@ -1,7 +1,7 @@
 """Writes the index of a scope into the stored checks, memberships and sinks by owner."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, NamedTuple, Self, TypeVar
@@ -64,7 +64,14 @@ class IndexRun:
     checks: dict[str, CheckChange] = field(default_factory=dict)
     sinks: set[str] = field(default_factory=set)  # Those whose membership has changed.
     gain: int = 0  # How many more workloads the buckets have.
-    failures: list[Exception] = field(default_factory=list)  # One record's blocks no other.
+    failures: list[Exception] = field(default_factory=list)
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (Conflict, TooLarge, *AWS_ERRORS) as error:
+            self.failures.append(error)
 
 
 def write(run: IndexRun, stored: StoredIndex, now: float) -> None:
@@ -124,11 +131,9 @@ class _Records(Generic[R]):
 
     def write(self) -> Iterator[Written[R]]:
         def write_one(key: str) -> Written[R] | None:
-            try:
+            with self._run.noting_failure():
                 return retrying(partial(self._write, key), RACES)
-            except (Conflict, TooLarge, *AWS_ERRORS) as error:
-                self._run.failures.append(error)
-                return None
+            return None
 
         return filter(None, side_by_side(write_one, sorted(self._outdated)))
 

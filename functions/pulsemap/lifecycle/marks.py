@@ -2,10 +2,13 @@
 
 from contextlib import suppress
 from functools import cache
+from heapq import nlargest
+from operator import attrgetter
 
 from pulsemap.context import Context
 from pulsemap.health.read import overrides_of
-from pulsemap.index.inputs import Inputs
+from pulsemap.index.inputs import Inputs, read_named
+from pulsemap.index.update import index_workloads
 from pulsemap.lifecycle.expire import SYNC_TIME
 from pulsemap.lifecycle.sinks import Places
 from pulsemap.model.records.declared import Kept
@@ -14,12 +17,20 @@ from pulsemap.model.resource import Ref
 from pulsemap.store.partition import Conflict
 from pulsemap.store.table import Table
 
+_PROMPTLY = 500  # So many workloads a minute lose their old checks without waiting for a rebuild.
+
 
 def release_marks(context: Context, inputs: Inputs) -> None:
-    table, now, index = context.table.tolerant(), context.clock(), inputs.index
+    table, now = context.table.tolerant(), context.clock()
+    if not inputs.scope.is_whole:
+        keeping = (mark for mark in table.kept.values("Workload/") if mark.sinks or mark.checks)
+        if newest := {mark.owner for mark in nlargest(_PROMPTLY, keeping, attrgetter("at"))}:
+            every_sink = [each.sink for each in inputs.index.memberships]
+            inputs = read_named(context, table, newest, also=every_sink)
     rows = [row for row in inputs.kept.values() if abs(now - row.value.at) >= SYNC_TIME]
     if not rows:
         return
+    index, released = inputs.index, list[Kept]()
     sinks = Places(context, index, overrides_of(context))
     has_a_typo = cache(lambda checks: selects_nothing(table, Ref.parse(checks)))
 
@@ -42,6 +53,11 @@ def release_marks(context: Context, inputs: Inputs) -> None:
                 table.kept.delete(row)
             elif mark != row.value:
                 table.kept.put(mark, over=row)
+            if row.value.checks != (mark.checks if mark else ()):
+                released.append(row.value)
+    if marks := [mark for mark in released if mark.owner.startswith("Workload/")][:_PROMPTLY]:
+        left = {key for mark in marks for key in mark.checks}
+        index_workloads(context, [mark.owner for mark in marks], left=left)
 
 
 def selects_nothing(table: Table, checks: Ref) -> bool:

@@ -19,24 +19,24 @@ _LEASE = 170
 
 
 class _QueuedUntil(dict[str, float]):
-    """For each check, how far ahead this process has seen its group's rounds queued."""
+    """For each group, how far ahead this process has seen its rounds queued."""
 
 
 def tick(context: Context, key: str) -> int:
     """Renews a check's lease and queues its rounds. Returns how many: 0 for a repeated tick."""
     now, queued_until = context.clock(), context.cache(_QueuedUntil)
     context.table.heartbeats.renew(key, now + _LEASE)
-    if LOOKAHEAD < queued_until.get(key, 0) - now <= _GROUP_LOOKAHEAD:
-        return 0  # Within the last minute, this process has seen the check's group queued.
     check = context.table.checks.head(shard_key(key, 0))
     if check is None or not check.has_targets:
         return 0  # There is nothing to probe, or the check is gone and its schedule will follow.
+    if check.group and LOOKAHEAD < queued_until.get(check.group, 0) - now <= _GROUP_LOOKAHEAD:
+        return 0  # Within the last minute, this process has seen the check's group queued.
     try:
-        queued = _queue(context, check, LOOKAHEAD)
+        queued = _queue(context, check)
     except Conflict:
         return 0
-    if check.group and (group := context.table.groups.get(check.group)):
-        queued_until.update({each.check: now + _GROUP_LOOKAHEAD for each in group.members})
+    if check.group:
+        queued_until[check.group] = now + _GROUP_LOOKAHEAD
     return queued
 
 
@@ -46,23 +46,22 @@ def start(context: Context, changes: Sequence[tuple[IndexedCheck | None, Indexed
     firsts = [(old, new) for old, new in changes if new.has_targets]
     fresh = [new for old, new in firsts if _pace(old) != _pace(new)]
     list(side_by_side(lambda each: heartbeats.renew(each.check, now + _LEASE), fresh))
-    series = {each.group or each.check: (each, LOOKAHEAD) for each in fresh}
+    series = {each.group or each.check: each for each in fresh}
     for new in (new for old, new in firsts if old and old.group != new.group):
         # A check that only changes groups keeps its lease, so that a disabled one stays stopped.
         beat = None if new.group else heartbeats.get(new.key)
         if new.group or (beat and beat.lease > now):
-            # Queue a whole lease ahead: a `dispatch` that cached the old group may skip a tick.
-            series[new.group or new.check] = new, _LEASE
-    for check, ahead in series.values():
+            series[new.group or new.check] = new
+    for check in series.values():
         with suppress(Conflict):
-            _queue(context, check, ahead)
+            _queue(context, check)
 
 
 def _pace(check: IndexedCheck | None) -> tuple[float, int] | None:
     return (check.spec.period, check.count) if check and check.has_targets else None
 
 
-def _queue(context: Context, check: IndexedCheck, ahead: float) -> int:
+def _queue(context: Context, check: IndexedCheck) -> int:
     """Queues the rounds that are missing. Raises Conflict if another tick is doing that."""
     table, now, zones = context.table.tolerant(), context.clock(), context.settings.zone_names
     series = check.group or check.check
@@ -71,7 +70,7 @@ def _queue(context: Context, check: IndexedCheck, ahead: float) -> int:
         check=series,
         period=check.spec.period,
         shards=check.count,
-        queued_until=now + (_GROUP_LOOKAHEAD if check.group else ahead),
+        queued_until=now + (_GROUP_LOOKAHEAD if check.group else LOOKAHEAD),
         zones=zones,
         silent=Probers.from_missed(zones, beat.missed if beat else {}).silent,
     )

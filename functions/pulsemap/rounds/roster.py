@@ -72,11 +72,12 @@ def read_roster(context: Context, round_: Round) -> Roster | None:
 
 
 def read_members(checks: Pages[IndexedCheck], group: CheckGroup) -> tuple[IndexedCheck, ...]:
-    """Reads a group's checks, except those that have changed and no longer fit it."""
+    """Reads a group's checks, except those that have left it, or that no longer fit it."""
     keys, series = set(group.check_keys), group.name.rpartition(".")[0]
     items = (item for ends in _ranges(keys, group.breaks) for item in checks.items_between(*ends))
     rows = (checks.part_of(item, nothing) for item in items if item["sk"]["S"] in keys)
-    return tuple(row.value for row in rows if row and row.value.series == series)
+    found = (row.value for row in rows if row)
+    return tuple(each for each in found if (each.group, each.series) == (group.name, series))
 
 
 def _named(shards: Pages[IndexedCheck], round_: Round) -> Roster | None:

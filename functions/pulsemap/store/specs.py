@@ -70,6 +70,8 @@ class Specs(Partition[Declared]):
         self._applies = applies
 
     def snapshot(self, read: Callable[[], Rows]) -> Snapshot:
+        """Applies cannot starve this for long, as each needs such a snapshot of all specs first."""
+
         def attempt() -> Snapshot:
             before, rows, after = self._applies.read(), read(), self._applies.read()
             if before.ended != after.ended:

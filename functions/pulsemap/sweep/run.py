@@ -12,7 +12,8 @@ from pulsemap.history.notifications import send_events_again, send_news
 from pulsemap.history.uptime.recorder import begin, save_last_stops, save_stops
 from pulsemap.index.cleanup import delete_bookkeeping, delete_orphans
 from pulsemap.index.inputs import Inputs, read_all, read_rules
-from pulsemap.index.update import rebuild, rebuild_is_due
+from pulsemap.index.pace import begin_rebuild
+from pulsemap.index.update import rebuild
 from pulsemap.lifecycle.expire import delete_leavers, expire
 from pulsemap.lifecycle.marks import release_marks
 from pulsemap.lifecycle.reap import reap
@@ -75,7 +76,7 @@ def sweep(context: Context) -> SweepReport:
     step("begin uptime", lambda: begin(context))
     damaged = step("repair the applies", table.tolerant().applies.repair)
 
-    is_due = step("read the summary", lambda: rebuild_is_due(context))
+    is_due = step("read the summary", lambda: begin_rebuild(context))
     rebuilt = step("rebuild the index", lambda: rebuild(context)) if is_due else None
     read = read_all if is_due else read_rules
     if (inputs := rebuilt or step("read the specs", lambda: read(table.tolerant()))) is None:
@@ -83,7 +84,8 @@ def sweep(context: Context) -> SweepReport:
     index, reaped, survey = inputs.index, None, None
     new_sinks = {membership.sink for membership in index.memberships} - (synced or set())
     step("request first syncs", lambda: _request_syncs(context, new_sinks))
-    step("reconcile the schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
+    if not rebuilt:
+        step("reconcile schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
     heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
     step("save stops", lambda: save_last_stops(context, heartbeats or (), index.check_keys))
     checks = step("delete bookkeeping", lambda: delete_bookkeeping(table))
@@ -95,7 +97,7 @@ def sweep(context: Context) -> SweepReport:
         reaped = step("reap", lambda: reap(context, index))
         step("expire", lambda: expire(context, index))
         step("delete leavers", lambda: delete_leavers(context, index))
-        step("release marks", lambda: release_marks(context, inputs))
+    step("release marks", lambda: release_marks(context, inputs))
     step("start maintenance", lambda: start_due(context))
     step("tidy the specs", lambda: table.specs.tidy(inputs.snapshot))
     return SweepReport(survey, reaped or [], notified, failures)

@@ -100,7 +100,7 @@ class IndexSummary(Keyed):
     """What the last rebuild of the index went by, and how large the fleet is."""
 
     applies: int = -1  # How many had ended. The index is out of date once another has.
-    built_at: float = 0  # It stays 0 in a fleet that every sweep indexes, to save the write.
+    swept_at: float | None = None  # When a sweep last read all of a large fleet.
     workloads: int = 0  # Registrations keep this count up to date between rebuilds.
     kilobytes: int = 0  # As `inventory.limits` estimates them.
 

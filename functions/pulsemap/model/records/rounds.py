@@ -110,7 +110,7 @@ class CheckGroup(Keyed):
     """Small checks of one period that share their rounds."""
 
     name: str  # Its checks' `series`, a dot and a number.
-    members: tuple[GroupMember, ...] = Field(alias="shards")  # In the order of their keys.
+    members: tuple[GroupMember, ...] = Field(alias="shards")  # Some may have left it since.
     # The keys of the checks that come after many statuses of other checks. A query stops there.
     breaks: tuple[str, ...] = ()
 
