@@ -59,7 +59,7 @@ def test_a_steady_round_is_two_reads_and_one_write(site):
     assert made == ["GetItem", "UpdateItem", "Query"]
 
 
-def test_a_steady_shared_round_is_four_reads_and_one_write_and_a_tick_one_write(site):
+def test_a_steady_shared_round_is_four_reads_and_one_write_and_a_tick_one_of_each(site):
     site.apply(*(checks(f"more{n}", "web-1") for n in range(5)))
     site.run(140)
     site.calls.clear()
@@ -75,7 +75,7 @@ def test_a_steady_shared_round_is_four_reads_and_one_write_and_a_tick_one_write(
     site.deliver(Delivery("dispatch", {"check": "default/web/ready"}))
     site.calls.clear()
     site.deliver(Delivery("dispatch", {"check": "default/more3/ready"}))
-    assert [call.operation for call in site.calls] == ["UpdateItem"]
+    assert [call.operation for call in site.calls] == ["UpdateItem", "GetItem"]
 
 
 def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_repair(site):

@@ -202,7 +202,7 @@ def test_a_step_of_the_sweep_that_fails_stops_no_other(shop):
     shop.rig.metrics.clear()
     shop.run(190)
     assert (len(shop.items("reaped")), len(shop.metric("StaleChecks"))) == (1, 3)
-    assert "keep the schedules: " in str(shop.rig.errors[-1])
+    assert "reconcile the schedules: " in str(shop.rig.errors[-1])
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     has_applies = any(write.part == Part.APPLY for write in writes)
     rebuilds = has_damage or has_rules or (has_applies and not context.table.index_is_current())
     if rebuilds:
-        rebuild(context)
+        context.schedules.reconcile(sorted(rebuild(context).index.check_keys))
         enqueue_every_listing(context)
         begin(context)
     elif changed:

@@ -53,10 +53,7 @@ def _rebuild(context: Context) -> Inputs:
     partitions = table.checks, table.memberships, table.sinks_by_owner
     stored = StoredIndex(*(_by_key(partition.items()) for partition in partitions))
     run = IndexRun(table, read_all(table))
-    try:
-        _store(context, run, stored)
-    finally:
-        context.schedules.reconcile(sorted(run.inputs.index.check_keys))
+    _store(context, run, stored)
     snapshot, index = run.inputs.snapshot, run.inputs.index
     targets = sum(len(check.targets) for check in index.checks)
     summary = IndexSummary(
@@ -77,7 +74,8 @@ def _index_workloads(
         raise NeedsRebuild
     # A workload may also have to leave the checks and sinks that it had before a change or a reap.
     specs, kept = inputs.snapshot.in_force, [row.value for row in inputs.kept.values()]
-    indexes = [inputs.index, *(build_index([*specs, *e], kept=kept) for e in _generations(earlier))]
+    pasts = (), *_generations(earlier)
+    indexes = [inputs.index, *(build_index([*specs, *e], kept=kept) for e in pasts)]
     checks = {s.key for index in indexes for s in index.checks if s.targets and not s.of_nodes}
     checks |= {each.key for each in inputs.index.checks if str(source_of(each.check)) in left}
     sinks = {each.sink for index in indexes for each in index.memberships if each.workloads}

@@ -84,8 +84,7 @@ def sweep(context: Context) -> SweepReport:
     index, reaped, survey = inputs.index, None, None
     new_sinks = {membership.sink for membership in index.memberships} - (synced or set())
     step("request first syncs", lambda: _request_syncs(context, new_sinks))
-    if not rebuilt:
-        step("reconcile schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
+    step("reconcile the schedules", lambda: context.schedules.reconcile(sorted(index.check_keys)))
     heartbeats = step("read the heartbeats", table.tolerant().heartbeats.of_all)
     step("save stops", lambda: save_last_stops(context, heartbeats or (), index.check_keys))
     checks = step("delete bookkeeping", lambda: delete_bookkeeping(table))
