@@ -90,8 +90,10 @@ def test_production_settings(shop_stack):
     assert [each["ScalingConfig"] for each in mappings if "ScalingConfig" in each] == [
         {"MaximumConcurrency": each} for each in (2, 20, 20, 20, 3, 2, 2)
     ]
-    (stream,) = (each for each in mappings if "StartingPosition" in each)
-    assert (stream["MaximumRetryAttempts"], "OnFailure" in stream["DestinationConfig"]) == (2, True)
+    streams = [each for each in mappings if "StartingPosition" in each]
+    assert [(e["MaximumRetryAttempts"], [*e["DestinationConfig"]]) for e in streams] == [
+        (2, ["OnFailure"])
+    ] * 2
     assert sum("RedrivePolicy" in each for each in shop_stack.properties("Queue")) == 7
 
 

@@ -75,7 +75,7 @@ def tell_the_story(world, servers):
     world.apply(*(workload(name, world.servers["web-1"].port) for name in ("web-00", "web-5")))
     world.apply(checks("gone", "web-4", tcp={}))
     world.delete("HealthChecks", "gone")
-    for function in ("stream", "sweep"):  # Each makes up for the other.
+    for function in ("index", "sweep"):  # Each makes up for the other.
         world.lose = lambda delivery, skipped=function: delivery.function == skipped
         for change in (
             lambda: world.apply(checks("extra", "web-4", tcp={})),
@@ -191,7 +191,7 @@ def share_rounds_among_zones(world, servers):
 
     port = servers.http(lambda request: reply(503 if b"(zone c)" in request else 200))
     small = [checks(name, "db-1", interval="10s") for name in ("one", "two")]
-    world.lose = lambda delivery: delivery.function == "stream"  # The sweep makes the group.
+    world.lose = lambda delivery: delivery.function == "index"  # The sweep makes the group.
     world.apply(*small, workload("db-1", port), workload("db-2", port))
     take_turns(6)
     world.lose = lambda delivery: False
@@ -209,7 +209,7 @@ def share_rounds_among_zones(world, servers):
     assert len(world.table.groups.values()) == 11
 
     world.delete("HealthChecks", "rare-0-one")
-    world.lose = lambda delivery: delivery.function == "stream"
+    world.lose = lambda delivery: delivery.function == "index"
     world.delete("HealthChecks", "one")
     take_turns(6)
     assert len(world.table.groups.values()) == 9

@@ -64,7 +64,7 @@ def test_each_zone_has_a_prober_that_reads_its_own_queue(shop_stack):
         if setting(each, "zones") == "a,b,c"
         and setting(each, "rounds_queue") == {"Fn::Join": ["", [first, ",", second, ",", third]]}
     }
-    assert told == {"dispatch", "probe", "stream", "sweep"}
+    assert told == {"dispatch", "stream", "index", "sweep"}
 
     outputs = shop_stack.template["Outputs"]
     assert outputs[wiring.ZONES_OUTPUT]["Value"] == "a,b,c"
@@ -135,7 +135,7 @@ def test_a_deploy_readies_every_prober_before_whatever_sends_rounds(shop_stack):
         for each in shop_stack.of_type("Function").values()
         if ready <= set(each["DependsOn"])
     ]
-    assert (len(ready), waiting) == (6, ["dispatch", "stream", "sweep"])
+    assert (len(ready), waiting) == (6, ["dispatch", "stream", "index", "sweep"])
 
 
 def test_each_zone_has_alarms_that_name_it(shop_stack):
