@@ -27,7 +27,8 @@ CLIENT = "runtime._deployed().aws.dynamodb"
 INVOKE = """
 import json, pathlib, sys, types
 context = types.SimpleNamespace(
-    function_name="probe", aws_request_id="1", get_remaining_time_in_millis=lambda: 150_000
+    function_name="probe", memory_limit_in_mb=512, invoked_function_arn="", aws_request_id="1",
+    get_remaining_time_in_millis=lambda: 150_000,
 )
 for event in json.loads(sys.argv[1]):
     answer = function.handler(event, context)

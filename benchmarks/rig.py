@@ -20,13 +20,14 @@ from benchmarks.table import READERS
 from benchmarks.worker import Log
 from pulsemap import wiring
 from pulsemap.aws import batched
-from pulsemap.cost.usage import TICKS_PER_INSTANCE, Usage
-from pulsemap.handlers.runtime import Runtime, as_line
+from pulsemap.cost.usage import Usage
+from pulsemap.handlers.runtime import Runtime
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.model.records.declared import APPLY
 from tests.support.documents import parsed
 
+TICKS_PER_INSTANCE = 250  # Assumed: how many of a minute's ticks one instance of `dispatch` gets.
 SETTINGS = wiring.Settings(
     table="bench",
     rounds_queue="probe",
@@ -37,6 +38,10 @@ SETTINGS = wiring.Settings(
     scheduler_role_arn="role",
     allowed_cidrs="127.0.0.0/8",
 )
+
+
+def _line_length(metrics):
+    return len(json.dumps(metrics, separators=(",", ":"))) + 1
 
 
 class Rig:
@@ -53,7 +58,7 @@ class Rig:
             service=uuid.uuid4().hex[:8], logger_handler=Log(cloud.counts, self.complain)
         )
         self.runtime = Runtime(
-            context, logger, lambda record: cloud.counts.update({"log bytes": len(as_line(record))})
+            context, logger, lambda record: cloud.counts.update({"log bytes": _line_length(record)})
         )
         botocore.endpoint.time = SimpleNamespace(
             sleep=self._pass

@@ -64,7 +64,7 @@ class Function:
     sends: tuple[Queue, ...] = ()
     settings: tuple[str, ...] = ()  # The fields of Settings that it needs besides its queues.
     writes: tuple[Part, ...] = ()
-    reads: tuple[Part, ...] | None = None  # None stands for the whole table.
+    only: Mapping[str, tuple[Part, ...]] | None = None  # By action. Otherwise it may read all.
 
 
 _WHOLE_FLEET = 3008  # Megabytes, to hold every spec. A new account may have no more than this.
@@ -73,6 +73,12 @@ _SCHEDULING = "schedule_group", "dispatch_arn", "scheduler_role_arn"
 _CHECKS = Part.CHECK, Part.CHECK_PAGE, Part.CHECK_GROUP
 _INDEX = *_CHECKS, Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE, Part.SINKS_BY_OWNER, Part.SUMMARY
 _PROBED = Part.STATUS, Part.HEARTBEAT
+_PROBING: dict[str, tuple[Part, ...]] = {
+    **dict.fromkeys(("GetItem", "BatchGetItem", "Query"), (*_CHECKS, *_PROBED, Part.PUSHED)),
+    "PutItem": (Part.STATUS,),
+    "UpdateItem": (Part.HEARTBEAT,),
+    "BatchWriteItem": (Part.UPTIME,),
+}
 _INDEXING = *_INDEX, *_PROBED, Part.CURSOR, Part.KEPT, Part.EPOCH
 _HISTORY = Part.HISTORY, Part.TIMELINE
 _RECORDS = *_HISTORY, Part.UPTIME, Part.OUTBOX
@@ -95,8 +101,7 @@ FUNCTIONS = {
         in_vpc=True,
         queue=Queue.ROUNDS,
         settings=("zones", "zone", "allowed_cidrs", "ssm_document"),
-        writes=(*_PROBED, Part.UPTIME),
-        reads=(*_CHECKS, *_PROBED, Part.PUSHED),  # It parses what targets send, so it gets no more.
+        only=_PROBING,  # It parses what targets send, so it gets no more than it needs.
     ),
     "stream": Function(
         memory=1024,

@@ -120,16 +120,14 @@ class Pulsemap(Construct):
         check_rights.describe_clusters(functions["probe"], reach.eks_clusters)
         if reach.asks_ssm:
             check_rights.ask_os_services(functions.probers)
-        vpc_id = vpc.vpc_id if vpc else None
-        sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, functions["deploy"])
+        vpc_id, deploy = vpc.vpc_id if vpc else None, functions["deploy"]
+        sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, deploy)
         rights = SinkRights(
             self, "Rights", sinks, functions.role_of("sync"), functions.role_of("deploy")
         )
         discoveries = of_kind(Discovery, resources)
         sources = Sources(self, "Sources", discoveries, functions, storage.table)
-        declared = ManifestsResource(
-            self, "Manifests", resources, sinks.aws_ids, functions["deploy"]
-        )
+        declared = ManifestsResource(self, "Manifests", resources, sinks.aws_ids, deploy)
         # The manifests are then deleted first, while the pipeline can still finalize the sinks.
         declared.node.add_dependency(storage, functions, sinks, rights, sources)
         if self.security_group:

@@ -28,10 +28,10 @@ def allow(
 
 
 def use_table(role: iam.IRole, table: dynamodb.Table, function: Function) -> None:
-    if function.reads is None:
+    for action, parts in (function.only or {}).items():
+        allow(role, [f"dynamodb:{action}"], [table.table_arn], **_only(parts))
+    if not function.only:
         allow(role, _READS, [table.table_arn])
-    else:
-        allow(role, _READS, [table.table_arn], **_only(function.reads))
     if function.writes:
         write_to(role, table, function.writes)
 

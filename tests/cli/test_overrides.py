@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from pulsemap.local.patching import pace
 from pulsemap.model.records.override import EVERY_SINK, Override
 from pulsemap.overrides.changes import start_all
 from tests.support.cloudformation import deploy_manifests
@@ -194,7 +195,7 @@ def test_mistakes(pulsemap, world, arguments, code, words):
 
 
 def test_on_balancers_that_warm_up_a_returning_member_is_joining_first(pulsemap, site):
-    site.local.pace.warm_up = 8
+    pace.warm_up = 8
     pulsemap("maintenance", "web-1", "--wait")
     pulsemap("maintenance", "web-1", "--end")
     site.run(7)

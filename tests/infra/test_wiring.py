@@ -345,10 +345,8 @@ def test_every_right_is_used(policies, story):
 def test_every_right_to_write_groups_and_results_is_used(policies, story, partition):
     calls = (call for call in story.calls if call.service == "dynamodb" and call.writes)
     writers = {call.function for call in calls if call.partition == partition}
-    request = on_the_table("PutItem", partition)
-    assert {
-        function for function in policies.roles if policies.allows(function, request)
-    } == writers
+    requests = [on_the_table(action, partition) for action in ("PutItem", "UpdateItem")]
+    assert {f for f in policies.roles for each in requests if policies.allows(f, each)} == writers
 
 
 @pytest.mark.parametrize(
@@ -357,6 +355,12 @@ def test_every_right_to_write_groups_and_results_is_used(policies, story, partit
 def test_the_prober_writes_only_its_own_partitions(policies, partition):
     for action in ("PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"):
         assert not policies.allows("probe", on_the_table(action, partition))
+
+
+def test_the_prober_deletes_no_result(policies):
+    for partition in (Part.STATUS, Part.HEARTBEAT):
+        for action in ("DeleteItem", "BatchWriteItem"):
+            assert not policies.allows("probe", on_the_table(action, partition))
 
 
 def test_the_prober_reads_no_spec(policies):

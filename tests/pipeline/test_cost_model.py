@@ -75,7 +75,7 @@ def test_a_steady_shared_round_is_four_reads_and_one_write_and_a_tick_one_of_eac
     site.deliver(Delivery("dispatch", {"check": "default/web/ready"}))
     site.calls.clear()
     site.deliver(Delivery("dispatch", {"check": "default/more3/ready"}))
-    assert [call.operation for call in site.calls] == ["UpdateItem", "GetItem"]
+    assert [call.operation for call in site.calls] == ["UpdateItem", "Query"]
 
 
 def test_a_registration_reads_no_other_workload_and_leaves_the_sweep_nothing_to_repair(site):

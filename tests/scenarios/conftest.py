@@ -23,6 +23,11 @@ def sizes():
 
 
 @pytest.fixture
-def shop(kind, zones, sizes):
-    with open_shop(sizes, kind=kind, zones=zones) as opened:
+def seed():
+    return 0
+
+
+@pytest.fixture
+def shop(kind, zones, sizes, seed):
+    with open_shop(sizes, kind=kind, zones=zones, seed=seed) as opened:
         yield opened

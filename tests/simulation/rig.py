@@ -143,7 +143,7 @@ class Rig:
 
         sizes = {}
         if self.large_above:
-            sizes["pulsemap.index.pace.PER_MINUTE"] = self.large_above
+            sizes["pulsemap.inventory.limits.PER_MINUTE"] = self.large_above
             sizes["pulsemap.reports.attention.MOST_OPENED"] = self.large_above
         if self.page_size:
             sizes["pulsemap.store.layout.PAGE_SIZE"] = self.page_size

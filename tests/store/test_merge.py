@@ -31,7 +31,7 @@ def records(*numbers, **check):
         (scope(2, 3), ["web-1", "web-3"]),
         (scope(3), ["web-1", "web-2", "web-3"]),
         (Scope(), ["web-3"]),
-        (Scope().without([key(1), key(3)]), ["web-1"]),
+        (Scope(skipped={key(1), key(3)}), ["web-1"]),
     ],
 )
 def test_only_the_entries_in_the_scope_are_replaced(within, names):
@@ -48,7 +48,7 @@ def test_only_a_rebuild_creates_or_redefines_a_record():
     for stored in (None, members.revised(version="older")):
         with pytest.raises(NeedsRebuild):
             merge.membership(stored, members, scope(2), {})
-    assert merge.check(check, redefined, Scope().without([key(1)])).names == ["web-2"]
+    assert merge.check(check, redefined, Scope(skipped={key(1)})).names == ["web-2"]
 
 
 def test_a_member_whose_spec_cannot_be_read_stays():
@@ -62,9 +62,9 @@ def test_a_member_whose_spec_cannot_be_read_stays():
 def test_only_a_rebuild_takes_a_sink_from_a_node():
     old, new = (SinksByOwner(bucket="00", sinks={"Node//a": (f"ELB/default/{n}",)}) for n in "xy")
     both = ("ELB/default/x", "ELB/default/y")
-    assert merge.sinks_by_owner(old, new, scope(1)).sinks == {"Node//a": both}
+    assert merge.sinks_by_owner(old, new, scope(1)).by_owner == {"Node//a": both}
     assert merge.sinks_by_owner(old, new, Scope()) == new
-    assert merge.sinks_by_owner(old, new.revised(sinks={}), Scope()) is None
+    assert merge.sinks_by_owner(old, new.revised(by_owner={}), Scope()) is None
 
 
 def test_a_scope_touches_only_the_pages_that_may_have_its_keys():

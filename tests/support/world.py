@@ -5,6 +5,7 @@ import json
 import logging
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPConnection
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 from botocore.awsrequest import AWSResponse
 from werkzeug.test import create_environ, run_wsgi_app
 
+from pulsemap import wiring
 from pulsemap.cli.demo import Witness
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.local.web import WebServer
@@ -71,11 +73,13 @@ class _Body(io.BytesIO):
 
 
 class World:
-    def __init__(self, undo, **stack):
+    def __init__(self, undo, probe_concurrency=None, **stack):
         from pulsemap.local.embedded import embedded_aws
 
         speed_up()
         self.undo = undo
+        given = partial(wiring.concurrency, given=probe_concurrency)
+        undo.enter_context(patch.object(wiring, "concurrency", given))
         # botocore's back-off after a throttled call would take real time, and gain no tokens.
         undo.enter_context(patch("botocore.endpoint.time", SimpleNamespace(sleep=lambda _: None)))
         self.clock, self.log, self.metrics = Clock(), Log(), []

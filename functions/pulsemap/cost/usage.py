@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass
 
 from pulsemap.index.build import Index
 from pulsemap.index.groups import grouped
-from pulsemap.index.pace import minutes_between_rebuilds
+from pulsemap.inventory.limits import minutes_between_rebuilds
 from pulsemap.messaging.pacing import in_vpc, waves
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.base import Keyed
@@ -44,7 +44,6 @@ _PER_SIGHTING = 0.002  # Assumed: the CPU that parsing one described instance or
 _SWEEP_QUERIES = 36
 # For each type of source: the calls that any listing makes, and the servers that add one more.
 _LISTINGS = {"ec2": (0, 1000), "autoScaling": (1, 190), "ecs": (2, 50), "dns": (0, math.inf)}
-TICKS_PER_INSTANCE = 250  # Assumed: how many of a minute's ticks one instance of `dispatch` gets.
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,7 @@ def per_minute(index: Index, zones: int = 1, *, timing_out: bool = False) -> dic
     rounds = [_round(None, [each], timing_out) for each in alone if each.targets]
     rounds += [_round(group, members[group.name], timing_out) for group in groups]
     ticks = [_tick(each, zones) for each in alone if each.number == 0]
-    instances = math.ceil(len(index.check_keys) / TICKS_PER_INSTANCE)
-    ticks += [_shared_ticks(members[group.name], zones, instances) for group in groups]
+    ticks += [_shared_ticks(members[group.name], zones) for group in groups]
     discoveries = [*filter(is_discovery, index.declared)]
     due = waves([*discoveries, *(each.sink for each in index.memberships)], now=0)
     at_once = due.pop(None, [])
@@ -141,13 +139,12 @@ def _tick(shard: IndexedCheck, zones: int) -> Usage:
     return Usage(1, calls, sends, reads, 1 + queueing, 200 * queueing, cpu=calls * _PER_CALL)
 
 
-def _shared_ticks(checks: Sequence[IndexedCheck], zones: int, instances: int) -> Usage:
-    """Each tick renews a lease and reads its check. One in each instance reads the cursor too."""
+def _shared_ticks(checks: Sequence[IndexedCheck], zones: int) -> Usage:
+    """Each tick renews a lease and reads its check. One of them also queues the rounds."""
     first, *others = checks
     ticks = (Usage(1, 2, 0, _units(_size([each])), 1, cpu=2 * _PER_CALL) for each in others)
-    lookups = Usage(calls=1, read_units=1, cpu=_PER_CALL) * (min(instances, len(checks)) - 1)
     claim = Usage(calls=1, write_units=1, cpu=_PER_CALL) * min(60 / first.spec.period, 1)
-    return sum(ticks, _tick(first, zones) + claim + lookups)
+    return sum(ticks, _tick(first, zones) + claim)
 
 
 def _batches(sinks: Iterable[str]) -> int:

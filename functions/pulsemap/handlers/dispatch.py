@@ -11,9 +11,8 @@ from pulsemap.rounds.dispatch import tick
 
 def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     if "Records" in event:
-        for record in SQSEvent(
-            event
-        ).records:  # After an error all come again, and SQS drops repeats.
+        # After an error all the messages come again, and SQS drops the repeated requests.
+        for record in SQSEvent(event).records:
             runtime.context.queues.send_now(Wave.model_validate_json(record.body))
         return batch_failures([])
     queued = tick(runtime.context, Tick.model_validate(event).check)

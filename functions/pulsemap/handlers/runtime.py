@@ -48,18 +48,14 @@ class Runtime:
 Handle = Callable[[Event, Runtime, TimeLeft], Any]
 
 
-def as_line(record: Mapping[str, Any]) -> str:
-    return json.dumps(record, separators=(",", ":")) + "\n"
-
-
 def entry_point(handle: Handle) -> Callable[[Event, "LambdaContext"], Any]:
     gc.freeze()  # No later collection searches the modules, which would stall a round's probes.
     gc.set_threshold(20_000)
-    logger = Logger(service="pulsemap")
+    logger, compact = Logger(service="pulsemap"), json.JSONEncoder(separators=(",", ":")).encode
 
     @logger.inject_lambda_context(log_event=False)  # An event may hold a check's headers.
     def handler(event: Event, call: "LambdaContext") -> Any:
-        runtime = Runtime(_deployed(), logger, lambda record: print(as_line(record), end=""))
+        runtime = Runtime(_deployed(), logger, lambda emf: print(compact(emf)))
         return handle(event, runtime, lambda: call.get_remaining_time_in_millis() / 1000)
 
     return handler

@@ -59,9 +59,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
     with suppress(NotRecorded, *AWS_ERRORS):  # The next invocation tries again.
         for function in {*map(syncing_function, messages)}:
             record_pulse(runtime.context, function)
-    retries = {
-        sink: min(request.retries for request in messages[sink].values()) for sink in messages
-    }
+    retries = {sink: min(r.retries for r in asked.values()) for sink, asked in messages.items()}
     later = _passed_on(runtime.context, retries)
     with ThreadPoolExecutor(len(messages) or 1) as pool:
         list(pool.map(run, [sink for sink in messages if sink not in later]))

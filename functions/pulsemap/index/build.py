@@ -253,4 +253,4 @@ def _sinks_by_owner(
     buckets: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
     for owner, keys in sinks.items():
         buckets[SinksByOwner.bucket_of(owner)][owner] = tuple(sorted(keys, key=Ref.parse))
-    return [SinksByOwner(bucket=bucket, sinks=each) for bucket, each in buckets.items()]
+    return [SinksByOwner(bucket=bucket, by_owner=each) for bucket, each in buckets.items()]

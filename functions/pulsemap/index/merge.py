@@ -1,10 +1,10 @@
 """Replaces the entries of some workloads and nodes in a stored record, and keeps the others."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from pulsemap.model.records.index import SinkMembership, SinksByOwner
 from pulsemap.model.records.rounds import IndexedCheck
@@ -22,7 +22,7 @@ class Scope:
     """The keys of the workloads and nodes that are being indexed, whether or not they exist."""
 
     named: frozenset[str] | None = None  # None stands for all of them.
-    skipped: frozenset[str] = frozenset()
+    skipped: Container[str] = frozenset()
 
     @property
     def is_whole(self) -> bool:
@@ -36,16 +36,9 @@ class Scope:
         position = bisect_left(self._in_order, first)
         return self.is_whole or any(key <= last for key in self._in_order[position : position + 1])
 
-    def without(self, keys: Iterable[str]) -> Self:
-        return replace(self, skipped=self.skipped.union(keys))
-
     @cached_property
     def _in_order(self) -> list[str]:
         return sorted(self.named or ())
-
-
-def differing(one: Mapping[str, E], other: Mapping[str, E]) -> set[str]:
-    return {key for key in one.keys() | other.keys() if one.get(key) != other.get(key)}
 
 
 def check(stored: IndexedCheck | None, part: IndexedCheck, scope: Scope) -> IndexedCheck:
@@ -83,12 +76,12 @@ def sinks_by_owner(
     stored: SinksByOwner | None, part: SinksByOwner, scope: Scope
 ) -> SinksByOwner | None:
     """Only a rebuild takes a sink from a node, as workloads outside the scope may be on it."""
-    old = stored.sinks if stored else {}
-    sinks = _entries(old, part.sinks, scope)
+    old = stored.by_owner if stored else {}
+    sinks = _entries(old, part.by_owner, scope)
     if not scope.is_whole:
-        for node in (key for key in part.sinks if key.startswith("Node/")):
-            sinks[node] = tuple(sorted({*old.get(node, ()), *part.sinks[node]}, key=Ref.parse))
-    return part.revised(sinks=sinks) if sinks else None
+        for node in (key for key in part.by_owner if key.startswith("Node/")):
+            sinks[node] = tuple(sorted({*old.get(node, ()), *part.by_owner[node]}, key=Ref.parse))
+    return part.revised(by_owner=sinks) if sinks else None
 
 
 def _entries(old: Mapping[str, E], new: Mapping[str, E], scope: Scope) -> dict[str, E]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, NamedTuple, Self, TypeVar
 
@@ -89,7 +89,7 @@ def write(run: IndexRun, stored: StoredIndex, now: float) -> None:
     if marks := new_marks(index, inputs.scope, *old, now):
         list(side_by_side(save, marks))
         raise Conflict("some workloads were marked, and keep checks that this index lacks")
-    empty = [SinksByOwner(bucket=key, sinks={}) for key in stored.sinks_by_owner]
+    empty = [SinksByOwner(bucket=key, by_owner={}) for key in stored.sinks_by_owner]
     list(buckets.compare(empty + index.sinks_by_owner))
 
     # The checks are written last, so that a workload's first status finds its sinks.
@@ -144,10 +144,11 @@ class _Records(Generic[R]):
         if key in self._overtaken:
             # Another indexer wrote this record first. Skip the workloads that have changed since
             # the specs were read, because their own events will index them.
-            differing = merge.differing(old.by_owner if old else {}, new.by_owner if new else {})
-            owners = {owner for owner in differing if owner in self._scope}
+            was: Mapping[str, object] = old.by_owner if old else {}
+            now: Mapping[str, object] = new.by_owner if new else {}
+            owners = {o for o in {*was, *now} if o in self._scope and was.get(o) != now.get(o)}
             changed = self._run.inputs.outdated(self._run.table, owners, self._source(key))
-            new = self._merged(key, stored, self._scope.without(changed))
+            new = self._merged(key, stored, replace(self._scope, skipped=changed))
         if new and new != old:
             return key, old, self._partition.put(new, stored).value
         if stored and not new:

@@ -21,6 +21,7 @@ MOST_MEMBERS = 10_000
 MOST_LABELS, MOST_LABEL_BYTES = 64, 16_384
 MOST_CHECK_BYTES = 131_072  # A check shares an item with its targets.
 MOST_DEPLOYED = 20_000  # A deploy must write them all within its timeout.
+PER_MINUTE = 5000  # Workloads. A sweep rebuilds a fleet of ten times as many every ten minutes.
 
 
 class Excess(NamedTuple):
@@ -63,6 +64,10 @@ def index_size(resources: Iterable[Resource]) -> int:
     """Estimates the kilobytes that a rebuild needs for these specs. Each target needs one more."""
     labels = (resource.metadata.labels for resource in resources)
     return sum(4 + math.ceil((350 * len(each) + 2 * _size(each)) / 1000) for each in labels)
+
+
+def minutes_between_rebuilds(workloads: int) -> int:
+    return max(math.ceil(workloads / PER_MINUTE), 1)
 
 
 def _size(labels: Mapping[str, str]) -> int:

@@ -28,7 +28,7 @@ from pulsemap.local import (  # noqa: F401 (Importing registers the patches.)
 )
 from pulsemap.local.gateway import Gateway
 from pulsemap.local.isolation import clients_for, sealed_environment
-from pulsemap.local.patching import Pace, pace, patched
+from pulsemap.local.patching import patched
 from pulsemap.local.pump import Pump
 from pulsemap.local.server import Server
 from pulsemap.model.kinds.registry import AnyResource
@@ -39,10 +39,8 @@ from pulsemap.model.resource import Ref
 @dataclass(frozen=True)
 class Embedded:
     server: Server
-    pace: Pace
     runtime: Runtime
     pump: Pump
-    probe_concurrency: int | None
 
     @property
     def endpoint(self) -> str:
@@ -60,7 +58,7 @@ class Embedded:
         table = self.context.table.tolerant()
         declared = table.specs.snapshot(table.specs.everything).in_force
         needed = rounds_at_once(index_with(table, declared, ()).checks)
-        self.pump.concurrency = wiring.concurrency(needed, self.probe_concurrency)
+        self.pump.concurrency = wiring.concurrency(needed)
         self.server.outputs[wiring.CONCURRENCY_OUTPUT] = str(self.pump.concurrency["probe"])
         return ids
 
@@ -84,7 +82,6 @@ def embedded_aws(
     emit: Callable[[Mapping[str, Any]], None] = lambda metrics: None,
     warm_up: float = 0,
     zones: Sequence[str] = (),
-    probe_concurrency: int | None = None,
 ) -> Iterator[Embedded]:
     """Starts the embedded AWS. Only one can run at a time, because moto's state is global."""
     with ExitStack() as undo:
@@ -113,4 +110,4 @@ def embedded_aws(
             wiring.EMBEDDED_OUTPUT: "true",
             **({wiring.ZONES_OUTPUT: settings.zones} if zones else {}),
         }
-        yield Embedded(server, pace, runtime, pump, probe_concurrency)
+        yield Embedded(server, runtime, pump)

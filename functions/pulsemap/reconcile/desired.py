@@ -140,6 +140,7 @@ class Whereabouts:
     existing: Mapping[str, IndexedWorkload]
     assessed: Mapping[str, Assessment]
     selected: Container[str]
+    matching: Container[str]  # Those that the sink will select once their specs are indexed.
     marks: Mapping[str, Kept]
     unreadable: Mapping[str, str]  # The error for each spec that could not be read.
     awaits_members: bool  # Whether the sink selects any workload, or a Discovery may find it one.
@@ -189,6 +190,8 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
         verdict = Desired.AS_IS if known.now - indexed.since < _FORMER_ADDRESS else Desired.FAILING
         barred = assessment.desired is Desired.MAINTENANCE
         return unprobed(Desired.MOVED, "the workload has moved", verdict=verdict, barred=barred)
+    if name in known.matching and assessment.desired in (Desired.IN, Desired.AS_IS):
+        return unprobed(Desired.AS_IS, "the workload has yet to be indexed")
     if indexed.withdrawn and indexed.found_in and not known.awaits_members:
         return unprobed(Desired.DELETED, "its Discovery was deleted")
     return _unselected(sink, applied, indexed, assessment, retagged=bool(mark and mark.retagged))

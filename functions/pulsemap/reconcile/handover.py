@@ -39,8 +39,8 @@ def collect(context: Context, record: SinkRecord, declared: Declared) -> bool:
     """Takes a state that was left for this sink. Returns False if one is yet to be left."""
     assert declared.aws_id
     if declared.replaces:
-        before = context.table.tolerant().sinks.head(declared.replaces)
-        if before and before.aws_id == declared.aws_id:
+        before = context.table.tolerant().sinks.heads([declared.replaces])
+        if any(row.value.aws_id == declared.aws_id for row in before):
             return False
     parked = SinkRecord(context.table.sinks, _parked(declared.key, declared.aws_id))
     if parked.stored:

@@ -74,6 +74,7 @@ def _whereabouts(
         # Old checks judge a leaver as well as new ones, so frequent applies need not fail the sync.
         index = read_named(context, table, found, may_span_an_apply=True).index
     existing = [each for each in index.workloads if str(each.workload.ref) in keys] if index else []
+    memberships = index.memberships if index else []
     marks = {key: row.value for key, row in table.kept.among(keys).items()}
     if dry_run:
         marks |= dry_run.kept
@@ -87,6 +88,9 @@ def _whereabouts(
         existing={each.workload.name: each for each in existing},
         assessed={each.workload.name: health.assess(each) for each in existing} if health else {},
         selected=selected,
+        matching={
+            name for each in memberships if each.sink == str(sink.ref) for name in each.names
+        },
         marks={Ref.parse(key).name: each for key, each in marks.items() if key in keys},
         unreadable=unreadable,
         awaits_members=bool(selected or sources),

@@ -9,6 +9,7 @@ from pulsemap.model.clock import is_future
 from pulsemap.model.records.rounds import DispatchCursor, IndexedCheck, Round, shard_key
 from pulsemap.rounds.quorum import Probers
 from pulsemap.rounds.slots import LOOKAHEAD, rounds_due
+from pulsemap.store.pages import nothing
 from pulsemap.store.partition import Conflict, value_of
 from pulsemap.wiring import FUNCTIONS
 
@@ -26,7 +27,7 @@ def tick(context: Context, key: str) -> int:
     """Renews a check's lease and queues its rounds. Returns how many: 0 for a repeated tick."""
     now, queued_until = context.clock(), context.cache(_QueuedUntil)
     context.table.heartbeats.renew(key, now + _LEASE)
-    check = context.table.checks.head(shard_key(key, 0))
+    check = value_of(context.table.checks.part(shard_key(key, 0), nothing))
     if check is None or not check.has_targets:
         return 0  # There is nothing to probe, or the check is gone and its schedule will follow.
     if check.group and LOOKAHEAD < queued_until.get(check.group, 0) - now <= _GROUP_LOOKAHEAD:

@@ -67,12 +67,10 @@ def pages_of(head: Item) -> tuple[Page, ...]:
 class Pages(Partition[P]):
     """The reads of a Partition give whole records. `part` and `heads` give less."""
 
-    def __init__(
-        self, aws: Aws, table: str, parts: tuple[Part, Part], kind: type[P], tolerant: bool
-    ) -> None:
-        super().__init__(aws, table, parts[0], kind, tolerant)
-        self._page_part = parts[1]
-        self.pages = Partition(aws, table, parts[1], kind)
+    def __init__(self, aws: Aws, table: str, part: Part, kind: type[P], tolerant: bool) -> None:
+        super().__init__(aws, table, part, kind, tolerant)
+        self._page_part = Part(f"{part}-page")
+        self.pages = Partition(aws, table, self._page_part, kind)
 
     def part(self, key: str, wanted: Wanted) -> PagedRow[P] | None:
         """Returns the record with at least its wanted entries."""
@@ -111,11 +109,6 @@ class Pages(Partition[P]):
             with self._tolerating():
                 sizes[item["sk"]["S"]] = sum(page.size for page in pages_of(item))
         return sizes
-
-    def head(self, key: str) -> P | None:
-        """Returns a record without reading any page."""
-        row = self.part_of(item, nothing) if (item := self.item(key)) else None
-        return row.value if row else None
 
     def heads(self, keys: Collection[str] | None = None) -> Iterable[PagedRow[P]]:
         """Yields the records with these keys, or all of them, without reading any page."""

@@ -63,10 +63,6 @@ class Partition(Generic[R]):
         self._tolerant = tolerant
         self.unreadable: dict[str, Unreadable] = {}
 
-    @property
-    def name(self) -> str:
-        return str(self._part)
-
     def item(self, key: str) -> Item | None:
         reply = self._aws.dynamodb.get_item(
             TableName=self._table, Key=key_of(self._part, key), ConsistentRead=True
@@ -91,10 +87,11 @@ class Partition(Generic[R]):
 
     def items(self, prefix: str = "") -> Iterator[Item]:
         """Yields the items as they are stored, which takes far less memory than their records."""
-        return self._query("begins_with(sk, :a)", a=prefix) if prefix else self._query(None)
+        bounds = {"a": prefix} if prefix else {}
+        return self._query(self._request(prefix and "begins_with(sk, :a)", **bounds))
 
-    def items_between(self, first: str, last: str) -> Iterator[Item]:
-        return self._query(_BETWEEN, a=first, b=last)
+    def items_between(self, first: str, last: str, **options: Any) -> Iterator[Item]:
+        return self._query(self._request(_BETWEEN, a=first, b=last) | options)
 
     def list_keys(self, prefix: str = "") -> list[str]:
         return [item["sk"]["S"] for item in self.items(prefix)]
@@ -112,15 +109,8 @@ class Partition(Generic[R]):
 
     def first_items(self, prefix: str, limit: int, after: str = "") -> list[Item]:
         """Returns up to `limit` of the items under `prefix` whose keys come after `after`."""
-        first, last = max(after, prefix), prefix + LAST
-        request = self._request(_BETWEEN, a=first, b=last)
-        request["Limit"] = limit + 1
-        pages = self._aws.dynamodb.get_paginator("query").paginate(**request)
-        later = (item for page in pages for item in page["Items"] if item["sk"]["S"] != after)
-        return list(islice(later, limit))
-
-    def under(self, prefixes: Collection[str]) -> Iterator[Row[R]]:
-        return self.within([(prefix, prefix + LAST) for prefix in prefixes])
+        items = self.items_between(max(after, prefix), prefix + LAST, Limit=limit + 1)
+        return list(islice((item for item in items if item["sk"]["S"] != after), limit))
 
     def within(self, ranges: Collection[tuple[str, str]]) -> Iterator[Row[R]]:
         """Yields the rows from each first key to its last, and leaps over long runs of others."""
@@ -148,10 +138,9 @@ class Partition(Generic[R]):
 
     def backwards(self, first: str, last: str, page: int | None = None) -> Iterator[R]:
         """Yields the records from `last` down to `first`, reading each page only when needed."""
-        request = self._request(_BETWEEN, a=first, b=last)
-        request |= {"ScanIndexForward": False, **({"Limit": page} if page else {})}
-        for reply in self._aws.dynamodb.get_paginator("query").paginate(**request):
-            yield from (row.value for row in self._decode_all(reply["Items"]).values())
+        limit = {"Limit": page} if page else {}
+        items = self.items_between(first, last, ScanIndexForward=False, **limit)
+        return (row.value for row in map(self.open, items) if row)
 
     def among(self, keys: Collection[str]) -> dict[str, Row[R]]:
         return self._decode_all(self.items_among(keys))
@@ -177,7 +166,7 @@ class Partition(Generic[R]):
                 if error_code(error) != "AccessDeniedException":
                     raise
                 # The commands that only read are promised to need no right but Query.
-                found = side_by_side(lambda key: [*self._query(_BETWEEN, a=key, b=key)], rest)
+                found = side_by_side(lambda key: [*self.items_between(key, key)], rest)
                 items += (item for each in found for item in each)
         return items
 
@@ -274,7 +263,7 @@ class Partition(Generic[R]):
             raise Unreadable(item)
         return Row(record, item["rev"]["S"])
 
-    def _request(self, condition: str | None, **bounds: str) -> dict[str, Any]:
+    def _request(self, condition: str, **bounds: str) -> dict[str, Any]:
         values = {"pk": str(self._part), **bounds}
         return {
             "TableName": self._table,
@@ -283,9 +272,8 @@ class Partition(Generic[R]):
             "ExpressionAttributeValues": {f":{name}": {"S": text} for name, text in values.items()},
         }
 
-    def _query(self, condition: str | None, **bounds: str) -> Iterator[Item]:
-        paginator = self._aws.dynamodb.get_paginator("query")
-        for page in paginator.paginate(**self._request(condition, **bounds)):
+    def _query(self, request: dict[str, Any]) -> Iterator[Item]:
+        for page in self._aws.dynamodb.get_paginator("query").paginate(**request):
             yield from page["Items"]
 
     def _fetch(self, keys: list[str]) -> Iterator[Item]:

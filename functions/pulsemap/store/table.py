@@ -23,7 +23,7 @@ from pulsemap.store.history import History
 from pulsemap.store.items import Unreadable
 from pulsemap.store.layout import P
 from pulsemap.store.pages import Pages
-from pulsemap.store.partition import Partition, R, Row
+from pulsemap.store.partition import LAST, Partition, R, Row
 from pulsemap.wiring import Part
 
 if TYPE_CHECKING:
@@ -40,28 +40,24 @@ if TYPE_CHECKING:
 class _Lazy(Generic[R]):
     """A partition that is made on first use, so that a function imports only its own records."""
 
+    _STORE: type[Partition[Any]] = Partition
+
     def __init__(self, part: Part, record: str) -> None:
         self._part, self._record = part, f"pulsemap.model.records.{record}"
 
     def __get__(self, table: Table, owner: type) -> Partition[R]:
         if self not in table.opened:
-            table.opened.setdefault(self, self._open(table, resolve_name(self._record)))
+            kind = resolve_name(self._record)
+            new = self._STORE(table.aws, table.name, self._part, kind, table.is_tolerant)
+            table.opened.setdefault(self, new)
         return table.opened[self]
-
-    def _open(self, table: Table, kind: type[R]) -> Partition[R]:
-        return Partition(table.aws, table.name, self._part, kind, table.is_tolerant)
 
 
 class _LazyPages(_Lazy[P]):
-    def __init__(self, part: Part, pages: Part, record: str) -> None:
-        super().__init__(part, record)
-        self._parts = part, pages
+    _STORE = Pages
 
     def __get__(self, table: Table, owner: type) -> Pages[P]:
         return cast("Pages[P]", super().__get__(table, owner))
-
-    def _open(self, table: Table, kind: type[P]) -> Pages[P]:
-        return Pages(table.aws, table.name, self._parts, kind, table.is_tolerant)
 
 
 class Table:
@@ -70,16 +66,12 @@ class Table:
     kept: _Lazy[Kept] = _Lazy(Part.KEPT, "declared:Kept")
     statuses: _Lazy[ProbedStatus] = _Lazy(Part.STATUS, "rounds:ProbedStatus")
     cursors: _Lazy[DispatchCursor] = _Lazy(Part.CURSOR, "rounds:DispatchCursor")
-    checks: _LazyPages[IndexedCheck] = _LazyPages(
-        Part.CHECK, Part.CHECK_PAGE, "rounds:IndexedCheck"
-    )
+    checks: _LazyPages[IndexedCheck] = _LazyPages(Part.CHECK, "rounds:IndexedCheck")
     groups: _Lazy[CheckGroup] = _Lazy(Part.CHECK_GROUP, "rounds:CheckGroup")
-    memberships: _LazyPages[SinkMembership] = _LazyPages(
-        Part.MEMBERSHIP, Part.MEMBERSHIP_PAGE, "index:SinkMembership"
-    )
+    memberships: _LazyPages[SinkMembership] = _LazyPages(Part.MEMBERSHIP, "index:SinkMembership")
     sinks_by_owner: _Lazy[SinksByOwner] = _Lazy(Part.SINKS_BY_OWNER, "index:SinksByOwner")
     summaries: _Lazy[IndexSummary] = _Lazy(Part.SUMMARY, "index:IndexSummary")
-    sinks: _LazyPages[SinkState] = _LazyPages(Part.SINK, Part.SINK_PAGE, "sink_state:SinkState")
+    sinks: _LazyPages[SinkState] = _LazyPages(Part.SINK, "sink_state:SinkState")
     discoveries: _Lazy[DiscoveryState] = _Lazy(Part.DISCOVERY, "discovery:DiscoveryState")
     overrides: _Lazy[Override] = _Lazy(Part.OVERRIDE, "override:Override")
     rechecks: _Lazy[Recheck] = _Lazy(Part.RECHECK, "override:Recheck")
@@ -130,15 +122,15 @@ class Table:
     def pushes_of(self, owners: Iterable[Ref]) -> Iterator[Declared]:
         owned = {(owner.kind, f"{owner}/") for owner in owners}
         for kind in sorted({kind for kind, _ in owned}):
-            prefixes = [prefix for each, prefix in owned if each == kind]
-            yield from (row.value for row in self.pushed.under(prefixes))
+            ranges = [(prefix, prefix + LAST) for each, prefix in owned if each == kind]
+            yield from (row.value for row in self.pushed.within(ranges))
 
     def sinks_of(self, owners: Collection[str]) -> set[str]:
         """Returns the keys of the sinks that the index has for these workloads and nodes."""
         from pulsemap.model.records.index import SinksByOwner
 
         items = self.sinks_by_owner.items_among({*map(SinksByOwner.bucket_of, owners)})
-        buckets = (row.value.sinks for row in map(self.sinks_by_owner.open, items) if row)
+        buckets = (row.value.by_owner for row in map(self.sinks_by_owner.open, items) if row)
         return {sink for each in buckets for key in each.keys() & owners for sink in each[key]}
 
     def all_declared(self) -> Iterable[Row[Declared]]:

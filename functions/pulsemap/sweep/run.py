@@ -9,11 +9,12 @@ from typing import TypeVar
 from pulsemap.context import Context
 from pulsemap.history.news import Message
 from pulsemap.history.notifications import send_events_again, send_news
-from pulsemap.history.uptime.recorder import begin, save_last_stops, save_stops
+from pulsemap.history.uptime.recorder import begin, save_last_stops, save_spans
+from pulsemap.history.uptime.spans import stops_of
 from pulsemap.index.cleanup import delete_bookkeeping, delete_orphans
 from pulsemap.index.inputs import Inputs, read_all, read_rules
-from pulsemap.index.pace import begin_rebuild
 from pulsemap.index.update import rebuild
+from pulsemap.inventory.limits import minutes_between_rebuilds
 from pulsemap.lifecycle.expire import delete_leavers, expire
 from pulsemap.lifecycle.marks import release_marks
 from pulsemap.lifecycle.reap import reap
@@ -76,7 +77,7 @@ def sweep(context: Context) -> SweepReport:
     step("begin uptime", lambda: begin(context))
     damaged = step("repair the applies", table.tolerant().applies.repair)
 
-    is_due = step("read the summary", lambda: begin_rebuild(context))
+    is_due = step("read the summary", lambda: _claim_rebuild(context))
     rebuilt = step("rebuild the index", lambda: rebuild(context)) if is_due else None
     read = read_all if is_due else read_rules
     if (inputs := rebuilt or step("read the specs", lambda: read(table.tolerant()))) is None:
@@ -102,6 +103,17 @@ def sweep(context: Context) -> SweepReport:
     return SweepReport(survey, reaped or [], notified, failures)
 
 
+def _claim_rebuild(context: Context) -> bool:
+    """Returns whether this sweep reads every spec. A rebuild by `index` ends no workloads."""
+    summary, now = context.table.read_summary(), context.clock()
+    if (minutes := minutes_between_rebuilds(summary.workloads)) == 1:
+        return True
+    if 0 <= now - (summary.swept_at or 0) < 60 * minutes - 30 and context.table.index_is_current():
+        return False
+    context.table.summaries.update(summary.key, lambda old: old and old.revised(swept_at=now))
+    return True
+
+
 def _request_syncs(context: Context, sinks: set[str]) -> set[str]:
     context.queues.enqueue_sync(sinks, context.clock())
     return sinks
@@ -119,7 +131,7 @@ def _survey(
     # A check that could not be stored counts too, as it is the most likely not to run.
     checks = {each.check: each for each in (*index.checks, *stored) if each.has_targets}
     runs = last_runs(checks.values(), heartbeats, now)
-    save_stops(context, runs)
+    save_spans(context, stops_of(runs, now))
     announce_troubles(context, checks.values(), heartbeats)
     return Survey(
         checks=len(index.check_keys),

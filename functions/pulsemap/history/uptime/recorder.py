@@ -4,9 +4,9 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from pulsemap.context import Context
-from pulsemap.history.uptime.spans import pauses_of, stops_of
+from pulsemap.history.uptime.spans import pauses_of
 from pulsemap.model.clock import is_stale
-from pulsemap.model.records.rounds import Heartbeat, IndexedCheck
+from pulsemap.model.records.rounds import Heartbeat
 from pulsemap.model.records.uptime import REACH, Epoch, Pulse, Span, Stop
 from pulsemap.store.partition import Conflict, value_of
 
@@ -41,7 +41,3 @@ def save_last_stops(
     now, deleted = context.clock(), (e for e in heartbeats if e.slot and e.check not in checks)
     stale = (each for each in deleted if is_stale(each.slot, _USUAL_PERIOD, now))
     save_spans(context, (Stop(source=each.check, start=each.slot, end=now) for each in stale))
-
-
-def save_stops(context: Context, runs: Iterable[tuple[IndexedCheck, float]]) -> None:
-    save_spans(context, stops_of(runs, context.clock()))

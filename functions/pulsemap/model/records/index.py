@@ -77,19 +77,15 @@ class SinksByOwner(Keyed):
     """Every workload, and each node in use, with its sinks. They are spread over 256 buckets."""
 
     bucket: str
-    sinks: dict[str, tuple[str, ...]]
+    by_owner: dict[str, tuple[str, ...]] = Field(alias="sinks")
 
     @property
     def key(self) -> str:
         return self.bucket
 
     @property
-    def by_owner(self) -> dict[str, tuple[str, ...]]:
-        return self.sinks
-
-    @property
     def workloads(self) -> int:
-        return sum(owner.startswith("Workload/") for owner in self.sinks)
+        return sum(owner.startswith("Workload/") for owner in self.by_owner)
 
     @staticmethod
     def bucket_of(owner: str) -> str:
