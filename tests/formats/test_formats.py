@@ -56,7 +56,7 @@ def test_every_field_of_every_item_opens(opened, name):
     partitions = [each for n in dir(table) if isinstance(each := getattr(table, n), Partition)]
     partitions += (*vars(table.history).values(), table.applies.list)
     records = {
-        (each.name, row.revision): row.value
+        (each._part, row.revision): row.value
         for each in partitions
         if isinstance(each, Partition)
         for row in each.rows().values()
