@@ -31,8 +31,9 @@ test: $(EVERYTHING) ## Run everything that CI runs
 quick: $(EVERYTHING) ## Run all but the end-to-end tests
 	$(MAKE) --jobs 1 --no-print-directory lint unit integration
 
+# A third worker uses the time in which the probes' tests wait for their timeouts.
 unit: .venv/.dev ## Run the quick tests that need no emulator; T=path runs any others instead
-	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) --dist load -m "not integration and not e2e" $(SLOW_FOLDERS))
+	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) -n 3 --dist load -m "not integration and not e2e" $(SLOW_FOLDERS))
 
 integration: $(EVERYTHING) ## Run the handlers and the command line on the embedded AWS, and synthesize
 	$(PYTEST) --durations 30 -m integration $(T)

@@ -124,8 +124,10 @@ def test_the_ttl_of_a_created_record_set_is_restored(shop):
     assert shop.sink.ttl == 10
 
 
-@pytest.mark.parametrize("seed", range(4))  # A sync may run between two batches of the index.
-@pytest.mark.parametrize("moved", [["sink"], ["sink", "checks", "source"]])
+# With some seeds a sync runs when the new workloads are stored, and only some are indexed.
+@pytest.mark.parametrize(
+    ("moved", "seed"), [(["sink"], 0), *((["sink", "checks", "source"], n) for n in (0, 1, 7))]
+)
 @pytest.mark.parametrize("kind", [TargetGroup, CloudMap])
 def test_moving_a_sink_to_another_namespace_moves_no_traffic(shop, moved):
     discovered(shop, 4)

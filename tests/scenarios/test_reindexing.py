@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+import pytest
+
 from pulsemap.model.health import Reason, critical
 from tests.simulation.aws import error
 from tests.simulation.fleet import checks, registration, workload
@@ -35,6 +37,7 @@ def seconds_until(shop, holds, most=1200):
     return round(shop.rig.time.now - began)
 
 
+@pytest.mark.integration
 def test_another_teams_applies_do_not_keep_dead_servers_in():
     with open_shop(LARGE, kind=CloudMap) as shop:
         shop.open(0)
