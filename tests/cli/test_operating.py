@@ -259,6 +259,7 @@ def test_each_way_not_to_connect_has_one_clear_message(pulsemap, world, monkeypa
 
 
 @pytest.mark.parametrize(("line", "expected"), [("ma", ["maintenance"]), ("get wo", ["workload"])])
+@pytest.mark.integration  # It starts a process.
 def test_completion(line, expected):
     asking = {
         "_PULSEMAP_COMPLETE": "complete_bash",
