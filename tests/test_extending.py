@@ -86,7 +86,8 @@ def test_the_simulation_has_every_sink():
     [
         ("dispatch", {"asyncio", "pulsemap.probes.engine", "pulsemap.model.kinds.registry"}),
         ("probe", {"h2", "httptools", "yaml", "pulsemap.model.kinds.registry", *PROTOCOLS}),
-        *((each, {"uvloop"}) for each in ("stream", "sync", "sweep", "api", "deploy", "discover")),
+        *((each, {"uvloop"}) for each in ("stream", "index", "sync", "sweep")),
+        *((each, {"uvloop"}) for each in ("api", "deploy", "discover")),
     ],
 )
 def test_a_function_imports_only_what_it_runs(function, unwanted):

@@ -3,6 +3,7 @@
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from ipaddress import ip_address
 
 from cryptography import x509
@@ -14,11 +15,16 @@ _RSA_WITH_SHA256 = bytes.fromhex("06092a864886f70d01010b")
 _RSA_WITH_SHA1 = bytes.fromhex("06092a864886f70d010105")
 
 
+@cache
+def _servers_key(bits):
+    return rsa.generate_private_key(65537, bits)
+
+
 class Certificate:
     """For 127.0.0.1, or a CA if it has a name."""
 
     def __init__(self, issuer=None, name=None, days=400, bits=2048, sha1=False):
-        self.key = rsa.generate_private_key(65537, bits)
+        self.key = rsa.generate_private_key(65537, bits) if name else _servers_key(bits)
         self.name = x509.Name.from_rfc4514_string(f"CN={name or 'server'}")
         issuer, now = issuer or self, datetime.now(UTC)
         builder = (
