@@ -23,7 +23,7 @@ Bundle(platform.machine().replace("aarch64", "arm64"), "3.13").try_bundle(sys.ar
 BOTO3 = "import boto3; boto3.client('dynamodb')"
 START = "import pulsemap.handlers.probe as function, pulsemap.handlers.runtime as runtime\n"
 DISPATCH = START.replace("probe", "dispatch")
-CLIENT = "runtime._deployed().aws.dynamodb"
+CLIENT = "runtime._deployed().context.aws.dynamodb"
 INVOKE = """
 import json, pathlib, sys, types
 context = types.SimpleNamespace(

@@ -105,7 +105,7 @@ MUTATIONS = {
         "index/kept", ".sinks or selects_nothing:", ".sinks:", "checks_selector"
     ),
     "a held member has no time to pass": Mutation(
-        "reconcile/plan", "grace.has_grace(member, policy.now)", "False", "overloads"
+        "reconcile/plan", "grace.has_grace(member, policy)", "False", "overloads"
     ),
     "a held member stays for good": Mutation(
         "reconcile/grace", "return until is None or", "return True or"

@@ -225,7 +225,8 @@ class Referee(Judge):
 
         def members(since, steady):
             return len(steady) - sum(
-                bool(self._possible(key, since) & _SHRINKING)
+                bool((possible := self._possible(key, since)) & _SHRINKING)
+                or possible >= {"unlisted", "failed"}  # Two signals say that it has ended.
                 for key in self.truth.names_at
                 if self.sink.states_since(key, since).intersection(REGISTERED)
             )

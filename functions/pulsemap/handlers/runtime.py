@@ -51,19 +51,19 @@ Handle = Callable[[Event, Runtime, TimeLeft], Any]
 def entry_point(handle: Handle) -> Callable[[Event, "LambdaContext"], Any]:
     gc.freeze()  # No later collection searches the modules, which would stall a round's probes.
     gc.set_threshold(20_000)
-    logger, compact = Logger(service="pulsemap"), json.JSONEncoder(separators=(",", ":")).encode
 
-    @logger.inject_lambda_context(log_event=False)  # An event may hold a check's headers.
     def handler(event: Event, call: "LambdaContext") -> Any:
-        runtime = Runtime(_deployed(), logger, lambda emf: print(compact(emf)))
-        return handle(event, runtime, lambda: call.get_remaining_time_in_millis() / 1000)
+        return handle(event, _deployed(), lambda: call.get_remaining_time_in_millis() / 1000)
 
-    return handler
+    # The event is never logged, because it may hold a check's headers.
+    return lambda *given: _deployed().logger.inject_lambda_context(handler, log_event=False)(*given)
 
 
 @cache
-def _deployed() -> Context:
-    return Context(Aws(), Settings.from_environment(os.environ))
+def _deployed() -> Runtime:
+    context = Context(Aws(), Settings.from_environment(os.environ))
+    compact = json.JSONEncoder(separators=(",", ":")).encode
+    return Runtime(context, Logger(service="pulsemap"), lambda metrics: print(compact(metrics)))
 
 
 def batch_failures(message_ids: Sequence[str]) -> Event:

@@ -49,9 +49,10 @@ def _capacity_after(last: Capacity | None, serving: int, now: float) -> Capacity
 def _updated(member: Member, now: float) -> Member:
     if (applied := member.last_applied) is None:
         return member
-    idle_since = None if member.serving else applied.idle_since or now
-    long_idle = idle_since is not None and now - idle_since > MEMORY
     is_gone = member.desired in (Desired.DELETED, Desired.MOVED) and not member.registered
+    just_left = is_gone and not (applied.departed or member.expired)  # Its day begins again.
+    idle_since = None if member.serving else now if just_left else applied.idle_since or now
+    long_idle = idle_since is not None and now - idle_since > MEMORY
     is_out = not (member.registered or member.in_doubt)
     held = applied.held and member.desired is not Desired.IN and not is_out
     applied = applied.revised(
@@ -59,6 +60,7 @@ def _updated(member: Member, now: float) -> Member:
         idle_since=idle_since,
         departed=is_gone,
         held=held,
+        failed=held and (member.verdict is Desired.FAILING or member.had_failed),
         grace_until=applied.grace_until if held else None,
     )
     if applied is member.last_applied and not long_idle:

@@ -19,12 +19,12 @@ _SHORTEST, _LONGEST_FIRST, _LONGEST = 20, 300, 1800  # Seconds.
 _RELAPSE = 400  # A hold that begins within this many seconds of a release was caused by it.
 
 
-def has_grace(member: Member, now: float) -> bool:
-    applied = member.last_applied
+def has_grace(member: Member, policy: Policy) -> bool:
+    applied, now = member.last_applied, policy.now
     if not (applied and applied.held and member.registered and member.desired is Desired.FAILING):
         return False
-    if member.role_in_doubt:  # A dead primary must not stay beside its successor.
-        return False
+    if member.role_in_doubt and (policy.peak or 0) <= 2:
+        return False  # A dead primary must not stay beside its successor. A pool may be overloaded.
     until = applied.grace_until
     return until is None or 0 < until - now <= _LONGEST or bool(until and member.recovering)
 

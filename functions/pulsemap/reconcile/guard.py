@@ -35,7 +35,8 @@ def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
     doubted = _doubted(members)
     counted = sum(_is_selected(m, policy) or m.still_counts or m.key in doubted for m in members)
     if not any(_is_selected(each, policy) for each in members):  # A selector may have a typo.
-        counted = sum(each.is_leaving or each.still_counts for each in members)
+        staying = (m for m in members if not (m.barred and m.desired is Desired.WITHDRAWN))
+        counted = sum(each.is_leaving or each.still_counts for each in staying)
     size, percent = min(counted, policy.peak or 0), policy.min_healthy_percent
     at_least_one = bool(percent) or not policy.may_be_empty
     return size, floor_of(size, percent, at_least_one=at_least_one)
@@ -83,7 +84,10 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     # A full sink has to let some members go before their successors can join.
     if not any(each.serving for each in healthy) and not policy.is_full:
         why = "no selected workload is in service to take its place"
-        reasons |= _reasons(filter(_stays_until_replaced, members), why)
+        reasons |= _reasons((m for m in members if _stays_until_replaced(m, policy)), why)
+    joining = {each.endpoint.server for each in selected if each.being_registered}
+    renamed = (m for m in leaving if m.serving and m.passes_checks and m.endpoint.server in joining)
+    reasons |= _reasons(renamed, "its server has yet to be registered under its new name")
     needed = _still_needed(members, policy, is_short=bool(reasons))
     return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)
 
@@ -97,9 +101,9 @@ def _when_none_passes(
     # Nothing probes a workload's former address, so it does not keep the sink from failing open.
     if trusted := [e for e in usable if _is_trusted(e) and e.desired is not Desired.MOVED]:
         # Some members are in traffic and have not failed, so the sink does not fail open. Newcomers
-        # that fail an unproven check still join, unless they would replace such a member.
+        # that fail an unproven check join only if those members fail one too, and are staying.
         newcomers = [each for each in spare if each.unproven and not each.taken_out]
-        return [] if any(each.is_leaving for each in trusted) else newcomers
+        return newcomers if all(e.unproven and not e.is_leaving for e in trusted) else []
     return [each for each in spare if not (each.is_leaving and selects_any) or _is_trusted(each)]
 
 
@@ -131,16 +135,18 @@ def _needs_no_hold(member: Member) -> bool:
 
 def _is_trusted(member: Member) -> bool:
     """Returns whether the member passes, or has no verdict and is in traffic without a hold."""
-    is_in_by_right = member.registered and not member.was_forced
+    was_forced = member.had_failed or (member.held and not member.desired.departs)
+    is_in_by_right = member.registered and not was_forced
     return member.passes_checks or (member.verdict is Desired.AS_IS and is_in_by_right)
 
 
-def _stays_until_replaced(member: Member) -> bool:
-    may_be_in = member.registered or (member.may_have_been_added and member.qualifies)
+def _stays_until_replaced(member: Member, policy: Policy) -> bool:
+    may_repeat = member.qualifies or not policy.sends_whole_list  # Each list repeats an addition.
+    may_be_in = member.registered or (member.may_have_been_added and may_repeat)
     if member.barred or not may_be_in:
         return False
-    is_healthy = member.is_leaving and member.verdict is not Desired.FAILING
-    return is_healthy or member.desired is Desired.UNQUALIFIED
+    fails = member.verdict is Desired.FAILING or member.had_failed
+    return (member.is_leaving and not fails) or member.desired is Desired.UNQUALIFIED
 
 
 def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member]) -> list[Member]:

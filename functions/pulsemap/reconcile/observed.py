@@ -102,9 +102,9 @@ class Member(Candidate):
         return self.last_applied is not None and self.last_applied.held
 
     @property
-    def was_forced(self) -> bool:
-        """Whether it is in the sink only because the guard or an operator overruled its checks."""
-        return self.held and not self.desired.departs
+    def had_failed(self) -> bool:
+        """Whether it failed while held and has not passed since, even if its check has changed."""
+        return bool(self.last_applied and self.last_applied.failed) and not self.passes_checks
 
     @property
     def last_action(self) -> Action | None:

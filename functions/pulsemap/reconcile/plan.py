@@ -60,7 +60,7 @@ def plan(members: Sequence[Member], policy: Policy, refused: Set[str] = frozense
 
 def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
     """Returns why a member that the floor does not need gets traffic all the same, or None."""
-    if grace.has_grace(member, policy.now):
+    if grace.has_grace(member, policy):
         return grace.WHY
     is_healthy = member.verdict is not Desired.FAILING and not member.barred
     awaits_discovery = member.may_be_found and member.desired is Desired.WITHDRAWN

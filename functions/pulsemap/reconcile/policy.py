@@ -22,6 +22,7 @@ class Policy:
     now: float
     runs_checks: bool = False
     is_full: bool = False  # AWS has refused an addition for want of room.
+    sends_whole_list: bool = False
     relapses: Relapses = field(default_factory=Relapses)
     freeze: Override | None = None
     unreadable_freeze: str = ""  # The error for an unreadable item that may be a freeze.

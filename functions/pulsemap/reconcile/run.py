@@ -108,13 +108,14 @@ def _add_until_stable(
     """Adds members and plans again until none is left to add, so the floor counts no refusal."""
     refused: set[str] = set()
     for_floor: set[str] = set()
+    policy = replace(policy, sends_whole_list=applier.adapter.sends_whole_list)
     while True:
         members = [grace.as_held(each, for_floor) for each in applier.members(desired.candidates)]
         planned = plan.plan(members, replace(policy, is_full=applier.adapter.is_full), refused)
         if not planned.additions:
             return planned, members
         for_floor |= planned.holds.for_floor
-        if applier.adapter.sends_whole_list:
+        if policy.sends_whole_list:
             _withdraw_unconfirmed(planned, members, applier)
         keys = {each.endpoint.key for each in planned.additions}
         newcomers = [each for each in desired.candidates if each.endpoint.key in keys]

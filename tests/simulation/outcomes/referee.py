@@ -38,6 +38,10 @@ class Referee(Judge):
         for host in hosts:
             self.world.is_present(self.world.servers[host])
 
+    def on_call(self, key, adds):
+        for traffic in self.traffic.values():  # A registration under way takes up room too.
+            traffic.note_the_quota()
+
     def on_change(self, sink, key):
         traffic = self.traffic[sink]
         host, was = traffic.update(key)

@@ -47,6 +47,7 @@ class LastApplied(Record):
     joining_since: float | None = None  # Set until the balancer's own check first passes.
     idle_since: float | None = None  # Set while it gets no traffic.
     held: bool = omit_default(False)  # It was left in or added without a pass, and has none since.
+    failed: bool = omit_default(False)  # It is held, and its last verdict was a failure.
     # Until when a held member may stay although the floor no longer needs it. 0 is not at all.
     grace_until: float | None = None
     inherited: bool = omit_default(False)  # Its workload is in the sink's previous namespace.
