@@ -32,7 +32,7 @@ def draw_status():
     """Returns `status` and `why` as SVG, after an hour on the embedded AWS."""
     with open_world() as world:
         os.environ.update(
-            AWS_ENDPOINT_URL=world.local.endpoint, COLUMNS=str(WIDTH), FORCE_COLOR="1"
+            AWS_ENDPOINT_URL=world.local.server.endpoint, COLUMNS=str(WIDTH), FORCE_COLOR="1"
         )
         os.environ.pop("NO_COLOR", None)
         connect.time = SimpleNamespace(time=world.clock)

@@ -122,9 +122,7 @@ class Pulsemap(Construct):
             check_rights.ask_os_services(functions.probers)
         vpc_id, deploy = vpc.vpc_id if vpc else None, functions["deploy"]
         sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, deploy)
-        rights = SinkRights(
-            self, "Rights", sinks, functions.role_of("sync"), functions.role_of("deploy")
-        )
+        rights = SinkRights(self, "Rights", sinks, *map(functions.role_of, ("sync", "deploy")))
         discoveries = of_kind(Discovery, resources)
         sources = Sources(self, "Sources", discoveries, functions, storage.table)
         declared = ManifestsResource(self, "Manifests", resources, sinks.aws_ids, deploy)

@@ -44,6 +44,6 @@ def pulsemap(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def world(world, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", world.local.endpoint)
+        patch.setenv("AWS_ENDPOINT_URL", world.local.server.endpoint)
         patch.setattr(connect, "time", SimpleNamespace(time=world.clock, sleep=world.run))
         yield world

@@ -70,7 +70,7 @@ def test_every_example_passes(world, servers, dns, tmp_path, monkeypatch):
         *(each for each in examples if isinstance(each, dict)),
     )
     with monkeypatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", world.local.endpoint)
+        patch.setenv("AWS_ENDPOINT_URL", world.local.server.endpoint)
         for command in blocks("sh"):
             with pytest.raises(SystemExit, match="0"):
                 main(shlex.split(command)[1:])

@@ -57,6 +57,8 @@ def test_the_stream_has_one_record_for_each_real_change(world):
 
 
 def test_web_pages_are_not_served(world):
-    request = urllib.request.Request(world.local.endpoint, headers={"Origin": "https://a.example"})
+    request = urllib.request.Request(
+        world.local.server.endpoint, headers={"Origin": "https://a.example"}
+    )
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.urlopen(request)

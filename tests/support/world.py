@@ -114,7 +114,7 @@ class World:
         url = urlsplit(request.url)
         environ = create_environ(
             url.path,
-            self.local.endpoint,
+            self.local.server.endpoint,
             url.query,
             request.method,
             headers=headers,
@@ -219,7 +219,7 @@ class World:
 
     def api(self, method, path, body=None):
         """Over HTTP, as a caller of `pulsemap dev` would. Returns the status and the answer."""
-        connection = HTTPConnection(self.local.endpoint.removeprefix("http://"))
+        connection = HTTPConnection(self.local.server.endpoint.removeprefix("http://"))
         with closing(connection), self.acting_as("api"):
             data = json.dumps(body) if isinstance(body, dict | list) else body
             connection.request(method, f"/v1/namespaces/{path}", data)

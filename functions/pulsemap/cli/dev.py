@@ -39,13 +39,14 @@ def dev(files: Files, port: Port = 4566, warm_up: WarmUp = "0s", zones: Zones = 
                 raise
             raise Failed(f"port {port} is not free. Choose another with --port.") from None
         local.apply(resources)
-        output.say(f"ready: {output.count(len(resources), 'resource')} on {local.endpoint}")
+        endpoint = local.server.endpoint
+        output.say(f"ready: {output.count(len(resources), 'resource')} on {endpoint}")
         output.say(
-            f"  export AWS_ENDPOINT_URL={local.endpoint} AWS_DEFAULT_REGION={REGION} "
+            f"  export AWS_ENDPOINT_URL={endpoint} AWS_DEFAULT_REGION={REGION} "
             "AWS_ACCESS_KEY_ID=dev AWS_SECRET_ACCESS_KEY=dev",
             style="dim",
         )
-        api = f"{local.endpoint}/v1/"
+        api = f"{endpoint}/v1/"
         output.say(f"  The API is at {api}, and takes unsigned requests.", style="dim")
         if names:
             output.say(f"  Probers run in the zones {', '.join(names)}.", style="dim")

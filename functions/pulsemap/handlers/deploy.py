@@ -60,11 +60,9 @@ def _manifests(request: CloudFormationCustomResourceEvent, runtime: Runtime, wai
         documents += json.load(stored["Body"])
     adapter = TypeAdapter(list[Annotated[AnyResource, Field(discriminator="kind")]])
     ids = {Ref.parse(key): id_ for key, id_ in properties.get("AwsIds", {}).items()}
-    account = re.search(r":(\d{12}):stack/", request.stack_id)
+    stack = re.search(r":(\d{12}):stack/", request.stack_id)
     resources = adapter.validate_python(documents)
-    counts, not_told = deploy(
-        runtime.context, resources, ids, wait, account[1] if account else None
-    )
+    counts, not_told = deploy(runtime.context, resources, ids, wait, stack[1] if stack else None)
     runtime.logger.info("manifests deployed", extra={"resources": counts})
     for sink in not_told:
         runtime.logger.warning("updater not told of its removal", extra={"sink": sink})

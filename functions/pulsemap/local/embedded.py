@@ -43,10 +43,6 @@ class Embedded:
     pump: Pump
 
     @property
-    def endpoint(self) -> str:
-        return self.server.endpoint
-
-    @property
     def context(self) -> Context:
         return self.runtime.context
 

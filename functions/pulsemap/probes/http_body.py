@@ -55,9 +55,7 @@ def mismatch(expect: HttpExpectation, body: Search, deadline: float) -> str | No
 def _found(interpreter: _Interpreter, node: Any, document: Any) -> str:
     """Returns the values on which an expression failed."""
     if node["type"] == "and_expression":
-        failing = (
-            term for term in node["children"] if interpreter.visit(term, document) is not True
-        )
+        failing = (t for t in node["children"] if interpreter.visit(t, document) is not True)
         return _found(interpreter, next(failing, node["children"][-1]), document)
     sides = node["children"] if node["type"] == "comparator" else [node]
     values = (interpreter.visit(each, document) for each in sides if each["type"] != "literal")

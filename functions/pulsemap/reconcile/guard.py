@@ -141,8 +141,9 @@ def _is_trusted(member: Member) -> bool:
 
 
 def _stays_until_replaced(member: Member, policy: Policy) -> bool:
-    may_repeat = member.qualifies or not policy.sends_whole_list  # Each list repeats an addition.
-    may_be_in = member.registered or (member.may_have_been_added and may_repeat)
+    # A call in doubt can stay in doubt, unless the sink's next whole list would settle it.
+    unsettled = member.in_doubt and not policy.sends_whole_list
+    may_be_in = member.registered or (member.may_have_been_added if member.qualifies else unsettled)
     if member.barred or not may_be_in:
         return False
     fails = member.verdict is Desired.FAILING or member.had_failed

@@ -195,7 +195,7 @@ class Pages(Partition[P]):
         bounds = [head.value.prefix + e for e in ("", *(page.start for page in pages[1:]), LAST)]
         ids = [page.id for n, page in enumerate(pages) if wanted(bounds[n], bounds[n + 1])]
         keys = {f"{key}/{id_}": id_ for id_ in ids}
-        for found in side_by_side(self._fetch_page, [k for k in keys if k not in fetched]):
+        for found in side_by_side(self.pages.items_among, [[k] for k in keys if k not in fetched]):
             fetched.update({each["sk"]["S"]: each for each in found})
         if not keys.keys() <= fetched.keys():
             if [each["rev"] for each in self.items_among([key])] == [item["rev"]]:
@@ -203,9 +203,6 @@ class Pages(Partition[P]):
             raise Conflict(f"the pages of {key} were replaced while they were being read")
         contents = {id_: decode(self._kind, fetched[each], item) for each, id_ in keys.items()}
         return PagedRow(joined(head.value, [*contents.values()]), head.revision, pages, contents)
-
-    def _fetch_page(self, key: str) -> list[Item]:
-        return self.pages.items_among([key])
 
     def _layout(self, record: P, old: PagedRow[P]) -> list[Page | Draft[P]]:
         if not old.pages:
@@ -221,7 +218,7 @@ class Pages(Partition[P]):
         def content_of(page: Page) -> P:
             if page.id in old.contents:
                 return old.contents[page.id]
-            for item in self._fetch_page(f"{record.key}/{page.id}"):
+            for item in self.pages.items_among([f"{record.key}/{page.id}"]):
                 return decode(self._kind, item)
             raise Conflict(f"a page of {record.key} was replaced")
 
