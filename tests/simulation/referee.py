@@ -6,7 +6,7 @@ With zones it takes a round more than the threshold, from at least two zones tha
 Whatever may have been true since the horizon excuses a call, and nothing older does.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from math import inf
 
@@ -23,6 +23,7 @@ from tests.simulation.truth import Spec
 _WILLED = {"deleted", "maintenance", "gone"}
 # These lower the floor at once.
 _SHRINKING = _WILLED | {"moved", "deselected", "removed by others", "replica"}
+_THRESHOLD = 3  # Of the required check. A server may die before it has answered so often.
 _HARMLESS = {"passed", "primary", "selected", "manage", "gate", *SOURCE_FAULTS}
 
 
@@ -50,6 +51,7 @@ class Referee(Judge):
         self._long_out = set()  # The members that pulsemap took out over a day ago.
         self.registered_at, self._probed_at = {}, {}
         self._passing = set()  # The names whose last probe passed.
+        self._refusals = Counter()  # How often in a row each key has answered as a replica.
         self._added_again = set()  # The keys that pulsemap has registered while they were in.
 
     def look(self):
@@ -91,6 +93,7 @@ class Referee(Judge):
 
     def on_answer(self, name, host, passed):
         key, answer = self.sink.key_of(name, host), "primary" if passed else "replica"
+        self._refusals[key] = 0 if passed else self._refusals[key] + 1
         if key in self.truth.names_at and answer not in (marks := self.truth.key_marks[key]):
             self.look()
             marks -= {"primary", "replica"}
@@ -376,7 +379,8 @@ class Referee(Judge):
         members = {key for key in sink.registered if key in conditions}
         selected = {key for key in members if "selected" in conditions[key]}
         dead = {key for key in selected if sink.host_of(key) in self.rig.down}
-        if running and (replicas := {k for k in selected if "replica" in conditions[k]}):
+        heard = {k for k in selected if k not in dead or self._refusals[k] >= _THRESHOLD}
+        if running and (replicas := {k for k in heard if "replica" in conditions[k]}):
             return f"{sorted(replicas)} do not qualify, and are still in the sink"
         short = self.most_floor() - len(running)
         if running and dead and (short <= 0 or len(dead & sink.serving) > short):

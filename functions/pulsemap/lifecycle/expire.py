@@ -29,7 +29,8 @@ def expire(context: Context, index: Index) -> None:
         now, stored = context.clock(), index.declared[key]
         with suppress(Conflict):  # It has just registered again.
             if verdicts[key] is Expiry.UNCONFIRMED:
-                table.kept.set(Kept(owner=key, uid=stored.uid, at=now, expired=True))
+                left = index.kept[key].sinks if key in index.kept else ()
+                table.kept.set(Kept(owner=key, uid=stored.uid, at=now, sinks=left, expired=True))
             if verdicts[key] is Expiry.CONFIRMED:
                 table.specs.put(stored.withdraw(now), over=row)
             else:

@@ -171,8 +171,9 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
         return replace(candidate, qualifies=not sink.spec.requires, **facts)
 
     if indexed is None and mark and mark.expired:
-        why = "its registration expired"
-        return replace(unprobed(Desired.DELETED, why, expired=True), qualifies=False)
+        counts, why = str(sink.ref) not in mark.sinks, "its registration expired"
+        desired = Desired.DELETED if counts else Desired.WITHDRAWN
+        return replace(unprobed(desired, why, expired=counts), qualifies=False)
     if applied.departed:  # If a workload of that name exists again, it is a new workload.
         return unprobed(Desired.DELETED, "the workload has left this address")
     if name in known.unreadable:

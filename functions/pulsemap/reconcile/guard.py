@@ -86,7 +86,7 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
         why = "no selected workload is in service to take its place"
         reasons |= _reasons((m for m in members if _stays_until_replaced(m, policy)), why)
     joining = {each.endpoint.server for each in selected if each.being_registered}
-    renamed = (m for m in leaving if m.serving and m.passes_checks and m.endpoint.server in joining)
+    renamed = (m for m in leaving if m.endpoint.server in joining and m.serving and _is_trusted(m))
     reasons |= _reasons(renamed, "its server has yet to be registered under its new name")
     needed = _still_needed(members, policy, is_short=bool(reasons))
     return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)

@@ -10,7 +10,6 @@ from tests.simulation.outcomes.hindsight import STALLED, UNLISTED, Hindsight, Tr
 from tests.simulation.outcomes.verdicts import Verdict
 
 _NAMED = {"ended", "ended?", "maintenance?", "draining"}  # These leave whatever the floor.
-_MAY_PASS = {"passes", "unchecked", "pinned?"}
 _IN_FLIGHT = 45  # Seconds from a sync's reading of a sink until its calls have had their effect.
 
 
@@ -78,7 +77,8 @@ class Referee(Judge):
             place = view.traffic.places[other.host]
             is_there = "registered" in place.now or view.ever[other] & _NAMED
             # A server that passes must not make way for one that fails.
-            is_worse = "passes" in view.always[server] and not view.ever[other] & _MAY_PASS
+            is_worse = "passes" in view.always[server] and not view.may_seem_well(other)
+            is_worse = is_worse and "pinned?" not in view.ever[other]
             is_worse = is_worse and "typo" not in view.stack  # Then a failure means nothing.
             return is_there and "serving" in place.ever(lately) and not is_worse
 
