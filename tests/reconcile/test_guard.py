@@ -6,12 +6,15 @@ import pytest
 
 from pulsemap.health.assessment import Desired
 from pulsemap.model.endpoint import Endpoint, Observed
+from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.sink_state import MEMORY, Action, LastApplied
 from pulsemap.reconcile.capacity import take_census
+from pulsemap.reconcile.desired import Whereabouts, departing
 from pulsemap.reconcile.guard import measure
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.plan import plan
 from pulsemap.reconcile.policy import Policy
+from tests.support.documents import adopted_elb, parsed
 
 NOW = 10 * MEMORY
 POLICY = Policy(True, 50, can_mark_unhealthy=False, may_be_empty=False, peak=4, now=NOW)
@@ -81,3 +84,13 @@ def test_an_endpoint_is_remembered_for_a_day_after_its_workload_was_deleted():
     ((deleted,), _) = take_census([deleted], None, NOW)
     later = (take_census([deleted], None, NOW + MEMORY + each)[0][0] for each in (-1, 1))
     assert [each.long_idle for each in later] == [False, True]
+
+
+@pytest.mark.parametrize(("dropped_by", "counts"), [((), True), (("ELB/default/theirs",), False)])
+def test_an_expired_workload_counts_only_if_the_sink_still_selected_it(dropped_by, counts):
+    (sink,) = parsed(adopted_elb())
+    mark = Kept(owner="Workload/default/a", uid="1", at=NOW, sinks=dropped_by, expired=True)
+    known = Whereabouts({}, {}, (), (), {"a": mark}, {}, True, False, NOW)
+    (gone,) = departing(sink, [record := member("a", IN).last_applied], [], known)
+    assert Member(**vars(gone), last_applied=record).still_counts == counts
+    assert gone.is_leaving
