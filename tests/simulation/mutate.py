@@ -25,18 +25,18 @@ def mutated(name):
     return f"{module}.py", text.replace(old, new)
 
 
-def first_failure(name):
-    """Returns the first line of a history that fails with this mutation, or ""."""
+def first_failure(name, saying=""):
+    """Returns the first objection to this mutation that has the words `saying` in it, or ""."""
     file, text = mutated(name)
     with TemporaryDirectory() as folder:
         copy = shutil.copytree(_SOURCE, Path(folder, "pulsemap"))
         (copy / file).write_text(text)
-        script = f"from tests.simulation.mutate import search; search({name!r}, {folder!r})"
+        script = f"from tests.simulation.mutate import search; search{name, saying, folder}"
         env = os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(_ROOT)])}
         return subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip()
 
 
-def search(name, folder):
+def search(name, saying, folder):
     import pulsemap
     from tests.simulation.play import likeliest_first, play
 
@@ -44,7 +44,8 @@ def search(name, folder):
     gc.freeze()
     gc.set_threshold(100_000)
     failures = (play(seed).failure for seed in likeliest_first(SEEDS, MUTATIONS[name].hint))
-    print(next(filter(None, failures), "").partition("\n")[0])
+    objections = (failure.partition("\n")[0] for failure in failures if failure)
+    print(next((each for each in objections if saying in each), ""))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_each_mutation_still_fits_the_source():
 @pytest.mark.integration
 @pytest.mark.parametrize("name", QUICK)
 def test_it_catches_a_mutation(name):
-    assert QUICK[name] in first_failure(name)
+    assert QUICK[name] in first_failure(name, saying=QUICK[name])
 
 
 def test_it_fails_without_the_sweep():
