@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 TOOLS := $(patsubst %,.venv/%/.installed,awscli ministack sam)
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# On two cores, a third worker uses the time in which tests wait for servers and timeouts.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 SERVERS := .venv/servers/.conda
 EVERYTHING := .venv/.dev .venv/.cdk node_modules/.installed $(TOOLS) $(SERVERS) browser
 SLOW_FOLDERS := $(patsubst %,--ignore tests/%,infra databases dashboard pipeline)
@@ -31,9 +32,8 @@ test: $(EVERYTHING) ## Run everything that CI runs
 quick: $(EVERYTHING) ## Run all but the end-to-end tests
 	$(MAKE) --jobs 1 --no-print-directory lint unit integration
 
-# A third worker uses the time in which the probes' tests wait for their timeouts.
 unit: .venv/.dev ## Run the quick tests that need no emulator; T=path runs any others instead
-	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) -n 3 --dist load -m "not integration and not e2e" $(SLOW_FOLDERS))
+	$(if $(T),$(BIN)/pytest $(T),$(PYTEST) --dist load -m "not integration and not e2e" $(SLOW_FOLDERS))
 
 integration: $(EVERYTHING) ## Run the handlers and the command line on the embedded AWS, and synthesize
 	$(PYTEST) --durations 30 -m integration $(T)

@@ -48,6 +48,8 @@ def pytest_collection_modifyitems(items):
             continue
         if item.path.parent.name in SLOW_FOLDERS or "world" in item.fixturenames:
             item.add_marker(pytest.mark.integration)
+    # The longest files go first, so that the workers finish together.
+    items.sort(key=lambda item: item.path.parent.name not in ("infra", "simulation"))
     gc.freeze()  # No later collection searches the imported modules.
 
 

@@ -317,6 +317,12 @@ def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machin
         page = aws.client("lambda").invoke(FunctionName=stack.function("page")["FunctionName"])
         assert "All 4 workloads are healthy" in json.load(page["Payload"])
 
+        before = stack.specs()
+        said = aws.cdk("deploy", "--require-approval", "never", *stack.arguments[:-2], code=1)
+        assert "Pass -c manifests=PATH" in said
+        assert stack.specs() == before
+        assert stack.traffic() == healthy(*ADDRESSES)
+
         as_probe = aws.client(
             "dynamodb", *stack.keys_of(stack.role("probe")).get_frozen_credentials()[:3]
         )
@@ -336,12 +342,6 @@ def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machin
         eventually(lambda: [e in stack.health() for e in instances.ids], [False, True], 240)
         # Withdrawn members wait for the new Discovery's first listings, and then for a sweep.
         eventually(stack.traffic, healthy("web-1", "web-2"), 180)
-
-        before = stack.specs()
-        said = aws.cdk("deploy", "--require-approval", "never", *stack.arguments[:-2], code=1)
-        assert "Pass -c manifests=PATH" in said
-        assert stack.specs() == before
-        assert stack.traffic() == healthy("web-1", "web-2")
 
         caller = stack.caller("web-3")
         body = {"address": ADDRESSES["web-3"], "ports": {"http": web["web-3"].port}}

@@ -156,34 +156,25 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(repository, tmp_path, source):
+def contents(folder):
+    files = (each for each in folder.glob("pulsemap*/**/*") if each.is_file())
+    of_the_installer = ("RECORD", "direct_url.json", "uv_build.json", "uv_cache.json")
+    own = (each for each in files if each.name not in of_the_installer)
+    return {each.relative_to(folder): each.read_bytes() for each in own}
+
+
+def test_installed_outside_the_checkout(repository, tmp_path):
+    tool, python = uv.find_uv_bin(), tmp_path / "venv/bin/python"
+    run(tool, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, repository)
+    run(tool, "venv", "--python", sys.executable, tmp_path / "venv")
+    install = [tool, "pip", "install", "--python", python, "-c", ROOT / "requirements/cdk.txt"]
     url = f"git+{repository.as_uri()}"
-    if source == "wheel":
-        run(
-            uv.find_uv_bin(),
-            "build",
-            "--wheel",
-            "--python",
-            sys.executable,
-            "--out-dir",
-            tmp_path,
-            repository,
-        )
-        url = next(tmp_path.glob("*.whl")).as_uri()
-    run(uv.find_uv_bin(), "venv", "--python", sys.executable, tmp_path / "venv")
-    python = tmp_path / "venv/bin/python"
-    install = [
-        uv.find_uv_bin(),
-        "pip",
-        "install",
-        "--python",
-        python,
-        "-c",
-        ROOT / "requirements/cdk.txt",
-    ]
 
     run(*install, f"pulsemap @ {url}")
+    run(*install, "--no-deps", "--target", tmp_path / "wheel", *tmp_path.glob("*.whl"))
+    (from_git,) = tmp_path.glob("venv/lib/*/site-packages")
+    assert Path("pulsemap_cdk/lambda-requirements.txt") in contents(from_git)
+    assert contents(tmp_path / "wheel") == contents(from_git)  # So what follows holds for both.
     assert "Done." in run(python.with_name("pulsemap"), "demo", cwd=tmp_path)
 
     run(*install, f"pulsemap[cdk] @ {url}")

@@ -4,7 +4,7 @@ import time
 
 
 def eventually(look, expected, seconds):
-    deadline = time.monotonic() + seconds
-    while (seen := look()) != expected and time.monotonic() < deadline:
-        time.sleep(0.5)
+    began = time.monotonic()
+    while (seen := look()) != expected and (waited := time.monotonic() - began) < seconds:
+        time.sleep(min(0.5 + waited / 10, 3))  # Some looks start a process, so they slow down.
     assert seen == expected, f"the last look saw {seen}"
