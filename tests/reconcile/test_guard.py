@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from pulsemap.health.assessment import Desired
-from pulsemap.model.endpoint import Endpoint, Observed
+from pulsemap.model.endpoint import Endpoint, Listing, Observed
 from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.sink_state import MEMORY, Action, LastApplied
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.desired import Whereabouts, departing
 from pulsemap.reconcile.guard import measure
-from pulsemap.reconcile.observed import Member
+from pulsemap.reconcile.observed import Candidate, Member, locate
 from pulsemap.reconcile.plan import plan
 from pulsemap.reconcile.policy import Policy
 from tests.support.documents import adopted_elb, parsed
@@ -60,6 +60,17 @@ def test_a_member_whose_required_check_is_silent_has_grace_only_in_a_pool(peak, 
     held = member("held", FAILING, record={"held": True}, role_in_doubt=True)
     others = member("a", IN), member("b", IN)
     assert calls(*others, held, policy=replace(POLICY, peak=peak)) == expected
+
+
+@pytest.mark.parametrize(("silent", "expected"), [(True, {}), (False, {"old": Action.REGISTER})])
+def test_a_silent_primary_is_not_added_if_a_replica_answers_at_its_address(silent, expected):
+    endpoint, verdict = Endpoint(id="10.0.0.1"), AS_IS if silent else IN
+    old = Candidate("old", endpoint, verdict, "", verdict, role_in_doubt=silent)
+    replica = Candidate("new", endpoint, Desired.UNQUALIFIED, "", IN, qualifies=False)
+    shared = locate([old, replica], [], Listing({}, False, False, lag=10), NOW)
+    assert (
+        calls(member("a", IN), *shared, policy=replace(POLICY, min_healthy_percent=100)) == expected
+    )
 
 
 def test_a_leaver_that_failed_is_not_trusted_when_its_check_has_become_unproven():

@@ -176,16 +176,16 @@ def locate(
 
 def _representative(sharing: list[Candidate]) -> Candidate:
     """Returns the worst candidate on a shared endpoint, preferring those that are not departing."""
-    if len(sharing) == 1:
-        return sharing[0]
     living = [each for each in sharing if each.has_a_say and not each.desired.departs] or sharing
     worst = max(reversed(living), key=lambda each: each.desired.value)
     pin = next((each.pinned for each in living if each.pinned), "")
+    # A silent server may have changed its role, as any other workload at its address would show.
+    witnesses = sharing if worst.role_in_doubt else living
     return replace(
         worst,
         pinned=pin if worst.desired in (Desired.AS_IS, Desired.FAILING) else worst.pinned,
         barred=any(each.barred for each in living),
-        qualifies=all(each.qualifies for each in living),
+        qualifies=all(each.qualifies for each in witnesses),
     )
 
 
