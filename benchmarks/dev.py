@@ -39,14 +39,16 @@ def dev(documents):
         process.stdin.close()
         assert process.stdout.readline().startswith("ready")
         with subprocess.Popen(["cat"], stdin=process.stdout, stdout=subprocess.DEVNULL) as reader:
-            yield port, os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
-            reader.kill()
+            try:
+                yield port, os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+            finally:
+                reader.kill()
 
 
 def status(environment):
     started = time.monotonic()
     done = subprocess.run([*PULSEMAP, "status"], env=environment, capture_output=True, text=True)
-    return done.stdout.splitlines()[-1], time.monotonic() - started
+    return done.stdout.splitlines()[0], time.monotonic() - started
 
 
 def wait_for(environment, summary):
