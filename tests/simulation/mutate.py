@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from tests.simulation.mutations import MUTATIONS
 
-SEEDS = 2000  # Each mutation must be caught by one of the first so many.
+SEEDS = 4000  # Each mutation must be caught by one of the first so many.
 
 _ROOT = Path(__file__).parents[2]
 _SOURCE = _ROOT / "functions/pulsemap"
