@@ -90,6 +90,7 @@ def test_the_simulation_has_every_sink():
         *((each, {"uvloop"}) for each in ("api", "deploy", "discover")),
     ],
 )
+@pytest.mark.integration
 def test_a_function_imports_only_what_it_runs(function, unwanted):
     script = f"import sys, pulsemap.handlers.{function}; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()

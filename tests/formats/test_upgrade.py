@@ -108,6 +108,7 @@ def test_an_upgrade_moves_no_traffic_and_later_ends_the_incident(shop, format_):
 
 
 @pytest.mark.parametrize("rebuilder", ["index", "sweep"])
+@pytest.mark.integration
 def test_verdicts_that_change_during_the_upgrade_are_acted_on(shop, rebuilder):
     """The new `index` function begins with the stream's last day, which may have no record."""
     shop.rig.sweeps, shop.rig.down = rebuilder == "sweep", {PINNED, 1, 520}

@@ -64,6 +64,7 @@ def steps(documents):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.integration
 def test_steps_grow_with_the_input(shape):
     _, few, many = (steps(SHAPES[shape](size)) for size in (1, 100, 400))
     assert many < 4.4 * few
