@@ -11,6 +11,8 @@ from tests.simulation.scheduler import Died
 from tests.simulation.sinks import CloudMap, TargetGroup
 from tests.support.documents import document
 
+pytestmark = pytest.mark.integration
+
 LATER, DAMAGED = {"v": {"N": "99"}}, {"body": {"S": "{"}}
 OTHER = [
     checks("other"),

@@ -7,6 +7,8 @@ import pytest
 from tests.simulation.fleet import checks, workload
 from tests.support.documents import document
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def sizes():
