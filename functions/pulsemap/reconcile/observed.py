@@ -158,8 +158,8 @@ def locate(
     for candidate in candidates:
         sharing[candidate.endpoint.key].append(candidate)
     members = []
-    for key in sorted(sharing):
-        each = _representative(sharing[key])
+    for key, found in sorted(sharing.items()):
+        each = _representative(found) if len(found) > 1 else found[0]
         observed, applied = _observe(each, last_applied.get(key), listing, now)
         if applied:
             placement = listing.listed.get(key, applied).placement
