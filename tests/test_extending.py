@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -96,3 +97,10 @@ def test_a_function_imports_only_what_it_runs(function, unwanted):
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert f"pulsemap.handlers.{function}" in imported
     assert unwanted.isdisjoint(imported)
+
+
+def test_mypy_reads_every_service_of_the_cdk_that_is_imported():
+    sources = " ".join(each.read_text() for each in (ROOT / "infra").rglob("*.py"))
+    services = set(re.findall(r"from aws_cdk(?: import |\.)(aws_\w+)", sources))
+    listed = set(re.findall(r'"aws_cdk\.(aws_\w+)"', (ROOT / "pyproject.toml").read_text()))
+    assert services and services <= listed

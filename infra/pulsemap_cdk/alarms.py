@@ -113,6 +113,13 @@ class Alarms(Construct):
             needed=1,
         )
         self._alarm(
+            "TwoPrimaries",
+            signals.of(Metric.TWO_PRIMARIES, "Maximum"),
+            "Several servers claim to be the primary of an exclusive sink, or a former primary "
+            "has returned. Run `pulsemap status` to see which, then demote or pin one.",
+            needed=1,
+        )
+        self._alarm(
             "MembersHeld",
             signals.of(Metric.HELD, "Maximum"),
             "Failing or leaving members still get traffic, because a sink is at its floor. Run "

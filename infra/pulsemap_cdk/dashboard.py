@@ -61,8 +61,11 @@ def dashboard(
         "How are each sink's workloads?",
         *(_graph(each.value, [signals.per_sink(each)], width=8) for each in _BY_HEALTH),
         _graph(
-            "Failed open, under the floor",
-            [of(e, "Maximum") for e in (Metric.FAILED_OPEN, Metric.UNDER_FLOOR)],
+            "Sinks in trouble",
+            [
+                of(e, "Maximum")
+                for e in (Metric.FAILED_OPEN, Metric.UNDER_FLOOR, Metric.TWO_PRIMARIES)
+            ],
             width=4,
         ),
         _graph("Plants", plants, width=4),

@@ -57,15 +57,15 @@ def test_a_replica_whose_last_call_is_in_doubt_is_left_until_a_primary_serves(ac
 
 @pytest.mark.parametrize(("peak", "expected"), [(2, {"held": Action.TAKE_OUT}), (4, {})])
 def test_a_member_whose_required_check_is_silent_has_grace_only_in_a_pool(peak, expected):
-    held = member("held", FAILING, record={"held": True}, role_in_doubt=True)
+    held = member("held", FAILING, record={"held": True}, qualifies=False)
     others = member("a", IN), member("b", IN)
     assert calls(*others, held, policy=replace(POLICY, peak=peak)) == expected
 
 
 @pytest.mark.parametrize(("silent", "expected"), [(True, {}), (False, {"old": Action.REGISTER})])
 def test_a_silent_primary_is_not_added_if_a_replica_answers_at_its_address(silent, expected):
-    endpoint, verdict = Endpoint(id="10.0.0.1"), AS_IS if silent else IN
-    old = Candidate("old", endpoint, verdict, "", verdict, role_in_doubt=silent)
+    endpoint, verdict = Endpoint(id="10.0.0.1"), FAILING if silent else IN
+    old = Candidate("old", endpoint, verdict, "", verdict, qualifies=not silent)
     replica = Candidate("new", endpoint, Desired.UNQUALIFIED, "", IN, qualifies=False)
     shared = locate([old, replica], [], Listing({}, False, False, lag=10), NOW)
     assert (

@@ -48,8 +48,8 @@ MUTATIONS = {
     "damping is off": Mutation("rounds/damping", "if damping is None:", "if True:", "flaps"),
     "a silent primary passes": Mutation(
         "reconcile/desired",
-        "found.standing is not Standing.PASSES and",
-        "found.standing is Standing.UNKNOWN and",
+        "qualifies=found.standing is Standing.PASSES)",
+        "qualifies=found.standing is not Standing.UNKNOWN)",
         "role",
     ),
     "one listing confirms an absence": Mutation(
@@ -178,6 +178,63 @@ MUTATIONS = {
         "sinks/record_set",
         '(("DELETE", old), ("CREATE", new))',
         '(("UPSERT", new),) if new else (("DELETE", old),)',
+    ),
+    "role: primary makes no sink exclusive": Mutation(
+        "reconcile/election", "any(e.asks_for_primary for e in results)", "False", "split_brain"
+    ),
+    "a rival replaces a holder that passes": Mutation(
+        "reconcile/election",
+        "for each in (*passing, *sitting)}) != 1 or not passing:\n        return None\n    heir = passing[0]",
+        "for each in passing[-1:]}) != 1:\n        return None\n    heir = passing[-1]",
+        "split_brain",
+    ),
+    "a new holder is added whether or not the old one has left": Mutation(
+        "reconcile/exclusive",
+        "if is_taken or in_the_way - leaving.keys():",
+        "if is_taken:",
+        "aws_has",
+    ),
+    "a record set swaps in two calls": Mutation(
+        "reconcile/run", "planned.additions if applier.adapter.swaps else ()", "()", "failover"
+    ),
+    "Cloud Map's old holder is only deregistered": Mutation(
+        "reconcile/exclusive", "if is_unmarked and", "if False and", "failover"
+    ),
+    "the holder is not stored": Mutation(
+        "reconcile/election", "(stored or Succession()) if", "Succession() if", "stale"
+    ),
+    "a stale primary is as good as any": Mutation(
+        "reconcile/election",
+        "in claimants if barred.isdisjoint(identities(each))]",
+        "in claimants]",
+        "stale",
+    ),
+    "a primary that is starting counts as a replica": Mutation(
+        "model/definitions/database",
+        "return {Reason.ROLE} if",
+        "return {Reason.ROLE, Reason.NOT_SERVING} if",
+        "stale",
+    ),
+    "a former holder is barred for good": Mutation(
+        "rounds/decide", "if seen.required and _denies", "if False and _denies", "switchover"
+    ),
+    "a silent holder is replaced during a freeze": Mutation(
+        "reconcile/election",
+        "bool(member.pinned) or policy.is_frozen",
+        "bool(member.pinned)",
+        "freeze",
+    ),
+    "a freeze keeps a replica": Mutation(
+        "reconcile/election", " and member.role.standing is not Standing.FAILS", "", "freeze"
+    ),
+    "an old pin takes the sink back": Mutation(
+        "reconcile/election", "each.pinned and each.pinned_at not in spent", "each.pinned", "pinned"
+    ),
+    "one zone's pass makes a primary": Mutation(
+        "rounds/quorum", "check.advisory or seen.required", "check.advisory", "zone"
+    ),
+    "no alarm fires for two primaries": Mutation(
+        "handlers/sync", "state.announced == TWO_PRIMARIES", "False", "split_brain"
     ),
     "the sweep asks for no syncs": Mutation("sweep/run", "enqueue_sync(sinks,", "enqueue_sync((),"),
 }

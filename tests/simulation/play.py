@@ -1,4 +1,7 @@
-"""Plays the history of a seed. Even seeds race each other's calls, and odd ones judge outcomes."""
+"""Plays the history of a seed.
+
+Even seeds race each other's calls, and odd ones judge outcomes: one in four of a database cluster.
+"""
 
 import traceback
 from typing import NamedTuple
@@ -6,6 +9,7 @@ from typing import NamedTuple
 from tests.simulation.history import History
 from tests.simulation.observer import Broken
 from tests.simulation.outcomes.history import OutcomeHistory
+from tests.simulation.primaries.history import PrimaryHistory
 from tests.simulation.requests import Losses
 
 
@@ -15,6 +19,8 @@ class Played(NamedTuple):
 
 
 def history_of(seed):
+    if seed % 8 == 7:
+        return PrimaryHistory(seed // 8)
     return (OutcomeHistory if seed % 2 else History)(seed // 2)
 
 

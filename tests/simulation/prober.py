@@ -39,17 +39,20 @@ class Prober:
 
     def _verdict(self, check, target):
         rig, host = self._rig, sinks.host_of(target.address)
-        if check.http.url.endswith("/typo"):
+        if check.http and check.http.url.endswith("/typo"):
             return critical(Reason.STATUS, "404")
         wrong = ZONE_FAULTS.get(rig.bad_zones.get(self._zone))
-        if check.advisory:
+        if check.name == "primary":
             if wrong and wrong.reason is Reason.OK and not rig.cut_off:
                 rig.observer.on_wrong_answer(target.name, host, self._zone)
+            # Over HTTP a server that is starting would answer as a replica does.
+            if host in rig.starting and not (rig.cut_off or wrong or host in rig.down):
+                return critical(Reason.REFUSED if check.http else Reason.NOT_SERVING, "starting")
             return rig.cut_off or wrong or self._role(target.name, host)
         if wrong and not rig.cut_off:
             rig.observer.on_wrong_probe(target.name, host, wrong, self._zone)
             return wrong
-        fails = host in rig.down or host in rig.unreachable
+        fails = host in rig.down | rig.unreachable | rig.starting | rig.sick
         found = rig.cut_off or (critical(Reason.REFUSED, rig.output()) if fails else passing("200"))
         if found.reason is not Reason.PROBER_ERROR:
             rig.observer.on_probe(target.name, host, found.reason is Reason.OK)

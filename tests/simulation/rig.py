@@ -90,6 +90,8 @@ class Rig:
         self.stopped, self.terminated = set(), set()
         self.replicas = set()  # They answer that they are not the primary.
         self.mute = set()  # They do not answer whether they are.
+        self.starting = set()  # They answer that they serve no one yet.
+        self.sick = set()  # They fail their other checks, and still say their role.
         self.leaving = {}  # Since when Auto Scaling has been removing each.
         self.cut_off = None  # The verdict of every probe, while the prober is cut off.
         self.bad_zones = {}  # How each is bad: one of prober.ZONE_FAULTS.

@@ -14,7 +14,7 @@ _MILLION = 1e6
 _LAMBDAS_OWN_LOG = 300  # Bytes of the START, END and REPORT lines of each invocation.
 # Each event source polls its queue even when it is empty: five pollers, every 20 s.
 _IDLE_POLLS = 5 * 3
-METRICS, ALARMS = 18, 35
+METRICS, ALARMS = 18, 36
 MONITORING = "CloudWatch metrics, alarms and dashboard"
 
 LEFT_OUT = (

@@ -64,6 +64,11 @@ def _listed(board: Board, groups: list[failures.Group]) -> list[Ref]:
 def _answer(board: Board) -> tuple[str, str]:
     """Returns the word for how the fleet is, and the sentence that says it."""
     healths, total = board.healths, count(board.total, "workload")
+    if conflicts := len(board.conflicts):
+        return (
+            "critical",
+            f"{count(conflicts, 'sink')} {'has' if conflicts == 1 else 'have'} two primaries",
+        )
     if failing := healths[Health.CRITICAL.word]:
         at_least, verb = "At least " if board.unopened else "", "is" if failing == 1 else "are"
         return "critical", f"{at_least}{failing} of {total} {verb} failing"

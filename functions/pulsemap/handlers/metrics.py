@@ -28,6 +28,7 @@ class Metric(StrEnum):
     HELD = "Held"
     FAILED_OPEN = "FailedOpen"
     UNDER_FLOOR = "UnderFloor"
+    TWO_PRIMARIES = "TwoPrimaries"  # Only when it is not zero.
     OUT_OF_SYNC = "OutOfSync"
     SINK_CHANGES = "SinkChanges"
     SINK_REFUSALS = "SinkRefusals"

@@ -23,7 +23,7 @@ from pulsemap.inventory.limits import MOST_MEMBERS
 from pulsemap.messaging.pacing import RETRIES, in_vpc, syncing_function
 from pulsemap.messaging.queues import NotSent, SyncRequest, Wave, is_discovery
 from pulsemap.model.health import Health
-from pulsemap.model.records.sink_state import UNDER_FLOOR, Traffic
+from pulsemap.model.records.sink_state import TWO_PRIMARIES, UNDER_FLOOR, Traffic
 from pulsemap.reconcile.record import SyncReport
 from pulsemap.reconcile.sync import sync_sink
 from pulsemap.store.batches import NotRecorded
@@ -156,6 +156,7 @@ def _report(report: SyncReport, runtime: Runtime) -> None:
             Metric.OUT_OF_SYNC: int(not state.in_sync),
             Metric.SINK_CHANGES: len(report.outcomes) - errors,
             Metric.SINK_REFUSALS: errors,
+            **({Metric.TWO_PRIMARIES: 1} if state.announced == TWO_PRIMARIES else {}),
         }
     )
 

@@ -1,8 +1,8 @@
 """Decides whether a workload qualifies for a sink that `requires` checks, by their last answers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
 
 from pulsemap.health.assessment import Assessment, CheckResult
 from pulsemap.model.health import Health
@@ -11,38 +11,58 @@ REQUIRES = "the sink requires"
 
 
 class Standing(IntEnum):
-    """From best to worst. The worst among the required checks decides."""
+    """From best to worst. The worst among the required checks decides. Only a pass is added."""
 
     PASSES = 0
-    # The server last answered with a pass, and now does not answer. It may have been demoted
-    # meanwhile, so only the floor can put it back.
-    SILENT = 1
-    UNKNOWN = 2  # It is never added, and its other checks decide whether it stays.
+    UNKNOWN = 1  # Its other checks decide whether it stays.
+    SILENT = 2  # It does not answer, so its role may have changed.
     FAILS = 3
 
 
-class Qualification(NamedTuple):
+@dataclass(frozen=True)
+class Qualification:
     standing: Standing
     why: str = ""
+    since: float = 0  # When a required check last changed its status.
+    is_new: bool = False  # A required check has yet to give its first result.
+    denied_at: float = 0  # When the server last began to answer that it is not the primary.
 
 
-def qualification(assessment: Assessment, required: Sequence[str]) -> Qualification:
-    found = [Qualification(Standing.PASSES)]
-    for name in required:
-        results = (*assessment.results, *assessment.advice)
-        named = [_judge(each) for each in results if each.check and each.name == name]
-        lacking = f"{REQUIRES} {name}, which does not select it"
-        found += named or [Qualification(Standing.UNKNOWN, lacking)]
-    return max(found)
+def results_of(assessment: Assessment, names: Collection[str]) -> list[CheckResult]:
+    results = (*assessment.results, *assessment.advice)
+    return [each for each in results if each.check and each.name in names]
 
 
-def _judge(result: CheckResult) -> Qualification:
+def qualification(assessment: Assessment, required: Collection[str]) -> Qualification:
+    results = results_of(assessment, required)
+    lacking = set(required) - {each.name for each in results}
+    found = [(Standing.PASSES, ""), *map(_judge, results)]
+    found += ((Standing.UNKNOWN, f"{REQUIRES} {e}, which does not select it") for e in lacking)
+    of_role = [each for each in results if each.asks_for_primary] or results
+    return Qualification(
+        *max(found),
+        since=max((each.since or 0 for each in results), default=0),
+        is_new=any(map(_is_new, results)),
+        denied_at=max((each.probed.denied_at for each in of_role if each.probed), default=0),
+    )
+
+
+def _judge(result: CheckResult) -> tuple[Standing, str]:
     why = f"{REQUIRES} {result.summary}"
-    if result.last_answer is False and result.proven:
-        return Qualification(Standing.FAILS, why)
-    if not result.last_answer:  # A check that has never passed anywhere may be a typo.
-        return Qualification(Standing.UNKNOWN, why)
-    is_failing = result.status is Health.CRITICAL or (result.probed and result.probed.failures)
-    if is_failing or result.doubtful:
-        return Qualification(Standing.SILENT, why)
-    return Qualification(Standing.PASSES)
+    if not result.proven:  # A check that has never passed anywhere may be a typo.
+        return Standing.UNKNOWN, why
+    if result.last_answer is False:
+        return Standing.FAILS, why
+    if result.returns_at and not result.advisory:  # It passes, and only its health keeps it out.
+        return Standing.PASSES, ""
+    if result.status is Health.CRITICAL and not (result.stale or result.blind):
+        return Standing.SILENT, why
+    if result.last_answer and not (result.doubtful or (result.probed and result.probed.failures)):
+        return Standing.PASSES, ""
+    return Standing.UNKNOWN, why
+
+
+def _is_new(result: CheckResult) -> bool:
+    if probed := result.probed:
+        return probed.status is Health.PENDING and not (probed.failures or probed.prober_error)
+    return result.status is Health.PENDING

@@ -11,6 +11,7 @@ from pulsemap.model.records.outbox import Move, MoveType, News
 from pulsemap.model.records.sink_state import (
     DRAINED,
     NOT_IN_THE_SINK,
+    TWO_PRIMARIES,
     UNDER_FLOOR,
     Change,
     MemberStatus,
@@ -23,6 +24,7 @@ _WINDOW = 300  # Seconds in which at most two messages are sent.
 _QUIET = 55  # Seconds without news after which an incident has stopped spreading.
 _NAMED, _LONGEST_WHY, _LONGEST_ALERT = 8, 200, 1500
 _ALERTS = {
+    TWO_PRIMARIES: ("sink", "with two primaries"),
     UNDER_FLOOR: ("sink", "under the floor"),
     "Blind": ("sink", "with members that nothing returns"),
     "SelectsNothing": ("selector", "with no match"),

@@ -12,6 +12,7 @@ from pulsemap.model.kinds.checks import HealthChecks, target_of
 from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.plant import Plant
 from pulsemap.model.kinds.registry import AnyResource
+from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.declared import API, Declared, Kept, Reaped
 from pulsemap.model.records.index import (
@@ -74,6 +75,7 @@ def build_index(
         owners.sort(key=lambda each: each.name)
         indexed_checks += _indexed_checks(checks, owners, by_key, {each.name for each in retained})
     indexed_checks += (_plant_check(plant, by_key[str(plant.ref)]) for plant in fleet.plants)
+    indexed_checks = _marking_required(indexed_checks, fleet.sinks)
     expected = _expected_statuses(indexed_checks)
     as_stored = [each for each in stored_checks if source_of(each.check) in unreadable]
     doubts = _Doubts(unreadable, as_stored)
@@ -221,10 +223,27 @@ def _plant_check(plant: Plant, stored: Declared) -> IndexedCheck:
     )
 
 
+def _marking_required(checks: list[IndexedCheck], sinks: Iterable[Sink]) -> list[IndexedCheck]:
+    """Goes by names, as `requires` does. An exclusive sink without it depends on any check."""
+    required = {
+        (namespace, name)
+        for sink in sinks
+        for name in sink.spec.requires or ([None] if sink.spec.exclusive else [])
+        for namespace in (sink.metadata.namespace, None)  # A check of nodes serves all namespaces.
+    }
+
+    def is_required(check: IndexedCheck) -> bool:
+        namespace = None if check.of_nodes else source_of(check.check).namespace
+        return not required.isdisjoint({(namespace, check.spec.name), (namespace, None)})
+
+    return [each.revised(required=is_required(each)) for each in checks]
+
+
 def _expected_statuses(indexed_checks: list[IndexedCheck]) -> dict[Ref, list[ExpectedStatus]]:
     expected: dict[Ref, list[ExpectedStatus]] = {}
     for check in indexed_checks:
         definition = check.spec.fingerprint
+        asks_for_primary = bool(check.spec.definition and check.spec.definition.asks_for_primary)
         for target in check.targets:
             expected.setdefault(check.owner_of(target), []).append(
                 ExpectedStatus(
@@ -237,6 +256,7 @@ def _expected_statuses(indexed_checks: list[IndexedCheck]) -> dict[Ref, list[Exp
                     ttl=check.spec.ttl,
                     reap_after=check.spec.deregister_critical_after,
                     advisory=check.spec.advisory,
+                    asks_for_primary=asks_for_primary,
                 )
             )
     return expected

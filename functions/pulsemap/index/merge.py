@@ -56,6 +56,8 @@ def check(stored: IndexedCheck | None, part: IndexedCheck, scope: Scope) -> Inde
         since=kept.since if kept and goes_on else part.since,
         count=stored.count if stored else 1,
         group=stored and stored.group,
+        # Only a rebuild reads all the sinks.
+        required=kept.required if kept and not scope.is_whole else part.required,
     )
 
 

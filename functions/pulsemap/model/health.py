@@ -87,6 +87,7 @@ class Observation:
     slot: float
     probed_at: float  # This is long after the slot if the round waited in its queue.
     zone: str = ""
+    required: bool = False  # See `IndexedCheck`.
 
 
 def passing(output: str) -> Verdict:

@@ -118,6 +118,13 @@ class Applier:
 
     def remove(self, changes: Sequence[Change], still_wanted: Callable[[], bool]) -> None:
         """Makes the removals for as long as there is time and `still_wanted` returns True."""
+        self.swap(changes, still_wanted)
+        if not self.errors:
+            with self.catching("send the list again"):
+                self.adapter.refresh()
+
+    def swap(self, changes: Sequence[Change], still_wanted: Callable[[], bool]) -> None:
+        """Makes removals, and in the same call any additions that take their place."""
 
         def go_on() -> bool:
             with self.catching("look for a freeze"):
@@ -125,9 +132,6 @@ class Applier:
             return False
 
         self._carry_out(changes, go_on)
-        if not self.errors:
-            with self.catching("send the list again"):
-                self.adapter.refresh()
 
     def follow_up(self) -> set[str]:
         """Polls the asynchronous calls under way, and returns the endpoints whose call failed."""

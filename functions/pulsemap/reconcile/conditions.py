@@ -3,16 +3,27 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from pulsemap.health.assessment import Desired
+from pulsemap.health.requirements import Standing
 from pulsemap.model.base import count
 from pulsemap.model.duration import format_duration
 from pulsemap.model.endpoint import Listing
 from pulsemap.model.kinds.sink import Mode, Sink
-from pulsemap.model.records.sink_state import SERVING, UNDER_FLOOR, Condition, SinkState
+from pulsemap.model.records.sink_state import (
+    SERVING,
+    TWO_PRIMARIES,
+    UNDER_FLOOR,
+    Condition,
+    SinkState,
+)
+from pulsemap.reconcile.election import Election
 from pulsemap.reconcile.observed import Member
 
 # A network load balancer may take five minutes to register a target.
 _JOINING_PATIENCE = 600
 _FLOOR_PATIENCE = 300  # Seconds for which a sink may be under its floor before anyone is told.
+# Seconds before anyone is told of two primaries. In a switchover the new one may be heard first,
+# and the old one may need several probes to fail.
+_RIVAL_PATIENCE, _DOUBT_PATIENCE = 15, 180
 _NAMED = 8
 
 
@@ -56,6 +67,40 @@ def ready(
     return Condition.of("Ready", True, "Available")
 
 
+def two_primaries(sink: Sink, election: Election) -> Condition | None:
+    """Returns a false `Ready` if a person has to choose who holds an exclusive sink."""
+    if not election.is_contested:
+        return None
+    holder, rivals = election.holder, [each.workload for each in election.rivals]
+    pin = f"pulsemap pin {'NAME' if rivals[1:] else ''.join(rivals)}{_where(sink)}"
+    claim = f"{_listed(rivals)} {'claim' if rivals[1:] else 'claims'} to be the primary"
+    if election.strangers:
+        found = f"no workload stands for {_listed(election.strangers)}, which the sink has"
+        advice = "Remove that, or select a workload for it"
+    elif holder is None:
+        found, advice = (
+            f"{claim}, and none has been chosen",
+            f"Demote all but one, or choose with `{pin}`",
+        )
+    else:
+        found = f"{holder.workload} holds the sink, and {claim}"
+        if stale := [each.workload for each in election.stale]:
+            found += f". {_listed(stale)} held it before, and may have missed writes"
+        advice = f"Demote whichever is wrong, or switch with `{pin}`"
+    message = f"{TWO_PRIMARIES}: {found}. {advice}. To allow several, set `exclusive: false`."
+    return Condition.of("Ready", False, TWO_PRIMARIES, message)
+
+
+def is_lasting(election: Election, announced: str, now: float) -> bool:
+    """Returns whether two primaries are more than a switchover that is under way."""
+    if (since := election.succession.contested_since) is None:
+        return False
+    holder = election.holder
+    is_in_doubt = election.strangers or (holder and holder.role.standing is Standing.UNKNOWN)
+    patience = _DOUBT_PATIENCE if is_in_doubt else _RIVAL_PATIENCE
+    return announced == TWO_PRIMARIES or now - since >= patience
+
+
 def is_under_floor(
     members: Sequence[Member], floor: int, listing: Listing, peak: int | None
 ) -> bool:
@@ -77,13 +122,13 @@ def serving(
     sink: Sink, state: SinkState, members: Sequence[Member], now: float
 ) -> Condition | None:
     """Returns a false `Serving` if people must hear that too few members get traffic."""
-    namespace = sink.metadata.namespace
-    where = "" if namespace == "default" else f" -n {namespace}"
-    blind = sorted(each.workload for each in members if each.blind and each.taken_out)
-    more = f" and {len(blind) - _NAMED} more" if blind[_NAMED:] else ""
+    where = _where(sink)
+    blind = sorted(
+        each.workload for each in members if each.blind and each.taken_out and each.qualifies
+    )
     stay_out = (
         f"The checks of {count(len(blind), 'member')} have given no verdict for 15 minutes, so "
-        f"nothing returns {', '.join(blind[:_NAMED])}{more}. "
+        f"nothing returns {_listed(blind)}. "
         f"To put them back: pulsemap freeze {sink.kind}/{sink.name}{where} --put-back"
     )
     since = state.under_floor_since
@@ -122,6 +167,15 @@ def finalizing(errors: Sequence[str], put_off: int) -> tuple[Condition, ...]:
     """Returns the conditions that say why finalizing must wait, or none if it can end."""
     condition = synced(errors, put_off, {}, ())
     return () if condition.holds else (Condition.of("Ready", False, "LettingGo"), condition)
+
+
+def _where(sink: Sink) -> str:
+    return "" if sink.metadata.namespace == "default" else f" -n {sink.metadata.namespace}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def _first_of(messages: Sequence[str]) -> str:

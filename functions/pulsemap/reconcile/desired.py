@@ -70,6 +70,7 @@ def _judged(
         instance=indexed.workload.spec.instance_id,
         foreign=indexed.found_in == str(sink.ref),
         pinned=f"pinned {assessment.pin.description}" if assessment.pin else "",
+        pinned_at=assessment.pin.since if assessment.pin else 0,
         barred=assessment.barred,
         damped=desired is Desired.FAILING and assessment.damped,
         recovering=bool(decisive and decisive.probed and decisive.probed.successes),
@@ -79,6 +80,9 @@ def _judged(
     )
     if sink.spec.requires:
         return _narrowed(candidate, qualification(assessment, sink.spec.requires))
+    if sink.spec.exclusive:  # Then a workload claims the role by passing all its checks.
+        names = [each.name for each in assessment.results if each.check]
+        return replace(candidate, role=qualification(assessment, names))
     return candidate
 
 
@@ -93,14 +97,17 @@ def _leaving(candidate: Candidate, desired: Desired, why: str) -> Candidate:
 
 def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
     """Applies the sink's `requires`. A workload that fails such a check leaves, even if pinned."""
+    candidate = replace(candidate, role=found, qualifies=found.standing is Standing.PASSES)
     if found.standing is Standing.FAILS:
         barred = candidate.barred or candidate.desired is Desired.MAINTENANCE
-        left_out = replace(candidate, qualifies=False, pinned="", barred=barred, damped=False)
+        left_out = replace(candidate, pinned="", barred=barred, damped=False)
         return replace(left_out, desired=Desired.UNQUALIFIED, why=found.why)
-    if found.standing is not Standing.PASSES and candidate.desired is Desired.IN:
-        candidate = replace(candidate, desired=Desired.AS_IS, verdict=Desired.AS_IS, why=found.why)
-    is_known, is_silent = found.standing is not Standing.UNKNOWN, found.standing is Standing.SILENT
-    return replace(candidate, qualifies=is_known, role_in_doubt=is_silent)
+    if found.standing is Standing.SILENT and candidate.desired in _MAY_JOIN:
+        silent = replace(candidate, only_silent=True, blind=False, since=found.since)
+        return replace(silent, desired=Desired.FAILING, verdict=Desired.FAILING, why=found.why)
+    if found.standing is Standing.UNKNOWN and candidate.desired is Desired.IN:
+        return replace(candidate, desired=Desired.AS_IS, verdict=Desired.AS_IS, why=found.why)
+    return candidate
 
 
 def within_bounds(

@@ -23,7 +23,7 @@ def has_grace(member: Member, policy: Policy) -> bool:
     applied, now = member.last_applied, policy.now
     if not (applied and applied.held and member.registered and member.desired is Desired.FAILING):
         return False
-    if member.role_in_doubt and (policy.peak or 0) <= 2:
+    if not member.qualifies and (policy.peak or 0) <= 2:
         return False  # A dead primary must not stay beside its successor. A pool may be overloaded.
     until = applied.grace_until
     return until is None or 0 < until - now <= _LONGEST or bool(until and member.recovering)

@@ -24,6 +24,8 @@ class Holds:
     failed_open: bool = False
     for_floor: Set[str] = frozenset()  # The endpoints among those that the floor needs.
     needed: Set[str] = frozenset()  # The leaving members whose workloads must not be deleted yet.
+    # For each endpoint that claims the role and does not hold an exclusive sink, why not.
+    kept_out: dict[str, str] = field(default_factory=dict)
 
 
 def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
@@ -32,6 +34,8 @@ def floor_of(members: int, percent: int, *, at_least_one: bool) -> int:
 
 def measure(members: Sequence[Member], policy: Policy) -> tuple[int, int]:
     """Returns the sink's size and its floor."""
+    if policy.exclusive:
+        return 1, 1
     doubted = _doubted(members)
     counted = sum(_is_selected(m, policy) or m.still_counts or m.key in doubted for m in members)
     if not any(_is_selected(each, policy) for each in members):  # A selector may have a typo.
@@ -96,8 +100,6 @@ def _when_none_passes(
     usable: Sequence[Member], spare: Sequence[Member], selects_any: bool
 ) -> list[Member]:
     """Returns the spare members that get traffic beyond the floor."""
-    # A server whose required check is silent may have another role by now.
-    spare = [each for each in spare if each.registered or not each.role_in_doubt]
     # Nothing probes a workload's former address, so it does not keep the sink from failing open.
     if trusted := [e for e in usable if _is_trusted(e) and e.desired is not Desired.MOVED]:
         # Some members are in traffic and have not failed, so the sink does not fail open. Newcomers
@@ -147,7 +149,8 @@ def _stays_until_replaced(member: Member, policy: Policy) -> bool:
     if member.barred or not may_be_in:
         return False
     fails = member.verdict is Desired.FAILING or member.had_failed
-    return (member.is_leaving and not fails) or member.desired is Desired.UNQUALIFIED
+    lacks_the_role = member.only_silent or member.desired is Desired.UNQUALIFIED
+    return (member.is_leaving and not fails) or lacks_the_role
 
 
 def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member]) -> list[Member]:
@@ -181,7 +184,7 @@ def _preference(member: Member) -> tuple[object, ...]:
     rank = not _is_trusted(member), fails and member.desired.departs
     joining = member.observed is Observed.JOINING
     nearness = not member.serving, not joining, not member.registered, not member.in_doubt
-    return rank, nearness, member.role_in_doubt, fails, -member.since, member.workload
+    return rank, nearness, fails, not member.only_silent, -member.since, member.workload
 
 
 def _still_needed(members: Sequence[Member], policy: Policy, is_short: bool) -> set[str]:

@@ -8,10 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from pulsemap.health.assessment import Desired
+from pulsemap.health.requirements import Qualification, Standing
 from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
 from pulsemap.model.records.sink_state import Action, LastApplied
 
 OPERATION_PATIENCE = 600  # Seconds that an asynchronous call may take.
+
+_NO_ROLE = Qualification(Standing.UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,15 @@ class Candidate:
     instance: str | None = None
     foreign: bool = False  # Someone else registered it, so in any mode it is only gated.
     pinned: str = ""  # Who pinned it, and why.
+    pinned_at: float = 0  # When that pin began, even if its role keeps it from having an effect.
     barred: bool = False  # Only a pin may add it, or hold it once it is no longer selected.
     damped: bool = False  # It passes its checks, and only flap damping keeps it critical.
     recovering: bool = False  # It is critical, and its last probe passed.
     blind: bool = False  # Its checks have given no verdict for a quarter of an hour.
     discovered: bool = False  # A Discovery or a sink created its workload.
     qualifies: bool = True  # If it is not known to pass what the sink requires, nothing adds it.
-    role_in_doubt: bool = False  # A check that the sink requires passed, and now gets no answer.
+    role: Qualification = _NO_ROLE  # What the checks that the sink requires say.
+    only_silent: bool = False  # Its one failure is that such a check gets no answer.
     unlisted: bool = False  # Its tags changed, or its Discovery no longer lists it.
     expired: bool = False  # Its registration expired, and nothing confirmed that it had ended.
     inherited: bool = False  # See `LastApplied`.
@@ -179,13 +184,16 @@ def _representative(sharing: list[Candidate]) -> Candidate:
     living = [each for each in sharing if each.has_a_say and not each.desired.departs] or sharing
     worst = max(reversed(living), key=lambda each: each.desired.value)
     pin = next((each.pinned for each in living if each.pinned), "")
-    # A silent server may have changed its role, as any other workload at its address would show.
-    witnesses = sharing if worst.role_in_doubt else living
+    role = max((each.role for each in living), key=lambda each: each.standing)
     return replace(
         worst,
-        pinned=pin if worst.desired in (Desired.AS_IS, Desired.FAILING) else worst.pinned,
+        pinned=pin
+        if worst.desired in (Desired.IN, Desired.AS_IS, Desired.FAILING)
+        else worst.pinned,
         barred=any(each.barred for each in living),
-        qualifies=all(each.qualifies for each in witnesses),
+        pinned_at=max(each.pinned_at for each in living),
+        qualifies=all(each.qualifies for each in living),
+        role=replace(role, denied_at=max(each.role.denied_at for each in sharing)),
     )
 
 

@@ -42,17 +42,17 @@ def plan(members: Sequence[Member], policy: Policy, refused: Set[str] = frozense
         held = holds.reasons.get(member.key)
         if held or member.desired is Desired.IN:
             addable = policy.may_add(member) and member.key not in refused
-            action = _to_serve(member, policy) if addable else None
+            action = to_serve(member, policy) if addable else None
         elif member.desired in (Desired.FAILING, Desired.MAINTENANCE):
-            action = _to_take_out(member)
+            action = to_take_out(member)
         elif member.desired.departs:
-            action = _to_depart(member, policy) if member.key not in refused else None
+            action = to_depart(member, policy) if member.key not in refused else None
             if action is Action.PUT_BACK and selects_none and member.verdict is Desired.FAILING:
                 action = None  # The selector probably has a typo.
         else:
             action = None
         if action:
-            changes.append(_change(action, member, held or member.why))
+            changes.append(change_of(action, member, held or member.why))
     additions = tuple(change for change in changes if change.action.adds)
     removals = tuple(change for change in changes if not change.action.adds)
     return Plan(additions, removals, holds)
@@ -66,7 +66,7 @@ def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
     awaits_discovery = member.may_be_found and member.desired is Desired.WITHDRAWN
     if awaits_discovery and member.registered and is_healthy:
         return "a new Discovery may be about to find its server"
-    is_ours_to_return = member.held or not (member.registered or member.role_in_doubt)
+    is_ours_to_return = member.held or not member.registered
     return _BLIND if member.blind and policy.runs_checks and is_ours_to_return else None
 
 
@@ -77,21 +77,20 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
     """
     if member.pinned and member.desired is not Desired.IN:
         return member.pinned
-    if not (freeze := policy.freeze) and not policy.unreadable_freeze:
+    if not policy.is_frozen:
         return None
     # A freeze does not block a deletion, a move or maintenance, which someone asked for by name.
-    is_narrowed = member.desired is Desired.UNQUALIFIED or (
-        member.desired in (Desired.UNSELECTED, Desired.WITHDRAWN) and policy.manages(member)
+    # Nor does it keep a server that answers that it has the wrong role.
+    is_narrowed = member.desired in (Desired.UNSELECTED, Desired.WITHDRAWN) and policy.manages(
+        member
     )
     leaving = member.desired in (Desired.FAILING, Desired.REAPED) or (
         is_narrowed and not member.barred
     )
     stays = leaving and (member.registered or (member.in_doubt and member.taken_out))
-    if freeze is None:
-        return "the sink may be frozen" if stays else None
     may_return = member.taken_out and member.desired in (Desired.FAILING, Desired.AS_IS)
-    returns = freeze.put_back and may_return
-    return f"frozen {freeze.description}" if stays or returns else None
+    returns = policy.freeze and policy.freeze.put_back and may_return
+    return policy.why_frozen if stays or returns else None
 
 
 def foresee(members: Sequence[Member], policy: Policy) -> Plan:
@@ -123,17 +122,17 @@ def finalizing(members: Iterable[Member], why: str, listing: Listing) -> tuple[C
     A load balancer does not get back the address of a workload that was deleted or has moved.
     """
     return tuple(
-        _change(Action.PUT_BACK, each, why)
+        change_of(Action.PUT_BACK, each, why)
         for each in members
         if each.may_be_left_out and (listing.can_mark_unhealthy or each.desired not in _GONE)
     )
 
 
-def _change(action: Action, member: Member, why: str) -> Change:
+def change_of(action: Action, member: Member, why: str) -> Change:
     return Change(action=action, endpoint=member.endpoint, workload=member.workload, why=why)
 
 
-def _to_serve(member: Member, policy: Policy) -> Action | None:
+def to_serve(member: Member, policy: Policy) -> Action | None:
     if member.observed is Observed.ABSENT:
         return Action.REGISTER
     if policy.manages(member) and member.outdated and member.desired in _JUDGED:
@@ -141,24 +140,24 @@ def _to_serve(member: Member, policy: Policy) -> Action | None:
     return None if member.registered else Action.PUT_BACK
 
 
-def _to_take_out(member: Member) -> Action | None:
+def to_take_out(member: Member) -> Action | None:
     return Action.TAKE_OUT if member.registered or member.in_doubt else None
 
 
-def _to_depart(member: Member, policy: Policy) -> Action | None:
+def to_depart(member: Member, policy: Policy) -> Action | None:
     """Returns the call for a member that the sink no longer wants, if any."""
     if member.being_registered:
         return None  # The sink would answer that it has no such member, and then add it.
     # Reaping deletes no registration that someone else made.
     may_delete = policy.manages(member) and (not policy.can_mark_unhealthy or member.ours)
     if member.desired is Desired.REAPED and not may_delete:
-        return _to_take_out(member)
+        return to_take_out(member)
     if policy.manages(member):
         marked_unhealthy = member.observed is Observed.OUT and policy.can_mark_unhealthy
         listed = member.registered or marked_unhealthy
         return Action.DEREGISTER if listed or member.in_doubt else None
     if member.desired is Desired.UNQUALIFIED:
-        return _to_take_out(member)
+        return to_take_out(member)
     # A server that was deleted is probably gone, and its address may be someone else's by now.
     stays_out = member.desired is not Desired.UNSELECTED and (
         not policy.can_mark_unhealthy or not member.foreign
@@ -170,6 +169,8 @@ def needs_record(member: Member, policy: Policy, holds: Holds) -> bool:
     """Returns whether a member's last-applied record is still needed once the calls are made."""
     if not member.desired.departs or member.being_registered or member.key in holds.needed:
         return True
+    if policy.exclusive and (member.registered or member.in_doubt):
+        return True  # Even a gated sink takes it out to make way for a successor.
     counts = member.has_served and not member.long_idle
     if member.desired is Desired.REAPED and (counts or not policy.manages(member)):
         return True
@@ -183,7 +184,7 @@ def needs_record(member: Member, policy: Policy, holds: Holds) -> bool:
     confirming = member.last_action is Action.DEREGISTER
     joining = bool(member.last_applied and member.last_applied.joining_since)
     awaited = joining and not member.registered
-    return confirming or awaited or _to_depart(member, policy) is not None
+    return confirming or awaited or to_depart(member, policy) is not None
 
 
 def record_of_call(

@@ -23,9 +23,18 @@ class Policy:
     runs_checks: bool = False
     is_full: bool = False  # AWS has refused an addition for want of room.
     sends_whole_list: bool = False
+    exclusive: bool = False
     relapses: Relapses = field(default_factory=Relapses)
     freeze: Override | None = None
     unreadable_freeze: str = ""  # The error for an unreadable item that may be a freeze.
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self.freeze or self.unreadable_freeze)
+
+    @property
+    def why_frozen(self) -> str:
+        return f"frozen {self.freeze.description}" if self.freeze else "the sink may be frozen"
 
     def manages(self, member: Member) -> bool:
         return self.registers and not member.foreign
@@ -48,6 +57,7 @@ def policy_of(
         peak=peak_of(state.capacity, now),
         now=now,
         runs_checks=listing.runs_checks,
+        exclusive=state.succession is not None,
         relapses=state.relapses or Relapses(),
         freeze=overrides.freeze_of(sink.ref),
         unreadable_freeze=overrides.unreadable_freeze_of(sink.ref),

@@ -1,6 +1,6 @@
 """Brings a sink into line with its members' health: read, plan, apply."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pulsemap.context import Context
@@ -11,9 +11,10 @@ from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.index import SinkMembership
 from pulsemap.model.records.sink_state import Change, Condition, LastApplied, SinkState
-from pulsemap.reconcile import conditions, grace, plan
+from pulsemap.reconcile import conditions, exclusive, grace, plan
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.desired import DesiredMembers
+from pulsemap.reconcile.election import Election, elect, succession_of
 from pulsemap.reconcile.guard import Holds, measure
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy, policy_of
@@ -32,22 +33,36 @@ def reconcile(
     source = SinkMemberSource(context, sink, workloads)
     desired = read_desired(context, sink, workloads, applier.adapter, listing, stored)
     desired = _without_departed(source, desired, applier) if sink.spec.discovers else desired
-    applier.update_records(desired.candidates)
+    members = applier.update_records(desired.candidates)
+    succession = succession_of(sink, desired, applier.state.succession)
+    applier.state = applier.state.revised(succession=succession)
     policy = policy_of(sink, applier.state, listing, desired.overrides, applier.read_at)
+    if election := succession and elect(members, succession, listing, policy):
+        applier.state = applier.state.revised(succession=election.succession)
 
     # Plan and apply. An observed sink only gets back what pulsemap took out in an earlier mode.
     if sink.spec.observes:
-        members = applier.members(desired.candidates)
+        members = [each for each in members if exclusive.may_return(each, applier.state.succession)]
         applier.put_back(plan.finalizing(members, plan.OBSERVED, listing), members)
-        members = applier.members(desired.candidates)
-        final, holds = plan.foresee(members, policy), Holds()
+        members, holds = applier.members(desired.candidates), Holds()
+        final = (
+            exclusive.plan(members, election, listing, policy)
+            if election
+            else plan.foresee(members, policy)
+        )
     else:
-        final, members = _add_until_stable(context, membership, desired, policy, applier)
+        unchanged = watch_overrides(context, sink, workloads, desired.overrides)
+        if election:
+            final, members = _replace_holder(
+                context, membership, desired, election, policy, applier, unchanged
+            )
+        else:
+            final, members = _add_until_stable(context, membership, desired, policy, applier)
         holds = final.holds
         applier.state = applier.state.revised(relapses=grace.relapses_after(members, holds, policy))
         if removals := _still_ours(context, sink, membership, desired, final.removals):
             applier.record_tasks(removals, members)
-        applier.remove(removals, watch_overrides(context, sink, workloads, desired.overrides))
+        applier.remove(removals, unchanged)
 
     # Record.
     def record_of(member: Member) -> LastApplied | None:
@@ -59,16 +74,23 @@ def reconcile(
         _discover(source, members, applier)
     elif applier.state.discovers:
         delete_all(context, sink.ref)
-    holds = plan.plan(members, policy).holds if sink.spec.observes else holds
+    if sink.spec.observes:
+        holds = (final if election else plan.plan(members, policy)).holds
     unreadable = [*desired.unreadable, policy.unreadable_freeze]
     synced = conditions.incomplete(unreadable) or conditions.synced(
         applier.errors, applier.put_off, desired.left_alone, members
     )
     is_pending = applier.adapter.is_pending
-    ready = conditions.ready(sink, listing, is_pending, synced, members, applier.read_at)
-    alert = _judge_floor(context, sink, members, desired, applier)
+    conflict = conditions.two_primaries(sink, election) if election else None
+    ready = conflict or conditions.ready(
+        sink, listing, is_pending, synced, members, applier.read_at
+    )
+    alert = _judge_floor(sink, members, desired, applier)
+    told = applier.state.announced
+    is_news = election and conditions.is_lasting(election, told, applier.read_at)
     statuses = member_statuses(desired, members, holds)
     return applier.save(
+        announced=announce(context, applier.state.sink, told, conflict if is_news else alert),
         members=statuses,
         availability=availability(applier.state, statuses, desired.assessed, context.clock()),
         failed_open=holds.failed_open,
@@ -79,23 +101,17 @@ def reconcile(
 
 
 def _judge_floor(
-    context: Context,
-    sink: Sink,
-    members: Sequence[Member],
-    desired: DesiredMembers,
-    applier: Applier,
+    sink: Sink, members: Sequence[Member], desired: DesiredMembers, applier: Applier
 ) -> Condition | None:
-    """Records the sink's size and floor, and notifies when it falls under the floor or recovers."""
+    """Records the sink's size and floor. Returns a false `Serving` if too few get traffic."""
     state, listing, now = applier.state, applier.listing, applier.read_at
     policy = policy_of(sink, state, listing, desired.overrides, now)
     size, floor = measure(members, policy)
     acts = not sink.spec.observes
     is_under = acts and conditions.is_under_floor(members, floor, listing, policy.peak)
     since = min(state.under_floor_since or now, now) if is_under else None
-    state = state.revised(size=size, floor=floor, under_floor_since=since)
-    alert = conditions.serving(sink, state, members, now) if acts else None
-    applier.state = state.revised(announced=announce(context, state.sink, state.announced, alert))
-    return alert
+    applier.state = state.revised(size=size, floor=floor, under_floor_since=since)
+    return conditions.serving(sink, applier.state, members, now) if acts else None
 
 
 def _add_until_stable(
@@ -124,6 +140,38 @@ def _add_until_stable(
         refused |= applier.add(additions, members)
         if any(member.registered and member.desired is not Desired.IN for member in members):
             refused |= applier.follow_up()
+
+
+def _replace_holder(
+    context: Context,
+    membership: SinkMembership,
+    desired: DesiredMembers,
+    election: Election,
+    policy: Policy,
+    applier: Applier,
+    still_wanted: Callable[[], bool],
+) -> tuple[plan.Plan, list[Member]]:
+    """Adds an exclusive sink's holder, with or after the removal of whoever else is in it."""
+    tried: set[str] = set()
+    while True:
+        members = applier.members(desired.candidates)
+        planned = exclusive.plan(members, election, applier.listing, policy, tried)
+        removals = [each for each in planned.removals if each.endpoint.key not in tried]
+        if not (removals or planned.additions):
+            return planned, members
+        keys = {each.endpoint.key for each in planned.additions}
+        newcomers = [each for each in desired.candidates if each.endpoint.key in keys]
+        if gone := deleted_meanwhile(context, membership.workloads, newcomers):
+            tried |= gone
+        elif removals:
+            changes = [*removals, *(planned.additions if applier.adapter.swaps else ())]
+            applier.record_tasks(removals, members)
+            applier.swap(changes, still_wanted)
+            tried |= {each.endpoint.key for each in changes}
+            applier.follow_up()
+        else:
+            applier.add(planned.additions, members)
+            tried |= keys
 
 
 def _still_ours(

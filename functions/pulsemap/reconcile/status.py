@@ -48,6 +48,8 @@ def member_statuses(
 
 def _place(member: Member, holds: Holds) -> tuple[Traffic, str]:
     traffic, why = _in_the_sink(member)
+    if not member.registered and member.key in holds.kept_out:
+        return traffic, holds.kept_out[member.key]
     if member.desired is Desired.IN:
         return traffic, why
     why = f"{why}; {member.why}" if (member.registered or member.lingers) and why else member.why

@@ -11,9 +11,9 @@ from pulsemap.lifecycle.marks import selects_nothing
 from pulsemap.model.base import count
 from pulsemap.model.duration import age
 from pulsemap.model.health import Health
-from pulsemap.model.records.sink_state import MemberStatus, Traffic
+from pulsemap.model.records.sink_state import Condition, MemberStatus, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
-from pulsemap.reports import attention, failures, roles, timeline, zones
+from pulsemap.reports import attention, failures, timeline, zones
 from pulsemap.reports.overview import Overview
 from pulsemap.reports.statuses import trouble_of
 
@@ -117,6 +117,12 @@ class Board:
         workloads = (each.workload for each in self.overview.index.workloads)
         return [(each, health[each.ref]) for each in workloads if each.ref in shown]
 
+    @cached_property
+    def conflicts(self) -> dict[Ref, Condition]:
+        """The exclusive sinks that several servers claim."""
+        states = ((ref, self.overview.states.get(ref)) for ref in self.sinks)
+        return {ref: state.conflict for ref, state in states if state and state.conflict}
+
     @property
     def notes(self) -> list[str]:
         """The remarks that concern the whole stack, and no single row."""
@@ -124,7 +130,7 @@ class Board:
         checks = [f"{ref.title}: {each.message.rstrip('.')}" for ref, each in self.checks.items()]
         plans = [plan for plan in overview.plans if self.namespace in (None, plan.choice.namespace)]
         return [
-            *roles.rival_primaries(overview),
+            *(f"{ref.title}: {each.message.rstrip('.')}" for ref, each in self.conflicts.items()),
             *checks[:_MOST_REMARKS],
             *zones.silences(overview),
             *zones.disagreements(overview, self._statuses),
@@ -160,6 +166,8 @@ class Board:
         members = state.members if state else ()
         traffic = Counter(member.traffic for member in members)
         remarks = [trouble.message] if (trouble := trouble_of(state)) else []
+        if conflict := self.conflicts.get(ref):  # The notes have its message.
+            remarks = [conflict.reason if each == conflict.message else each for each in remarks]
         if state and state.failed_open:
             remarks.append("failed open: no member passes")
         elif traffic[Traffic.HELD]:
@@ -172,6 +180,7 @@ class Board:
         if freeze := overview.override_on(ref):
             remarks.append(f"frozen {freeze.description}")
         requires = [f"requires {', '.join(spec.requires)}"] if spec.requires else []
+        requires += ["exclusive"] if state and state.succession else []
         unopened = None if self.is_whole else [Health.PASSING] * timeline.CELLS
         refs = (Ref("Workload", ref.namespace, each.workload) for each in members)
         recent = filter(None, (self._timelines.get(each, unopened) for each in refs))

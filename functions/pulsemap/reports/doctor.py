@@ -73,7 +73,7 @@ class Doctor:
             ("sources", self._sources, "each Discovery has been listed lately, and is in sync"),
             ("other writers", self._auto_scaling, "no Auto Scaling group acts on ELB health"),
             ("checks", self._unproven, "each has passed, and none has lost all its targets"),
-            ("roles", self._roles, "each advisory check answers, and no sink has two primaries"),
+            ("roles", self._roles, "each advisory check answers, and no sink needs `exclusive`"),
             ("flapping", self._flapping, "no check flaps without damping"),
             ("subnets", self._subnets, "none is silent without ever having answered"),
         ]
@@ -169,8 +169,8 @@ class Doctor:
         for ref, sink in sorted(self._overview.sinks.items()):
             state = self._overview.states.get(ref)
             if trouble := trouble_of(state):
-                is_alert = state and trouble is state.alert
-                hint = "" if is_alert else "The next sweep tries again, within a minute."
+                has_advice = state and trouble in (state.alert, state.conflict)
+                hint = "" if has_advice else "The next sweep tries again, within a minute."
                 yield Diagnosis("error", f"{ref.title}: {trouble.message}", hint)
             held = sum(each.traffic is Traffic.HELD for each in state.members) if state else 0
             if state and held:
@@ -239,9 +239,12 @@ class Doctor:
             yield Diagnosis("error", f"{check} has never passed: {output}", hint)
 
     def _roles(self) -> Diagnoses:
-        for text in roles.rival_primaries(self._overview):
-            hint = "All of them get traffic. Demote one, or put it into maintenance."
-            yield Diagnosis("error", text, hint)
+        for sink, name in roles.one_at_a_time(self._context, self._overview):
+            text = (
+                f"{sink.ref.title} requires {name}, which has only passed on one member at a time"
+            )
+            hint = "If it finds the primary, set `exclusive: true` on the sink. If not, set it to false."
+            yield Diagnosis("warning", text, hint)
         advice = (each for health in self._overview.health.values() for each in health.advice)
         for check, summary in sorted({e.check: e.summary for e in advice if _is_mute(e)}.items()):
             hint = "Until that is fixed, a sink that requires it gets no new member."

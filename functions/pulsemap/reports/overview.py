@@ -75,9 +75,9 @@ class Overview:
         for membership in self.index.memberships:
             sink = self.sinks[Ref.parse(membership.sink)]
             for ref in (each.workload.ref for each in membership.workloads):
-                standing, why = qualification(self.health[ref], sink.spec.requires)
-                if standing is Standing.FAILS:
-                    self.unqualified[ref][sink.ref] = why
+                found = qualification(self.health[ref], sink.spec.requires)
+                if found.standing is Standing.FAILS:
+                    self.unqualified[ref][sink.ref] = found.why
                 else:
                     self._selecting[ref].append(sink)
         # For each workload, its member status in each sink.
@@ -117,7 +117,7 @@ class Overview:
         if state is None:
             return True
         holds = any(each.traffic is Traffic.HELD for each in state.members)
-        return state.in_sync and not (state.alert or holds)
+        return state.in_sync and not (state.alert or state.conflict or holds)
 
     def listing_trouble(self, ref: Ref) -> Condition | None:
         found = statuses.discovery_conditions(self.listings.get(ref), self.now)

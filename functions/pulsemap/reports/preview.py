@@ -17,7 +17,9 @@ from pulsemap.model.records.index import SinkMembership
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.probes.addresses import FROM_HERE
+from pulsemap.reconcile import exclusive
 from pulsemap.reconcile.capacity import take_census
+from pulsemap.reconcile.election import elect, succession_of
 from pulsemap.reconcile.guard import Holds
 from pulsemap.reconcile.observed import Member, locate
 from pulsemap.reconcile.plan import OBSERVED, Plan, finalizing, foresee
@@ -96,9 +98,17 @@ def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterat
     desired = read_desired(context, sink, membership.workloads, adapter, listing, stored, index)
     found = locate(desired.candidates, stored, listing, now)
     members, capacity = take_census(found, state.capacity, now)
+    succession = succession_of(sink, desired, state.succession)
     policy = policy_of(sink, state.revised(capacity=capacity), listing, desired.overrides, now)
     if sink.spec.observes:
-        foreseen = Plan(finalizing(members, OBSERVED, listing), (), Holds())
+        returning = (each for each in members if exclusive.may_return(each, succession))
+        foreseen = Plan(finalizing(returning, OBSERVED, listing), (), Holds())
+    elif succession:
+        election = elect(members, succession, listing, policy)
+        foreseen = exclusive.plan(members, election, listing, policy)
+        new = (e for e in members if e.role.is_new and not e.registered and policy.manages(e))
+        why = "only if it passes what the sink requires, and no other member does"
+        yield from (Move(sink.ref, "register", each.workload, why) for each in new)
     else:
         foreseen = foresee([_as_if_passing(each, policy) for each in members], policy)
     yield from (Move(sink.ref, each.action, each.workload, each.why) for each in foreseen.changes)
@@ -107,6 +117,8 @@ def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterat
             yield Move(sink.ref, "hold", member.workload, why)
         elif member.desired is Desired.UNQUALIFIED and not member.registered:
             yield Move(sink.ref, "leave out", member.workload, member.why)
+        elif not member.registered and (why := foreseen.holds.kept_out.get(member.key, "")):
+            yield Move(sink.ref, "leave out", member.workload, why)
 
 
 def _as_if_passing(member: Member, policy: Policy) -> Member:

@@ -33,7 +33,9 @@ def health_status(assessment: Assessment, places: Mapping[Ref, MemberStatus]) ->
 def sink_status(state: SinkState) -> Document:
     shown = {"observed_generation", "failed_open", "would", "at_provider"}
     members = [each.model_dump(mode="json", exclude={"needed"}) for each in state.members]
-    counts = {"size": state.size, "floor": state.floor}
+    counts: Document = {"size": state.size, "floor": state.floor}
+    if succession := state.succession:
+        counts |= {"exclusive": True, "holder": succession.holder and succession.holder.workload}
     return state.model_dump(mode="json", include=shown) | counts | {"members": members}
 
 

@@ -44,6 +44,14 @@ class Why:
         }
 
     @property
+    def _claimed(self) -> list[Ref]:
+        """The exclusive sinks in which it is the holder's rival."""
+        states = {ref: self._overview.states[ref].succession for ref in self._members}
+        return [
+            r for r, each in states.items() if each and self._members[r].endpoint in each.rivals
+        ]
+
+    @property
     def verdict(self) -> str:
         health, decisive = self.assessment.health, self.assessment.decisive
         words = {Health.MAINTENANCE: "in maintenance"}.get(health, self.assessment.word)
@@ -63,6 +71,8 @@ class Why:
             return _UNQUALIFIED if self.left_out else _UNSELECTED
         if modes == {Mode.OBSERVE}:
             return "Observed only: pulsemap has changed nothing."
+        if self._claimed:
+            return f"It claims to be the primary, and does not hold {self._claimed[0].title}."
         if Traffic.HELD in traffic and self.assessment.health.serves:
             return "Held: it is on its way out of a sink, and gets traffic until it is replaced."
         if Traffic.HELD in traffic:
@@ -87,6 +97,10 @@ class Why:
         assessment, decisive = self.assessment, self.assessment.decisive
         if assessment.reaped:
             return "It was critical for deregisterCriticalAfter, and is no longer probed."
+        if self._claimed:
+            return (
+                "An exclusive sink has one member, and keeps its holder for as long as that passes."
+            )
         if assessment.pin:
             return f"It is pinned {assessment.pin.description}"
         if self._overview.declared[self._ref].withdrawn:
@@ -145,7 +159,9 @@ class Why:
         if self.assessment.reaped:
             return [f"pulsemap revive {self._named(self._ref)}, or registering it again."]
         ailing = (each for each in self.assessment.results if each.stale or not each.status.serves)
-        return list(dict.fromkeys(step for each in ailing for step in self._remedy(each)))
+        steps = list(dict.fromkeys(step for each in ailing for step in self._remedy(each)))
+        pin = f"If it is the true primary: pulsemap pin {self._named(self._ref)}"
+        return [*steps, pin] if self._claimed else steps
 
     def _remedy(self, result: CheckResult) -> Iterator[str]:
         node = self._overview.owners_of(self._ref)[-1]

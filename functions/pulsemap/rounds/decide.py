@@ -27,6 +27,8 @@ def decide(
             return before
         after = vote(before, seen, check, probers)
     after = without_settled(damp(before, after, check, seen.slot))
+    if seen.required and _denies(after, check) and not (after.denied_at and _denies(before, check)):
+        after = after.revised(denied_at=seen.slot)
     if (after is before or after == before) and before.advisory == check.advisory:
         return before
     is_silent = after.status is Health.CRITICAL and after.reason not in ANSWERS
@@ -36,3 +38,8 @@ def decide(
         advisory=check.advisory,
         passed_before=before.last_answer if is_silent else None,
     )
+
+
+def _denies(status: ProbedStatus, check: HealthCheck) -> bool:
+    denials = check.definition.denials if check.definition else ANSWERS
+    return status.status is Health.CRITICAL and status.reason in denials

@@ -69,7 +69,7 @@ def vote(
     last_turn = seen.slot - len(probers.zones) * check.period
     erring = {z for z, each in results.items() if _side(each) is _ERROR and each.since < last_turn}
     ballot = _Ballot(own, results, [zone for zone in live if zone not in erring])
-    counts, has_quorum = _weigh(ballot, before, changed_side, check)
+    counts, has_quorum = _weigh(ballot, before, changed_side, check.advisory or seen.required)
     after = fold(before, seen, check, has_quorum) if counts else before
 
     asked = set(before.asking) if after.contrary_results else set()
@@ -97,7 +97,7 @@ def _current_results(
 
 
 def _weigh(
-    ballot: _Ballot, before: ProbedStatus, changed_side: bool, check: HealthCheck
+    ballot: _Ballot, before: ProbedStatus, changed_side: bool, tells_a_role: bool
 ) -> tuple[bool, bool]:
     """Returns whether a zone's verdict is counted, and whether it may also change the status."""
     own, in_a_run = ballot.own, bool(before.contrary_results)
@@ -106,9 +106,9 @@ def _weigh(
         # A zone that was outvoted, and only repeats its result, starts no new run.
         return alike > 0.5 or in_a_run or changed_side, alike > 0.5
     if before.status is Health.PENDING:
-        # A new target passes unless most zones see it fail. An advisory check needs a majority of
-        # passes, because it may say that a server is the primary.
-        admitted = alike > 0.5 if check.advisory else ballot.share_of(Health.CRITICAL) <= 0.5
+        # A new target passes unless most zones see it fail. A check that may say that a server is
+        # the primary needs a majority of passes.
+        admitted = alike > 0.5 if tells_a_role else ballot.share_of(Health.CRITICAL) <= 0.5
         return admitted, admitted
     # It takes half of the zones to end a run, and a majority to change a warning or a reason.
     is_unopposed = not ballot.share(lambda each: _is_contrary(each, before))

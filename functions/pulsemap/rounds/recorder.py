@@ -207,7 +207,7 @@ class Recorder:
         if stored and is_future(stored.slot, self._clock()):
             stored = stored.revised(slot=0, since=min(stored.since, job.slot))
         before = stored or _pending(job.shard, target, job.slot)
-        seen = Observation(result.verdict, job.slot, job.probed_at, self._zone)
+        seen = Observation(result.verdict, job.slot, job.probed_at, self._zone, job.shard.required)
         probers = ONE_PROBER if self._roster.is_pushed else self._probers
         after = _next_status(before, seen, job.shard, probers, self._round)
         return None if after is before else (before, after)

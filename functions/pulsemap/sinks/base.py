@@ -112,6 +112,7 @@ class Adapter(ABC):
     # For how many seconds clients may go on using a member that is listed as out.
     cached_for = 0
     is_full = False  # Set once the sink has refused a member for want of room.
+    swaps = False  # Whether one call can both add and remove members.
     sends_whole_list = False  # Whether each call also repeats the changes that are in doubt.
 
     def __init__(self, clients: Clients, state: SinkState, sink: Sink | None) -> None:

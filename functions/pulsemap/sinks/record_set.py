@@ -35,6 +35,8 @@ _NOT_SIMPLE = {
 
 
 class RecordSet(Adapter):
+    swaps = True
+
     def __init__(self, clients: Clients, state: SinkState, sink: Sink | None) -> None:
         super().__init__(clients, state, sink)
         self._zone, self._name, self._type = state.aws_id.split()

@@ -43,7 +43,7 @@ def _was_sent(applied: LastApplied) -> bool:
 
 
 class Updater(Adapter):
-    sends_whole_list = True
+    swaps = sends_whole_list = True
 
     def __init__(self, clients: Clients, state: SinkState, sink: Sink | None) -> None:
         super().__init__(clients, state, sink)

@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Set
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -10,6 +11,7 @@ from pydantic import Field, model_validator
 from pulsemap.model.base import Invalid, Model
 from pulsemap.model.duration import Duration
 from pulsemap.model.fields import Address, is_token
+from pulsemap.model.health import ANSWERS, Reason
 from pulsemap.model.secret import Secret, SecretRef
 from pulsemap.model.target import Target, stand_in
 
@@ -66,6 +68,15 @@ class Definition(Model):
     def reads_nothing(self) -> bool:
         """Whether a probe passes without a reply, and so has to watch for a late TLS refusal."""
         return False
+
+    @property
+    def asks_for_primary(self) -> bool:
+        return False
+
+    @property
+    def denials(self) -> Set[Reason]:
+        """The failures by which a server says that it does not have the role that is asked for."""
+        return ANSWERS
 
     @property
     def secrets(self) -> list[SecretRef]:

@@ -1,5 +1,6 @@
 """Redis, Postgres and MySQL checks, which log in and can tell a primary from a replica."""
 
+from collections.abc import Set
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -7,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from pulsemap.model.base import Invalid
 from pulsemap.model.definitions.base import OptionalTlsCheck
 from pulsemap.model.fields import Lower, matching
+from pulsemap.model.health import Reason
 from pulsemap.model.secret import Secret, SecretRef
 
 Role = Literal["primary", "replica"]
@@ -34,6 +36,15 @@ Identifier = Annotated[
 class DatabaseCheck(OptionalTlsCheck):
     password: Password | None = None
     role: Annotated[Role, Lower] | None = None
+
+    @property
+    def asks_for_primary(self) -> bool:
+        return self.role == "primary"
+
+    @property
+    def denials(self) -> Set[Reason]:
+        """A primary that is starting up refuses work too, so `not_serving` is no denial."""
+        return {Reason.ROLE} if self.role else {Reason.BODY}
 
     @property
     def secrets(self) -> list[SecretRef]:

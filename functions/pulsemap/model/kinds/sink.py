@@ -137,6 +137,7 @@ class SinkSpec(AwsSpec):
     SETTINGS: ClassVar[set[str]] = {
         "workloads",
         "requires",
+        "exclusive",
         "mode",
         "guard",
         "port",
@@ -149,6 +150,7 @@ class SinkSpec(AwsSpec):
 
     workloads: Selector | None = None
     requires: Annotated[tuple[Name, ...], Listed] = omit_default(())
+    exclusive: bool | None = None  # By default, whether a required check has `role: primary`.
     mode: Mode | None = None
     guard: Guard = Field(default_factory=Guard)
 

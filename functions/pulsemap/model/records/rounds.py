@@ -59,6 +59,7 @@ class IndexedCheck(Paged):
     targets: tuple[Target, ...]  # In the order of their names.
     since: float  # When the check first had something to probe.
     group: str | None = None  # The group whose rounds it shares.
+    required: bool = omit_default(False)  # A sink may take its result for a server's role.
 
     @property
     def key(self) -> str:
@@ -248,6 +249,8 @@ class ProbedStatus(Keyed):
     advisory: bool = omit_default(False)
     # While it is critical for want of an answer: whether the answer before that was a pass.
     passed_before: bool | None = None
+    # For a required check: when the server last began to answer that it does not have the role.
+    denied_at: float = omit_default(0.0)
 
     @property
     def key(self) -> str:

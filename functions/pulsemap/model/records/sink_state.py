@@ -82,7 +82,7 @@ class MemberStatus(Record):
 
 
 SERVING = "Serving"  # The type of a condition that a sink has only while it is false.
-UNDER_FLOOR = "UnderFloor"
+UNDER_FLOOR, TWO_PRIMARIES = "UnderFloor", "TwoPrimaries"
 
 
 class Condition(Record):
@@ -115,6 +115,32 @@ class Relapses(Record):
     released_at: float = 0  # When held members last left, unless a relapse has followed.
 
 
+class Holder(Record):
+    """The member that an exclusive sink is meant to have."""
+
+    workload: str
+    server: tuple[str, ...]
+    denied_at: float = 0  # That of its status, when it last claimed the role.
+
+
+class FormerHolder(Record):
+    """The name or the address of a holder that was replaced, and may have missed writes."""
+
+    identity: str
+    denied_at: float = 0
+    missing_since: float | None = None  # Set while no workload has this identity.
+
+
+class Succession(Record):
+    """Who holds an exclusive sink, and who must not. See `reconcile.election`."""
+
+    holder: Holder | None = None
+    former: tuple[FormerHolder, ...] = ()
+    pins: tuple[float, ...] = ()  # The starts of the pins that are older than the holder's term.
+    rivals: tuple[str, ...] = ()  # The keys of the other members that claim the role.
+    contested_since: float | None = None
+
+
 class Availability(Record):
     """Whether a sink has a member in traffic that works, for its uptime."""
 
@@ -139,6 +165,7 @@ class SinkState(Paged):
     # None until a member has served. Stored states may have it under the alias.
     capacity: Capacity | None = Field(None, validation_alias=AliasChoices("capacity", "turnover"))
     relapses: Relapses | None = None
+    succession: Succession | None = None  # Only an exclusive sink has one.
     size: int = 0
     floor: int = 0
     under_floor_since: float | None = None
@@ -151,7 +178,12 @@ class SinkState(Paged):
 
     @property
     def in_sync(self) -> bool:
-        return all(each.holds for each in self.conditions if each.type != SERVING)
+        return all(each.holds or each in (self.alert, self.conflict) for each in self.conditions)
+
+    @property
+    def conflict(self) -> Condition | None:
+        """The condition that says that several servers claim an exclusive sink, if there is one."""
+        return next((each for each in self.conditions if each.reason == TWO_PRIMARIES), None)
 
     @property
     def alert(self) -> Condition | None:

@@ -1,0 +1,103 @@
+"""A database cluster behind an exclusive sink: what is true of its servers, and its manifests."""
+
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.simulation.fleet import checks, registration
+from tests.simulation.outcomes.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Setting:
+    # How the role is asked for: by an "advisory" or a "plain" database check, or over "http".
+    check: str
+    size: int
+    mode: str
+    interval: int
+    zones: tuple[str, ...]
+
+
+class Cluster:
+    """Each server's timeline has these words.
+
+    | primary | It takes writes, or would if it ran |
+    | down, starting, mute, sick | It is off, refuses work, hides its role, or fails `ready` |
+    | pinned, maintenance, deleted | An operator or its owner may have asked for that |
+    | pinned! | It is certainly pinned |
+
+    The stack's has `faults`, `blind`, `frozen`, `frozen!` and `shared`, for `exclusive: false`.
+    """
+
+    def __init__(self, operator, setting, note):
+        self.operator, self.rig, self.setting, self.note = operator, operator.rig, setting, note
+        self.time, self.sink = self.rig.time, self.rig.sink
+        self.hosts = range(1, setting.size + 1)
+        self.servers = {host: Timeline(self.time) for host in self.hosts}
+        self.stack, self._causes = Timeline(self.time), Counter()
+        self.names = {host: f"db-{host}" for host in self.hosts}
+        self.sink_name, self.registered_by_others = "web", {}
+        self._busy = set()
+
+    def having(self, *words):
+        return [host for host, each in self.servers.items() if each.now >= {*words}]
+
+    def set(self, host, word, holds=True):
+        """`host` is None for the stack."""
+        timeline = self.servers[host] if host else self.stack
+        if holds != (word in timeline.now):
+            self.note(f"{f'host {host}' if host else 'the stack'}: {'' if holds else 'not '}{word}")
+        timeline.set(timeline.now | {word} if holds else timeline.now - {word})
+        rig = self.rig
+        rig.replicas = {*self.hosts} - {*self.having("primary")}
+        rig.down, rig.mute = {*self.having("down")}, {*self.having("mute")}
+        rig.starting, rig.sick = {*self.having("starting")}, {*self.having("sick")}
+
+    @contextmanager
+    def being(self, host, word):
+        self._causes[host, word] += 1
+        self.set(host, word)
+        yield
+        self._causes[host, word] -= 1
+        self.set(host, word, bool(self._causes[host, word]))
+
+    @contextmanager
+    def holding(self, thing):
+        """People do not give contradictory orders about one thing at the same time."""
+        while thing in self._busy:
+            self.time.sleep(2)
+        self._busy.add(thing)
+        yield
+        self._busy.discard(thing)
+
+    def insist(self, start):
+        while not (result := self.time.join(start())) or result == 409:
+            self.time.sleep(5)
+        return result
+
+    def command(self, *arguments, **options):
+        return self.insist(lambda: self.operator.start_command(*arguments, **options))
+
+    def deploy(self, **spec):
+        setting = self.setting
+        role = {"name": "primary", "interval": setting.interval}
+        role["advisory"] = setting.check != "plain"
+        if setting.check == "http":
+            role["http"], spec = {"url": "/primary"}, {"exclusive": True, **spec}
+        else:
+            role["redis"] = {"role": "primary"}
+        own = checks(interval=setting.interval)
+        own["spec"]["healthChecks"].append(role)
+        spec |= {"workloads": {"labels": {"app": "web"}}, "requires": ["primary"]}
+        adopted = setting.mode == "gate" or self.sink.kind not in ("RecordSet", "LoadBalancer")
+        sink = self.sink.manifest(adopted, self.sink_name, mode=setting.mode, **spec)
+        self.insist(lambda: self.operator.start_deploy(own, sink))
+
+    def register(self, host):
+        body = registration(host, app="web")
+        self.insist(lambda: self.operator.start_request("PUT", self.names[host], body))
+
+    def register_by_others(self, host):
+        self.note(f"someone else puts host {host} into the sink")
+        self.registered_by_others[host] = self.time.now
+        self.sink.register_by_others(self.names[host], host)
