@@ -103,4 +103,4 @@ def test_mypy_reads_every_service_of_the_cdk_that_is_imported():
     sources = " ".join(each.read_text() for each in (ROOT / "infra").rglob("*.py"))
     services = set(re.findall(r"from aws_cdk(?: import |\.)(aws_\w+)", sources))
     listed = set(re.findall(r'"aws_cdk\.(aws_\w+)"', (ROOT / "pyproject.toml").read_text()))
-    assert services and services <= listed
+    assert set() < services <= listed

@@ -56,6 +56,28 @@ def test_a_replica_is_healthy_and_left_out(world, pair, pulsemap):
     assert not any("primary" in each for each in published)
 
 
+def test_doctor_suggests_exclusive_until_two_have_passed_together(world, pair, pulsemap):
+    words = "only one member of Service web at a time has passed primary"
+    world.run(61)
+    assert words in pulsemap("doctor").words
+    pair.primaries = {"web-1", "web-2"}
+    world.run(130)
+    pair.primaries = {"web-1"}
+    world.run(11)
+    assert words not in pulsemap("doctor").words
+
+
+def test_doctor_and_the_page_show_two_primaries(world, pair, pulsemap):
+    world.apply(*sinks(requires=["primary"], exclusive=True))
+    pair.primaries = {"web-1", "web-2"}
+    world.run(11)
+    assert members(world) == ["web-1"]
+    words = "TwoPrimaries: web-1 holds the sink, and web-2 claims to be the primary"
+    doctor, page = pulsemap("doctor"), pulsemap("status", "--html").words
+    assert (doctor.code, words in doctor.words, words in page) == (1, True, True)
+    assert "have two primaries" in page
+
+
 def test_nothing_puts_a_replica_in(world, pair, pulsemap):
     pair.silent = {"web-1", "web-2"}
     world.run(61)

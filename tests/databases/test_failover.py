@@ -6,8 +6,6 @@ import re
 import pytest
 import yaml
 
-from pulsemap.reports.overview import Overview
-from pulsemap.reports.roles import rival_primaries
 from tests.support.cloud import ZONE, Cloud
 from tests.support.databases import PASSWORD, Postgres, Valkey
 from tests.support.dev import running_dev
@@ -40,22 +38,48 @@ def set_up(kind, client, undo, interval):
 
 @pytest.mark.e2e
 @pytest.mark.parametrize("kind", [Valkey, Postgres])
-def test_on_dev_the_name_follows_a_promotion(tmp_path, servers, kind):
+def test_on_dev_the_name_follows_a_promotion_and_never_returns_to_a_stale_primary(
+    tmp_path, servers, kind
+):
     with running_dev(tmp_path, [document("Node", "unused", address="127.0.0.1")]) as dev:
         cloud, primary, replica, manifests = set_up(kind, dev.aws.client, servers, "2s")
         dev.apply(*manifests)
         both = sorted([primary.address, replica.address])
         eventually(lambda: cloud.values("db-read.corp.internal"), both, 90)
-        eventually(lambda: cloud.values("db.corp.internal"), [primary.address], 90)
+        names = []
+
+        def name():
+            names.append(cloud.values("db.corp.internal"))
+            return names[-1]
+
+        def status_says(words):
+            return name() and words in " ".join(dev.run("status").stdout.split())
+
+        eventually(name, [primary.address], 90)
         assert dev.run("status").returncode == 0
 
         primary.kill()
-        eventually(lambda: "held" in dev.run("status").stdout, True, 90)
-        assert cloud.values("db.corp.internal") == [primary.address]
+        eventually(lambda: status_says("held"), True, 90)
+        assert name() == [primary.address]
         replica.promote()
-        eventually(lambda: cloud.values("db.corp.internal"), [replica.address], 90)
+        eventually(name, [replica.address], 90)
         eventually(lambda: cloud.values("db-read.corp.internal"), [replica.address], 90)
-    assert len(re.findall("RecordSet db: (?:register|put back)", dev.out)) == 2
+
+        since_promotion = len(names)
+        primary.restart()
+        eventually(lambda: status_says("TwoPrimaries"), True, 90)
+        replica.kill()
+        eventually(lambda: cloud.values("db-read.corp.internal"), [primary.address], 90)
+        eventually(lambda: status_says("1 held"), True, 90)
+        assert all(each == [replica.address] for each in names[since_promotion:])
+
+        (stale,) = (key for key, address in cloud.addresses.items() if address == primary.address)
+        assert dev.run("pin", stale).returncode == 0
+        eventually(name, [primary.address], 90)
+    assert all(len(each) <= 1 for each in names)
+    # The log has every change, even one between two looks.
+    moves = re.findall(r"RecordSet db: (register|put back|deregister|take out)", dev.out)
+    assert moves == ["register", *["deregister", "register"] * 2]
 
 
 @pytest.mark.parametrize("stack", [{}, {"zones": ("a", "b", "c")}], ids=["one", "three zones"])
@@ -72,14 +96,3 @@ def test_the_promoted_replica_is_the_only_member_within_three_intervals(world, k
     assert cloud.values("db.corp.internal") == [replica.address]
     assert not any(PASSWORD in str(each.params) for each in world.calls if each.writes)
     assert not any(PASSWORD in str(vars(each)) for each in world.log.records)
-
-
-def test_two_primaries_both_get_traffic_and_are_named(world):
-    cloud, primary, replica, manifests = set_up(Valkey, world.aws.client, world.undo, "5s")
-    world.apply(*manifests)
-    assert [*rival_primaries(Overview(world.context))] == []
-    replica.promote()
-    world.run(6)
-    assert cloud.values("db.corp.internal") == sorted([primary.address, replica.address])
-    (remark,) = rival_primaries(Overview(world.context))
-    assert remark.startswith("2 members of RecordSet db claim to be primary: i-")

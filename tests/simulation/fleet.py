@@ -109,7 +109,7 @@ class Fleet:
         if setting.requires:
             role = {"name": "primary", "http": {"url": "http://${address}:80/primary"}}
             web["spec"]["healthChecks"] += [role | {"interval": setting.interval, "advisory": True}]
-            spec["requires"] = ["primary"]
+            spec |= {"requires": ["primary"], "exclusive": False}
         near = [
             checks("other-near", interval=setting.interval),
             workload("other-near-2", 247, app="other-near"),

@@ -180,12 +180,15 @@ MUTATIONS = {
         '(("UPSERT", new),) if new else (("DELETE", old),)',
     ),
     "role: primary makes no sink exclusive": Mutation(
-        "reconcile/election", "any(e.asks_for_primary for e in results)", "False", "split_brain"
+        "reconcile/succession",
+        "any(each.asks_for_primary for each in found)",
+        "False",
+        "split_brain",
     ),
     "a rival replaces a holder that passes": Mutation(
         "reconcile/election",
-        "for each in (*passing, *sitting)}) != 1 or not passing:\n        return None\n    heir = passing[0]",
-        "for each in passing[-1:]}) != 1:\n        return None\n    heir = passing[-1]",
+        "    passing = [each for each in eligible if each.passes_checks]",
+        "    passing, sitting = [each for each in eligible if each.passes_checks][-1:], []",
         "split_brain",
     ),
     "a new holder is added whether or not the old one has left": Mutation(
@@ -201,7 +204,7 @@ MUTATIONS = {
         "reconcile/exclusive", "if is_unmarked and", "if False and", "failover"
     ),
     "the holder is not stored": Mutation(
-        "reconcile/election", "(stored or Succession()) if", "Succession() if", "stale"
+        "reconcile/succession", "stored = stored or Succession(", "stored = Succession(", "stale"
     ),
     "a stale primary is as good as any": Mutation(
         "reconcile/election",
@@ -229,6 +232,12 @@ MUTATIONS = {
     ),
     "an old pin takes the sink back": Mutation(
         "reconcile/election", "each.pinned and each.pinned_at not in spent", "each.pinned", "pinned"
+    ),
+    "one missed probe is silence": Mutation(
+        "health/requirements", "return failure.advisory and", "return False and", "misses_a_probe"
+    ),
+    "without `exclusive`, a stale primary returns": Mutation(
+        "reconcile/succession", "if election.stale and former", "if False and former", "stale"
     ),
     "one zone's pass makes a primary": Mutation(
         "rounds/quorum", "check.advisory or seen.required", "check.advisory", "zone"

@@ -45,10 +45,12 @@ class Prober:
         if check.name == "primary":
             if wrong and wrong.reason is Reason.OK and not rig.cut_off:
                 rig.observer.on_wrong_answer(target.name, host, self._zone)
-            # Over HTTP a server that is starting would answer as a replica does.
-            if host in rig.starting and not (rig.cut_off or wrong or host in rig.down):
-                return critical(Reason.REFUSED if check.http else Reason.NOT_SERVING, "starting")
-            return rig.cut_off or wrong or self._role(target.name, host)
+            found = (
+                rig.cut_off or wrong or self._refusal(check, host) or self._role(target.name, host)
+            )
+            if found.reason in (Reason.REFUSED, Reason.TIMEOUT):
+                rig.observer.on_silence(target.name, host, self._zone)
+            return found
         if wrong and not rig.cut_off:
             rig.observer.on_wrong_probe(target.name, host, wrong, self._zone)
             return wrong
@@ -59,6 +61,14 @@ class Prober:
         else:
             rig.observer.on_prober_error()
         return found
+
+    def _refusal(self, check, host):
+        if host in self._rig.locked - self._rig.down:
+            return prober_error("the login was refused")
+        if host in self._rig.starting - self._rig.down:
+            # Over HTTP, such an answer could not be told from a replica's.
+            return critical(Reason.REFUSED if check.http else Reason.NOT_SERVING, "starting up")
+        return None
 
     def _role(self, name, host):
         rig = self._rig

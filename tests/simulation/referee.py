@@ -52,6 +52,7 @@ class Referee(Judge):
         self.registered_at, self._probed_at = {}, {}
         self._passing = set()  # The names whose last probe passed.
         self._refusals = Counter()  # How often in a row each key has answered as a replica.
+        self._silent_at = {}  # When each key last gave no answer to the required check.
         self._added_again = set()  # The keys that pulsemap has registered while they were in.
 
     def look(self):
@@ -99,6 +100,10 @@ class Referee(Judge):
             marks -= {"primary", "replica"}
             marks.add(answer)
             self.note(f"  {name} answers as a {answer}")
+
+    def on_silence(self, name, host, zone):
+        if zone not in self.rig.bad_zones or self.rig.cut_off or self._decides_alone(zone):
+            self._silent_at[self.sink.key_of(name, host)] = self.time.now
 
     def on_prober_error(self):
         self._all_erred_at = self.time.now
@@ -283,6 +288,7 @@ class Referee(Judge):
     def _judge_removal(self, key, possible):
         self.require(possible & {"gate", "manage"}, f"{key} was removed in observe mode")
         unfit = self._may_be_critical(key) or {"manage", "unlisted"} <= possible
+        unfit |= self._silent_at.get(key, -inf) >= self.horizon
         causes = (
             _WILLED | {"replica"} | ({"deselected", "moved"} if "manage" in possible else set())
         )

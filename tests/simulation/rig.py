@@ -91,6 +91,7 @@ class Rig:
         self.replicas = set()  # They answer that they are not the primary.
         self.mute = set()  # They do not answer whether they are.
         self.starting = set()  # They answer that they serve no one yet.
+        self.locked = set()  # They refuse the login by which their role is asked for.
         self.sick = set()  # They fail their other checks, and still say their role.
         self.leaving = {}  # Since when Auto Scaling has been removing each.
         self.cut_off = None  # The verdict of every probe, while the prober is cut off.

@@ -50,6 +50,8 @@ class Valkey(Database):
         self.wait_until(lambda: "master_link_status:up" in self.ask("INFO replication"))
         return self
 
+    restart = start
+
     def promote(self):
         assert "+OK" in self.ask("REPLICAOF NO ONE")
 
@@ -91,6 +93,9 @@ class Postgres(Database):
         settings |= {"ssl": "on", "ssl_cert_file": "../cert.pem", "ssl_key_file": "../key.pem"}
         settings |= {"unix_socket_directories": "", "max_connections": 10, "timezone": "GMT0"}
         self.run("postgres", "-D", "data", *(f"--{k}={v}" for k, v in settings.items()))
+
+    def restart(self):
+        self.serve()
 
     def promote(self):
         self.ask("SELECT pg_promote()")

@@ -1,6 +1,6 @@
 """Decides whether a workload qualifies for a sink that `requires` checks, by their last answers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -33,10 +33,19 @@ def results_of(assessment: Assessment, names: Collection[str]) -> list[CheckResu
     return [each for each in results if each.check and each.name in names]
 
 
-def qualification(assessment: Assessment, required: Collection[str]) -> Qualification:
+def newest_claim(peers: Iterable[Assessment], required: Collection[str]) -> float:
+    """Returns when one of these workloads last began to pass a required check."""
+    results = (each for peer in peers for each in results_of(peer, required))
+    return max((each.since or 0 for each in results if each.status.serves), default=0)
+
+
+def qualification(
+    assessment: Assessment, required: Collection[str], claimed_at: float = 0
+) -> Qualification:
+    """`claimed_at` is the `newest_claim` among the sink's members."""
     results = results_of(assessment, required)
     lacking = set(required) - {each.name for each in results}
-    found = [(Standing.PASSES, ""), *map(_judge, results)]
+    found = [(Standing.PASSES, ""), *(_judge(each, claimed_at) for each in results)]
     found += ((Standing.UNKNOWN, f"{REQUIRES} {e}, which does not select it") for e in lacking)
     of_role = [each for each in results if each.asks_for_primary] or results
     return Qualification(
@@ -47,7 +56,7 @@ def qualification(assessment: Assessment, required: Collection[str]) -> Qualific
     )
 
 
-def _judge(result: CheckResult) -> tuple[Standing, str]:
+def _judge(result: CheckResult, claimed_at: float) -> tuple[Standing, str]:
     why = f"{REQUIRES} {result.summary}"
     if not result.proven:  # A check that has never passed anywhere may be a typo.
         return Standing.UNKNOWN, why
@@ -56,10 +65,17 @@ def _judge(result: CheckResult) -> tuple[Standing, str]:
     if result.returns_at and not result.advisory:  # It passes, and only its health keeps it out.
         return Standing.PASSES, ""
     if result.status is Health.CRITICAL and not (result.stale or result.blind):
-        return Standing.SILENT, why
+        return Standing.UNKNOWN if _is_a_blip(result, claimed_at) else Standing.SILENT, why
     if result.last_answer and not (result.doubtful or (result.probed and result.probed.failures)):
         return Standing.PASSES, ""
     return Standing.UNKNOWN, why
+
+
+def _is_a_blip(failure: CheckResult, claimed_at: float) -> bool:
+    """An advisory check fails at once, but silence takes three rounds or a successor's claim."""
+    since, period = failure.since or 0, failure.period
+    is_brief = abs((failure.last_round or 0) - since) < 1.5 * period
+    return failure.advisory and is_brief and claimed_at < since - 1.5 * period
 
 
 def _is_new(result: CheckResult) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulsemap.health.assessment import Assessment, Desired
 from pulsemap.health.overrides import Overrides
-from pulsemap.health.requirements import Qualification, Standing, qualification
+from pulsemap.health.requirements import Qualification, Standing, newest_claim, qualification
 from pulsemap.model.base import Invalid
 from pulsemap.model.endpoint import Endpoint, Listing
 from pulsemap.model.health import Health
@@ -34,6 +34,7 @@ def selected(
 ) -> tuple[list[Candidate], dict[str, str]]:
     """Returns the candidates, and the reason for each workload that does not fit the sink."""
     candidates, misfits, claims = [], {}, defaultdict(list)
+    claimed_at = newest_claim(assessed.values(), sink.spec.requires) if sink.spec.requires else 0
     for indexed in workloads:
         workload, assessment = indexed.workload, assessed[indexed.workload.name]
         found = indexed.member if indexed.found_in == str(sink.ref) else None
@@ -44,7 +45,7 @@ def selected(
             misfits[workload.name] = str(error)
             endpoints = [each.endpoint for each in last_applied if each.workload == workload.name]
         for endpoint in endpoints:
-            candidate = _judged(sink, indexed, assessment, endpoint)
+            candidate = _judged(sink, indexed, assessment, endpoint, claimed_at)
             if indexed.unmatched and sink.spec.registers and not assessment.unreadable:
                 why = f"{Ref.parse(str(indexed.found_in)).title} no longer finds it"
                 candidate = replace(_leaving(candidate, Desired.UNSELECTED, why), unlisted=True)
@@ -55,7 +56,11 @@ def selected(
 
 
 def _judged(
-    sink: Sink, indexed: IndexedWorkload, assessment: Assessment, endpoint: Endpoint
+    sink: Sink,
+    indexed: IndexedWorkload,
+    assessment: Assessment,
+    endpoint: Endpoint,
+    claimed_at: float = 0,
 ) -> Candidate:
     """Returns the candidate that the workload would be if the sink selected it."""
     decisive, desired = assessment.decisive, assessment.desired
@@ -79,7 +84,7 @@ def _judged(
         discovered=bool(indexed.member),
     )
     if sink.spec.requires:
-        return _narrowed(candidate, qualification(assessment, sink.spec.requires))
+        return _narrowed(candidate, qualification(assessment, sink.spec.requires, claimed_at))
     if sink.spec.exclusive:  # Then a workload claims the role by passing all its checks.
         names = [each.name for each in assessment.results if each.check]
         return replace(candidate, role=qualification(assessment, names))

@@ -8,11 +8,9 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from pulsemap.health.assessment import Desired
-from pulsemap.health.requirements import Standing, results_of
+from pulsemap.health.requirements import Standing
 from pulsemap.model.endpoint import Listing
-from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.sink_state import MEMORY, FormerHolder, Holder, Succession
-from pulsemap.reconcile.desired import DesiredMembers
 from pulsemap.reconcile.guard import SELECTED
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy
@@ -30,17 +28,6 @@ class Election:
     stale: Sequence[Member]  # The rivals that are former holders.
     strangers: Sequence[str]  # The keys in the sink that no workload stands for.
     is_contested: bool  # Whether a person has to choose.
-
-
-def succession_of(
-    sink: Sink, desired: DesiredMembers, stored: Succession | None
-) -> Succession | None:
-    """Returns the state to begin from, or None if the sink is not exclusive."""
-    is_exclusive = sink.spec.exclusive
-    if is_exclusive is None and (required := sink.spec.requires):
-        results = [e for health in desired.assessed.values() for e in results_of(health, required)]
-        is_exclusive = any(e.asks_for_primary for e in results) if results else stored is not None
-    return (stored or Succession()) if is_exclusive else None
 
 
 def elect(
@@ -75,14 +62,13 @@ def elect(
     known = {each.key for each in members}
     strangers = [k for k, e in listing.listed.items() if e.observed.registered and k not in known]
     is_contested = bool(stale or strangers or (rivals and len(contenders) > 1))
+    since = min(stored.contested_since or policy.now, policy.now)
     succession = Succession(
         holder=record,
         former=tuple({each.identity: each for each in former}.values())[-_MOST_FORMER:],
         pins=pins,
         rivals=tuple(each.key for each in rivals),
-        contested_since=min(stored.contested_since or policy.now, policy.now)
-        if is_contested
-        else None,
+        contested_since=since if is_contested else None,
     )
     frozen = (each for each in inside if policy.is_frozen and is_protected(each, policy))
     is_by_pin = holder and holder.pinned and _claims(holder)

@@ -57,7 +57,6 @@ def policy_of(
         peak=peak_of(state.capacity, now),
         now=now,
         runs_checks=listing.runs_checks,
-        exclusive=state.succession is not None,
         relapses=state.relapses or Relapses(),
         freeze=overrides.freeze_of(sink.ref),
         unreadable_freeze=overrides.unreadable_freeze_of(sink.ref),

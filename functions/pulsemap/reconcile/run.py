@@ -13,13 +13,15 @@ from pulsemap.model.records.index import SinkMembership
 from pulsemap.model.records.sink_state import Change, Condition, LastApplied, SinkState
 from pulsemap.reconcile import conditions, exclusive, grace, plan
 from pulsemap.reconcile.apply import Applier
+from pulsemap.reconcile.capacity import peak_of
 from pulsemap.reconcile.desired import DesiredMembers
-from pulsemap.reconcile.election import Election, elect, succession_of
+from pulsemap.reconcile.election import Election
 from pulsemap.reconcile.guard import Holds, measure
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy, policy_of
 from pulsemap.reconcile.read import deleted_meanwhile, read_desired, watch_overrides
 from pulsemap.reconcile.status import member_statuses
+from pulsemap.reconcile.succession import follow
 from pulsemap.sources.owned import delete_all
 from pulsemap.sources.sink_members import SinkMemberSource
 
@@ -34,15 +36,14 @@ def reconcile(
     desired = read_desired(context, sink, workloads, applier.adapter, listing, stored)
     desired = _without_departed(source, desired, applier) if sink.spec.discovers else desired
     members = applier.update_records(desired.candidates)
-    succession = succession_of(sink, desired, applier.state.succession)
-    applier.state = applier.state.revised(succession=succession)
     policy = policy_of(sink, applier.state, listing, desired.overrides, applier.read_at)
-    if election := succession and elect(members, succession, listing, policy):
-        applier.state = applier.state.revised(succession=election.succession)
+    succession, election = follow(sink, desired, members, applier.state.succession, listing, policy)
+    applier.state = applier.state.revised(succession=succession)
+    policy = replace(policy, exclusive=election is not None)
 
     # Plan and apply. An observed sink only gets back what pulsemap took out in an earlier mode.
     if sink.spec.observes:
-        members = [each for each in members if exclusive.may_return(each, applier.state.succession)]
+        members = [each for each in members if exclusive.may_return(each, succession)]
         applier.put_back(plan.finalizing(members, plan.OBSERVED, listing), members)
         members, holds = applier.members(desired.candidates), Holds()
         final = (
@@ -85,7 +86,7 @@ def reconcile(
     ready = conflict or conditions.ready(
         sink, listing, is_pending, synced, members, applier.read_at
     )
-    alert = _judge_floor(sink, members, desired, applier)
+    alert = _judge_floor(sink, members, policy, applier)
     told = applier.state.announced
     is_news = election and conditions.is_lasting(election, told, applier.read_at)
     statuses = member_statuses(desired, members, holds)
@@ -101,11 +102,11 @@ def reconcile(
 
 
 def _judge_floor(
-    sink: Sink, members: Sequence[Member], desired: DesiredMembers, applier: Applier
+    sink: Sink, members: Sequence[Member], policy: Policy, applier: Applier
 ) -> Condition | None:
     """Records the sink's size and floor. Returns a false `Serving` if too few get traffic."""
     state, listing, now = applier.state, applier.listing, applier.read_at
-    policy = policy_of(sink, state, listing, desired.overrides, now)
+    policy = replace(policy, peak=peak_of(state.capacity, now))
     size, floor = measure(members, policy)
     acts = not sink.spec.observes
     is_under = acts and conditions.is_under_floor(members, floor, listing, policy.peak)

@@ -180,7 +180,7 @@ class Board:
         if freeze := overview.override_on(ref):
             remarks.append(f"frozen {freeze.description}")
         requires = [f"requires {', '.join(spec.requires)}"] if spec.requires else []
-        requires += ["exclusive"] if state and state.succession else []
+        requires += ["exclusive"] if state and state.is_exclusive else []
         unopened = None if self.is_whole else [Health.PASSING] * timeline.CELLS
         refs = (Ref("Workload", ref.namespace, each.workload) for each in members)
         recent = filter(None, (self._timelines.get(each, unopened) for each in refs))

@@ -22,9 +22,9 @@ from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.history import KEPT
 from pulsemap.model.records.rounds import source_of
-from pulsemap.model.records.sink_state import SinkState, Traffic
+from pulsemap.model.records.sink_state import Exclusivity, SinkState, Traffic
 from pulsemap.model.resource import Ref
-from pulsemap.reports import roles, zones
+from pulsemap.reports import zones
 from pulsemap.reports.overview import Overview
 from pulsemap.reports.statuses import trouble_of
 from pulsemap.sinks.balancer import Balancer
@@ -239,12 +239,14 @@ class Doctor:
             yield Diagnosis("error", f"{check} has never passed: {output}", hint)
 
     def _roles(self) -> Diagnoses:
-        for sink, name in roles.one_at_a_time(self._context, self._overview):
-            text = (
-                f"{sink.ref.title} requires {name}, which has only passed on one member at a time"
-            )
-            hint = "If it finds the primary, set `exclusive: true` on the sink. If not, set it to false."
-            yield Diagnosis("warning", text, hint)
+        # Only a sink that some members fail looks like a primary's, and not like a pool of one.
+        for ref in sorted({ref for each in self._overview.unqualified.values() for ref in each}):
+            state, checks = self._overview.states.get(ref), self._overview.sinks[ref].spec.requires
+            seen = state.succession if state else None
+            if seen and seen.holder and seen.exclusivity is Exclusivity.PRESUMED:
+                text = f"only one member of {ref.title} at a time has passed {', '.join(checks)}"
+                hint = "If that finds the primary, set `exclusive: true`. If not, set it to false."
+                yield Diagnosis("warning", text, hint)
         advice = (each for health in self._overview.health.values() for each in health.advice)
         for check, summary in sorted({e.check: e.summary for e in advice if _is_mute(e)}.items()):
             hint = "Until that is fixed, a sink that requires it gets no new member."

@@ -19,12 +19,12 @@ from pulsemap.model.resource import Ref
 from pulsemap.probes.addresses import FROM_HERE
 from pulsemap.reconcile import exclusive
 from pulsemap.reconcile.capacity import take_census
-from pulsemap.reconcile.election import elect, succession_of
 from pulsemap.reconcile.guard import Holds
 from pulsemap.reconcile.observed import Member, locate
 from pulsemap.reconcile.plan import OBSERVED, Plan, finalizing, foresee
 from pulsemap.reconcile.policy import Policy, policy_of
 from pulsemap.reconcile.read import read_desired
+from pulsemap.reconcile.succession import follow
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.types import adapter_for
 from pulsemap.sources.base import SOURCE_ERRORS, SourceError
@@ -98,13 +98,12 @@ def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterat
     desired = read_desired(context, sink, membership.workloads, adapter, listing, stored, index)
     found = locate(desired.candidates, stored, listing, now)
     members, capacity = take_census(found, state.capacity, now)
-    succession = succession_of(sink, desired, state.succession)
     policy = policy_of(sink, state.revised(capacity=capacity), listing, desired.overrides, now)
+    succession, election = follow(sink, desired, members, state.succession, listing, policy)
     if sink.spec.observes:
         returning = (each for each in members if exclusive.may_return(each, succession))
         foreseen = Plan(finalizing(returning, OBSERVED, listing), (), Holds())
-    elif succession:
-        election = elect(members, succession, listing, policy)
+    elif election:
         foreseen = exclusive.plan(members, election, listing, policy)
         new = (e for e in members if e.role.is_new and not e.registered and policy.manages(e))
         why = "only if it passes what the sink requires, and no other member does"

@@ -34,7 +34,7 @@ def sink_status(state: SinkState) -> Document:
     shown = {"observed_generation", "failed_open", "would", "at_provider"}
     members = [each.model_dump(mode="json", exclude={"needed"}) for each in state.members]
     counts: Document = {"size": state.size, "floor": state.floor}
-    if succession := state.succession:
+    if state.is_exclusive and (succession := state.succession):
         counts |= {"exclusive": True, "holder": succession.holder and succession.holder.workload}
     return state.model_dump(mode="json", include=shown) | counts | {"members": members}
 

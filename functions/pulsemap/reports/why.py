@@ -62,7 +62,6 @@ class Why:
 
     @property
     def answer(self) -> str:
-        traffic = {each.traffic for each in self.places}
         modes = {sink.spec.effective_mode for sink in self._sinks.values()}
         stale = [each.last_round or 0 for each in self.assessment.results if each.stale]
         if stale:
@@ -73,6 +72,9 @@ class Why:
             return "Observed only: pulsemap has changed nothing."
         if self._claimed:
             return f"It claims to be the primary, and does not hold {self._claimed[0].title}."
+        return self._in_the_sinks({each.traffic for each in self.places})
+
+    def _in_the_sinks(self, traffic: set[Traffic | None]) -> str:
         if Traffic.HELD in traffic and self.assessment.health.serves:
             return "Held: it is on its way out of a sink, and gets traffic until it is replaced."
         if Traffic.HELD in traffic:

@@ -108,7 +108,9 @@ class OutcomeHistory:
         orders = (words & _ORDERS for words in (view.stack, *view.ever.values()))
         answered_at = min(each.answered_at for each in view.servers)
         is_unasked = not answered_at or "checks edited" in self.world.stack.ever(answered_at - STEP)
-        if self.setting.requires and is_unasked:
+        # A server that left for maintenance, and is silent, is not put back even if none is in.
+        rested = (each for each, words in view.ever.items() if "rested" in words)
+        if self.setting.requires and (is_unasked or any(map(self.referee.is_silent, rested))):
             return True
         return any(orders) or self.world.need > view.least_floor or view.is_full
 

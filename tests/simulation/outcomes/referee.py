@@ -19,6 +19,7 @@ class Referee(Judge):
         self.world, self.setting = world, world.setting
         self.traffic = {sink: Traffic(sink) for sink in world.rig.sinks}
         self._verdicts = defaultdict(lambda: Verdict(self.setting))
+        self._silences, self._claimed_at = defaultdict(list), 0  # Of the required check.
 
     # What the rig reports
 
@@ -31,7 +32,18 @@ class Referee(Judge):
                 server.failed_probes.append(self.time.now)
 
     def on_answer(self, name, host, passed):
-        self.world.servers[host].answered_at = self.time.now
+        server, now = self.world.servers[host], self.time.now
+        is_continued = server.answered_at > max(
+            [now - 2 * self.setting.interval, *self._silences[host]]
+        )
+        self._claimed_at = self._claimed_at if is_continued else now
+        server.answered_at = now
+
+    def on_silence(self, name, host, zone):
+        self._silences[host].append(self.time.now)
+
+    def is_silent(self, server):
+        return max(self._silences[server.host], default=0) > server.answered_at
 
     def on_listed(self, hosts):
         for host in hosts:
@@ -95,6 +107,10 @@ class Referee(Judge):
         if "node down" in ever or ("renamed" in ever and not view.sink.balancer):
             return True
         if setting.pushes and ("silent" in ever or "faults" in view.stack):
+            return True
+        # A required check is silent after three probes, or after one if another has begun to pass.
+        silences = sum(at >= view.probed for at in self._silences[server.host])
+        if silences >= (1 if self._claimed_at >= view.probed or view.stack else 3):
             return True
         return sum(at >= view.probed for at in server.failed_probes) >= setting.failures
 

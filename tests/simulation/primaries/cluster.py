@@ -11,6 +11,7 @@ from tests.simulation.outcomes.timeline import Timeline
 @dataclass(frozen=True)
 class Setting:
     # How the role is asked for: by an "advisory" or a "plain" database check, or over "http".
+    # With "undeclared" it is over HTTP too, and the sink does not say that it is exclusive.
     check: str
     size: int
     mode: str
@@ -23,6 +24,8 @@ class Cluster:
 
     | primary | It takes writes, or would if it ran |
     | down, starting, mute, sick | It is off, refuses work, hides its role, or fails `ready` |
+    | locked | It refuses the prober's login |
+    | blip | It hides its role from one probe, which must not cost it the sink |
     | pinned, maintenance, deleted | An operator or its owner may have asked for that |
     | pinned! | It is certainly pinned |
 
@@ -50,7 +53,8 @@ class Cluster:
         timeline.set(timeline.now | {word} if holds else timeline.now - {word})
         rig = self.rig
         rig.replicas = {*self.hosts} - {*self.having("primary")}
-        rig.down, rig.mute = {*self.having("down")}, {*self.having("mute")}
+        rig.down, rig.mute = {*self.having("down")}, {*self.having("mute"), *self.having("blip")}
+        rig.locked = {*self.having("locked")}
         rig.starting, rig.sick = {*self.having("starting")}, {*self.having("sick")}
 
     @contextmanager
@@ -82,8 +86,9 @@ class Cluster:
         setting = self.setting
         role = {"name": "primary", "interval": setting.interval}
         role["advisory"] = setting.check != "plain"
-        if setting.check == "http":
-            role["http"], spec = {"url": "/primary"}, {"exclusive": True, **spec}
+        if setting.check in ("http", "undeclared"):
+            role["http"] = {"url": "/primary"}
+            spec = {"exclusive": True, **spec} if setting.check == "http" else spec
         else:
             role["redis"] = {"role": "primary"}
         own = checks(interval=setting.interval)

@@ -19,7 +19,7 @@ class PrimaryHistory:
         if isinstance(rig.sink, sinks.Balancer):
             rig.sink.warm_up = choice([0, 8, 30])
         self.setting = Setting(
-            check=choice(["advisory", "advisory", "plain", "http"]),
+            check=choice(["advisory", "advisory", "plain", "plain", "http", "undeclared"]),
             size=choice([2, 3, 3, 4]),
             mode="manage"
             if rig.sink.kind == "LoadBalancer"
@@ -28,6 +28,8 @@ class PrimaryHistory:
             zones=zones,
         )
         self.plan = rig.random.choices(ALL, k=rig.random.randint(1, 4))
+        if self.setting.check == "undeclared":  # It is promised only this much.
+            self.plan = ["a_stale_primary_returns"]
         self.plan += ["a_zone_goes_bad"] * (bool(zones) and choice([0, 1]))
         self.referee = rig.observer = Referee(rig)
 
@@ -55,6 +57,7 @@ class PrimaryHistory:
     def _begin(self):
         """Some sinks begin as an earlier release would leave them, with every primary inside."""
         cluster, is_upgraded = self.cluster, self.rig.random.random() < 0.15
+        is_upgraded &= self.setting.check != "undeclared"
         with cluster.being(None, "shared" if is_upgraded else "faults"):
             for host in (1, 2) if is_upgraded else (1,):
                 cluster.set(host, "primary")

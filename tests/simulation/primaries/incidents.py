@@ -73,6 +73,13 @@ class Incidents:
         if loser := self.random.choice([holder, rival, None]):
             self.cluster.set(loser, "primary", False)
 
+    @incident()
+    def the_holder_misses_a_probe_during_a_split_brain(self):
+        self.cluster.set(self._other(holder := self._holder()), "primary")
+        self._pause(600)
+        with self.cluster.being(holder, "blip"):
+            self.rig.time.sleep(self.cluster.setting.interval * 0.8)
+
     @incident(2)
     def the_primary_hides_its_role(self):
         """As when Patroni dies and Postgres runs on."""
@@ -83,7 +90,7 @@ class Incidents:
 
     @incident()
     def a_server_fails_for_a_while(self):
-        word = self.random.choice(["down", "sick", "starting"])
+        word = self.random.choice(["down", "sick", "starting", "locked"])
         with self.cluster.being(self.random.choice(self.cluster.hosts), word):
             self._pause()
 

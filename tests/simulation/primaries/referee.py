@@ -7,7 +7,7 @@ from tests.simulation.observer import Judge
 from tests.simulation.outcomes.timeline import Timeline
 
 _STALLED = {"faults", "blind", "shared"}
-_UNWELL = {"down", "starting", "mute", "sick", "maintenance", "deleted"}
+_UNWELL = {"down", "starting", "mute", "sick", "locked", "maintenance", "deleted"}
 _UNSEEN = 100  # Seconds in which a sync may not know that someone else has added a member.
 
 
@@ -68,7 +68,10 @@ class Referee(Judge):
     def _require_alone(self, host):
         lately, by_others = self._called_at[host] - _UNSEEN, self.cluster.registered_by_others
         beside = [e for e in self._inside.now - {host} if by_others.get(e, 0) < lately]
-        self.require(not beside, f"host {host} was added beside {beside}, as a second member")
+        may_overlap = self.cluster.setting.check == "undeclared"
+        self.require(
+            may_overlap or not beside, f"host {host} was added beside {beside}, as a second member"
+        )
 
     def _judge_addition(self, host):
         since, facts = self._since(), self.cluster.servers[host]
@@ -92,6 +95,11 @@ class Referee(Judge):
             is_pushed_out
             or self._inside.ever(since) != {host}
             or host not in self._inside.always(since)
+        ):
+            return
+        # One missed probe is enough if another server has just begun to claim the role.
+        if "blip" in facts.ever(since) and any(
+            e.ever(since) != e.always(since) for _, e in self._others(host)
         ):
             return
         is_blind = not stack.ever(since).isdisjoint(_STALLED - {"faults"})
@@ -125,7 +133,10 @@ class Referee(Judge):
         if facts.ever(since).isdisjoint({"primary", *_UNWELL}):
             self._clean.add(host)
         recent = self.time.now - 30
-        has_slipped = facts.ever(recent) & _UNWELL or stack.ever(recent) & {"blind", "shared"}
+        has_slipped = facts.ever(recent) & {"blip", *_UNWELL} or stack.ever(recent) & {
+            "blind",
+            "shared",
+        }
         if has_slipped or any("pinned" in each.ever(recent) for _, each in self._others(host)):
             self._clean.discard(host)
 

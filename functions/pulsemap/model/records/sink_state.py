@@ -131,9 +131,18 @@ class FormerHolder(Record):
     missing_since: float | None = None  # Set while no workload has this identity.
 
 
+class Exclusivity(StrEnum):
+    """See `reconcile.succession`."""
+
+    DECLARED = "declared"  # By the sink, or by the role in a check that it requires.
+    PRESUMED = "presumed"  # No two members have passed the required checks together.
+    DISPROVED = "disproved"
+
+
 class Succession(Record):
     """Who holds an exclusive sink, and who must not. See `reconcile.election`."""
 
+    exclusivity: Exclusivity = Exclusivity.DECLARED
     holder: Holder | None = None
     former: tuple[FormerHolder, ...] = ()
     pins: tuple[float, ...] = ()  # The starts of the pins that are older than the holder's term.
@@ -165,7 +174,7 @@ class SinkState(Paged):
     # None until a member has served. Stored states may have it under the alias.
     capacity: Capacity | None = Field(None, validation_alias=AliasChoices("capacity", "turnover"))
     relapses: Relapses | None = None
-    succession: Succession | None = None  # Only an exclusive sink has one.
+    succession: Succession | None = None
     size: int = 0
     floor: int = 0
     under_floor_since: float | None = None
@@ -179,6 +188,10 @@ class SinkState(Paged):
     @property
     def in_sync(self) -> bool:
         return all(each.holds or each in (self.alert, self.conflict) for each in self.conditions)
+
+    @property
+    def is_exclusive(self) -> bool:
+        return bool(self.succession and self.succession.exclusivity is Exclusivity.DECLARED)
 
     @property
     def conflict(self) -> Condition | None:
