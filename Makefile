@@ -5,7 +5,7 @@ UV := $(BIN)/uv --quiet
 TOOLS := $(patsubst %,.venv/%/.installed,awscli ministack sam)
 # On two cores, a third worker uses the time in which tests wait for servers and timeouts.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
-SERVERS := .venv/servers/.conda
+SERVERS := .venv/servers/.conda .venv/debian/.unpacked
 EVERYTHING := .venv/.dev .venv/.cdk node_modules/.installed $(TOOLS) $(SERVERS) browser
 SLOW_FOLDERS := $(patsubst %,--ignore tests/%,infra databases dashboard pipeline)
 LAMBDA_PINS := infra/pulsemap_cdk/lambda-requirements.txt
@@ -47,7 +47,7 @@ simulate: .venv/.dev ## Play 20,000 random histories of faults; SEEDS=7 replays 
 mutate: .venv/.dev ## Break the product in many ways, and see that the simulation catches each
 	$(BIN)/python -m tests.simulation.mutate $(ONLY)
 
-peers: .venv/.dev .venv/peers/.conda ## Test against a real Consul, nginx and Kubernetes; needs micromamba
+peers: .venv/.dev .venv/servers/.conda .venv/peers/.conda ## Test against a real Consul, nginx, Kubernetes, Patroni and Sentinel; needs micromamba
 	PEERS=$(abspath .venv/peers) $(BIN)/pytest tests/peers/*.py
 
 bench: .venv/.cdk .venv/bench/.installed ## Measure speed, scale and cost; ONLY=probes runs one part
@@ -105,8 +105,20 @@ pins: .venv/.uv ## Pin the dependencies again; add UPGRADE=--upgrade for newer v
 	@touch $@
 
 # Real servers for the tests to start. Nothing is installed outside .venv.
-$(SERVERS): requirements/servers.txt
+.venv/servers/.conda: requirements/servers.txt
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge --file $<
+	@touch $@
+
+# conda-forge lacks these. They are unpacked with the libraries that the machine lacks, and no service starts.
+FROM_DEBIAN := mariadb-server-core mariadb-server mariadb-client-core galera-4 pgbouncer
+.venv/debian/.unpacked: .venv/.uv
+	mkdir -p $(@D)
+	if command -v apt-get > /dev/null; then \
+		{ [ "$$(id -u)" != 0 ] || apt-get -qq update; } && cd $(@D) \
+		&& lacking=$$(apt-get -s install --no-install-recommends $(FROM_DEBIAN) | awk '/^Inst lib/ {print $$2}') \
+		&& apt-get -qq download $(FROM_DEBIAN) $$lacking \
+		&& for deb in *.deb; do dpkg -x $$deb . && rm $$deb; done; \
+	else echo "Without apt-get, the tests of MariaDB, Galera and PgBouncer are skipped."; fi
 	@touch $@
 
 # Only root can install a browser, as in a CI container. Anyone else is told what to do.
@@ -116,9 +128,10 @@ browser:
 			apt-get -qq install --no-install-recommends chromium fonts-dejavu-core > /dev/null; } \
 		|| { echo "The page's tests need Chromium. Install it, or set CHROMIUM to it or to Chrome."; exit 1; }
 
-.venv/peers/.conda: Makefile
+.venv/peers/.conda: Makefile .venv/.uv
 	micromamba create --quiet --yes --prefix $(abspath .venv/peers) --override-channels -c conda-forge \
-		consul=1.7.3 nginx kubernetes-server=1.34 etcd
+		consul=1.7.3 nginx kubernetes-server=1.34 etcd python=3.13
+	$(UV) pip install --python $(@D)/bin/python 'patroni[etcd3,psycopg3]>=4,<5'
 	@touch $@
 
 # On Lambda's Python, with a current OpenSSL. Debian's packages are unpacked, so no service starts.

@@ -144,6 +144,9 @@ LOGIN = {"user": "a"}
         (check(redis={"role": "master"}), "Use one of: primary, replica"),
         (check(postgres={}), "user"),
         (check(mysql=LOGIN | {"expect": "1"}), "there is no query to compare this with"),
+        (check(mysql=LOGIN | {"role": "primary", "maxLag": "5s"}), "a primary has no lag"),
+        (check(postgres={"user": {"secretRef": {"nam": "a"}}}), "Did you mean 'name'?"),
+        (expecting(json="healthy != false"), "Write `false`, in backticks"),
         (check(dns={"name": "a", "expect": ["b.test"]}), "an A record holds an IPv4 address"),
         (expecting(json="status = 'UP'"), "this is not a JMESPath expression"),
         (expecting(json='status == "UP"'), "text in double quotes names a field"),
@@ -163,6 +166,17 @@ def test_a_mistake_is_refused_with_its_line(pulsemap, documents, words):
     assert (result.code, "hunter2" in result.err) == (2, False)
     assert words in " ".join(result.err.split())
     assert re.search(r"m\.yaml:\d+", result.err)
+
+
+@pytest.mark.parametrize(
+    ("tls", "words"),
+    [({}, "RDS refuses a login without TLS"), ({"useTls": True}, "RDS has a CA of its own")],
+)
+def test_a_check_that_a_default_rds_would_fail_gets_a_notice(pulsemap, tls, words):
+    login = {"user": {"secretRef": {"name": "rds!db-1", "key": "username"}}, "tls": tls}
+    address = "db.c0.us-east-1.rds.amazonaws.com:5432"
+    result = pulsemap("validate", *check(postgres=login | {"address": address}))
+    assert (result.code, words in " ".join(result.err.split())) == (0, True)
 
 
 def test_a_bare_tcp_check_of_mysqls_port_gets_a_notice(pulsemap):

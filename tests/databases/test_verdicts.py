@@ -1,17 +1,14 @@
-"""Each state of a real Valkey, Postgres and MySQL, with and without TLS."""
+"""Each state of a real Valkey, Postgres, MySQL and MariaDB, with and without TLS."""
 
-import json
 import signal
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
-from types import SimpleNamespace
 
 import pg8000.native
 import pymysql
 import pytest
 
-from pulsemap.probes.account import Account
-from tests.support.databases import PASSWORD, TLS, Mysql, Postgres, Valkey
+from tests.support.databases import PASSWORD, TLS, USER, Mariadb, Mysql, Postgres, Valkey
 from tests.support.programs import free_port
 from tests.support.servers import outcome, probe
 from tests.support.waiting import eventually
@@ -20,38 +17,8 @@ PASSES, REFUSED_LOGIN = ("passing", "ok"), ("pending", "prober_error")
 WRONG_ROLE, NOT_SERVING = ("critical", "role"), ("critical", "not_serving")
 
 
-@pytest.fixture(scope="module")
-def pairs():
-    """Returns a primary and its replica, started on first use."""
-    with ExitStack() as undo:
-        started = {}
-
-        def pair(kind):
-            if kind not in started:
-                started[kind] = (primary := kind(undo).start()), kind(undo).replicate(primary)
-            return started[kind]
-
-        yield pair
-
-
-@pytest.fixture(params=[False, True], ids=["plain", "tls"])
-def ask(request):
-    def ask(server, password=PASSWORD, timeout=10, **check):
-        secret = {"SecretString": json.dumps({"password": password})}
-        aws = SimpleNamespace(secretsmanager=SimpleNamespace(get_secret_value=lambda **_: secret))
-        check = server.login() | ({"tls": TLS} if request.param else {}) | check
-        port = server.tls_port if request.param else server.port
-        account = Account(lambda: aws, "", time.time)
-        verdict = probe(port, account=account, timeout=timeout, **{server.TYPE: check})
-        assert password not in verdict.output
-        return verdict
-
-    ask.uses_tls = request.param
-    return ask
-
-
-each_kind = pytest.mark.parametrize("kind", [Valkey, Postgres, Mysql])
-each_sql_kind = pytest.mark.parametrize("kind", [Postgres, Mysql])
+each_kind = pytest.mark.parametrize("kind", [Valkey, Postgres, Mysql, Mariadb])
+each_sql_kind = pytest.mark.parametrize("kind", [Postgres, Mysql, Mariadb])
 
 
 @each_kind
@@ -163,13 +130,81 @@ def test_a_postgres_that_is_starting_or_never_synced(servers, pairs, ask):
     assert outcome(ask(recovering)) == NOT_SERVING
 
 
-def test_a_query_tells_a_mysql_replica_that_has_no_source(pairs, ask):
-    primary, replica = pairs(Mysql)
-    query = "SELECT service_state FROM performance_schema.replication_connection_status"
+def is_told(ask, server, expected, words, **check):
+    def look():
+        verdict = ask(server, **check)
+        return outcome(verdict), words if words in verdict.output else verdict.output
+
+    eventually(look, (expected, words), 20)
+    return True
+
+
+def test_a_postgres_replica_that_is_behind_or_has_lost_its_source(pairs, ask):
+    primary, replica = pairs(Postgres)
+    lag = {"maxLag": "300ms"}
+    assert outcome(ask(primary, **lag)) == PASSES
+    primary.ask("CREATE TABLE IF NOT EXISTS log (n int); INSERT INTO log VALUES (1)")
+    time.sleep(0.6)
+    assert outcome(ask(replica, **lag)) == PASSES, "the replica of an idle primary is not behind"
+
+    replica.ask("SELECT pg_wal_replay_pause()")
+    primary.ask("INSERT INTO log VALUES (2)")
+    assert is_told(ask, replica, NOT_SERVING, "behind its source, expected at most 300ms", **lag)
+    assert outcome(ask(replica, maxLag="1h", timeout=2)) == outcome(ask(replica)) == PASSES
+    replica.ask("SELECT pg_wal_replay_resume()")
+    assert is_told(ask, replica, PASSES, "is not behind", **lag)
+
+    ((source,),) = replica.ask("SHOW primary_conninfo")
+    for value, expected, words in (
+        ("", NOT_SERVING, "does not stream"),
+        (source, PASSES, "not behind"),
+    ):
+        replica.ask(f"ALTER SYSTEM SET primary_conninfo = $${value}$$")
+        replica.ask("SELECT pg_reload_conf()")
+        assert is_told(ask, replica, expected, words, **lag)
+
+
+@pytest.mark.parametrize("kind", [Mysql, Mariadb])
+def test_a_mysql_replica_that_is_behind_or_has_lost_its_source(pairs, ask, kind):
+    primary, replica = pairs(kind)
+    lag = {"maxLag": "1s"}
+    assert outcome(ask(primary, **lag)) == PASSES
+    assert is_told(ask, replica, PASSES, "is not behind", **lag)
+    primary.ask("CREATE TABLE IF NOT EXISTS shop.log (n int)")
+    with closing(replica.connect()) as blocker:
+        blocker.cursor().execute("FLUSH TABLES WITH READ LOCK")
+        primary.ask("INSERT INTO shop.log VALUES (1)", "COMMIT")
+        assert is_told(ask, replica, NOT_SERVING, "behind its source, expected at most 1s", **lag)
     replica.follow(free_port())
-    assert outcome(ask(replica, query=query, expect="ON")) == ("critical", "body")
+    assert is_told(ask, replica, NOT_SERVING, "has lost its source: ", **lag)
+    assert outcome(ask(replica, role="replica")) == PASSES
     replica.follow(primary.port)
-    eventually(lambda: outcome(ask(replica, query=query, expect="ON")), PASSES, 20)
+    assert is_told(ask, replica, PASSES, "is not behind", **lag)
+
+
+def test_a_postgres_primary_that_refuses_writes(pairs, ask):
+    server, setting = pairs(Postgres)[0], "default_transaction_read_only"
+    for scope, expected in (f"ROLE {USER}", PASSES), ("DATABASE postgres", NOT_SERVING):
+        with closing(server.connect()) as admin:
+            admin.run(f"ALTER {scope} SET {setting} = on")
+            seen = outcome(ask(server, role="primary")), outcome(ask(server))
+            admin.run(f"ALTER {scope} RESET {setting}")
+        assert seen == (expected, PASSES)
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"), [("maxmemory", "maxmemory"), ("min-replicas-to-write", "no replica")]
+)
+def test_a_valkey_primary_that_refuses_writes(servers, ask, setting, words):
+    server = Valkey(servers).start(f"--{setting}", 1)
+    assert server.ask("SET key 1").startswith("-")
+    assert is_told(ask, server, NOT_SERVING, words, role="primary")
+    assert outcome(ask(server)) == PASSES
+
+
+def test_postgres_is_quoted_when_it_ends_a_session(pairs, ask):
+    verdict = ask(pairs(Postgres)[0], query="SELECT pg_terminate_backend(pg_backend_pid())")
+    assert (outcome(verdict), "administrator command" in verdict.output) == (NOT_SERVING, True)
 
 
 def test_a_mysql_that_is_starting(pairs, ask):
@@ -199,7 +234,7 @@ def test_a_mysql_that_is_starting(pairs, ask):
     ],
 )
 def test_queries(pairs, ask, kind, query, expect, reason, words):
-    database = "shop" if kind is Mysql else None
+    database = None if kind is Postgres else "shop"
     verdict = ask(pairs(kind)[0], database=database, query=query, expect=expect)
     assert (verdict.reason, words in verdict.output.lower() or words in verdict.output) == (
         reason,

@@ -1,7 +1,7 @@
 """A Route 53 record set as a sink, which others may write to as well."""
 
 import pytest
-from botocore.exceptions import ReadTimeoutError
+from botocore.exceptions import ClientError, ReadTimeoutError
 
 from pulsemap.model.resource import Ref
 from pulsemap.sinks import record_set
@@ -47,6 +47,19 @@ def test_a_set_that_it_created_goes_with_its_manifest(world, cloud, ids):
     world.apply(cloud.record_set())
     world.delete("RecordSet", "web")
     assert (cloud.record(), world.table.sinks.values()) == (None, [])
+
+
+def test_no_set_is_created_beside_a_cname(world, cloud, ids):
+    cloud.upsert("old.corp.internal", Type="CNAME")
+    world.apply(cloud.record_set())
+    reason, message = trouble(world)
+    assert (reason, "A name with a CNAME can have no other record" in message) == ("Refused", True)
+
+
+def test_no_cname_is_created_beside_a_set(world, cloud, ids):
+    world.apply(cloud.record_set())
+    with pytest.raises(ClientError, match="conflicts with other records"):
+        cloud.upsert("old.corp.internal", Type="CNAME")
 
 
 def test_it_is_never_emptied(world, cloud, ids):

@@ -77,6 +77,67 @@ def test_a_server_cannot_make_the_prober_hash_for_long(servers):
     assert (verdict.reason, "scram_iterations" in verdict.output) == ("prober_error", True)
 
 
+def mysql_says(number, body):
+    return len(body).to_bytes(3, "little") + bytes([number]) + body
+
+
+GREETING = mysql_says(
+    0,
+    b"\x0a11.8.0-MariaDB\0"
+    + bytes(4)
+    + b"12345678\0\x00\x82\x21\0\0\x08\0\x15"
+    + bytes(23)
+    + b"mysql_native_password\0",
+)
+LOGGED_IN = GREETING + mysql_says(2, bytes(7)) + mysql_says(1, bytes(7))
+
+
+@pytest.mark.parametrize(
+    ("type_", "said", "reason", "words"),
+    [
+        (
+            "mysql",
+            GREETING + mysql_says(2, b"\xfeparsec\0"),
+            "prober_error",
+            "the plugin parsec, which",
+        ),
+        (
+            "mysql",
+            LOGGED_IN + mysql_says(0, b"\xff\x1d\x04#08S01Server shutdown"),
+            "not_serving",
+            "Server shutdown",
+        ),
+        (
+            "mysql",
+            mysql_says(0, b"\xff\xd3\x07No route to a server"),
+            "not_serving",
+            "No route to a server",
+        ),
+        ("postgres", postgres_says(b"R", struct.pack("!i", 7)), "prober_error", "asks for GSSAPI"),
+        (
+            "postgres",
+            postgres_says(b"R", b"\0\0\0\x0aOAUTHBEARER\0\0"),
+            "prober_error",
+            "asks for OAUTHBEARER",
+        ),
+        ("redis", b"+OK\r\n+PONG\r\n-ERR unsupported command 'INFO'\r\n", "ok", "it answers"),
+        ("redis", b"+OK\r\n-ERR no upstream host\r\n", "not_serving", "no upstream host"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_what_servers_and_proxies_say_is_named(servers, type_, said, reason, words):
+    check = {type_: CHECKS[type_] | PASSWORD}
+    verdict = probe(saying(servers, said), account=account("hunter2"), **check)
+    assert (verdict.reason, words in verdict.output) == (reason, True), verdict.output
+
+
+def test_a_server_must_prove_that_it_knows_the_password(servers):
+    steps = b"\0\0\0\x0aSCRAM-SHA-256\0\0", b"\0\0\0\x0cv=YQ=="
+    port = saying(servers, *(postgres_says(b"R", each) for each in steps))
+    verdict = probe(port, account=account("pw"), postgres=CHECKS["postgres"] | PASSWORD)
+    assert (verdict.reason, "did not prove" in verdict.output) == ("prober_error", True)
+
+
 def test_a_password_is_not_sent_without_the_tls_that_was_asked_for(servers):
     check = CHECKS["postgres"] | PASSWORD | {"tls": {"useTls": True}}
     verdict = probe(saying(servers, b"N"), account=account("pw"), postgres=check)

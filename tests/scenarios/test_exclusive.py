@@ -1,6 +1,7 @@
 """An exclusive sink, row by row as docs/databases.md has it, in every kind of sink."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 
@@ -212,6 +213,78 @@ def test_a_doubt_about_the_holder_does_not_let_a_rival_in(db, trouble):
     assert db.serving() == {1}
 
 
+@pytest.mark.parametrize("trouble", ["a typo in another check", "it fails another check"])
+def test_a_dead_holder_gives_way_to_the_only_primary_whatever_else_it_has(db, trouble):
+    if trouble == "a typo in another check":
+        own, sink = manifests(db)
+        own["spec"]["healthChecks"][0]["http"]["url"] = "/typo"
+        db.apply(own, sink)
+        db.run(70)
+    else:
+        db.rig.sick = {2}
+        db.run(40)
+    fail_over(db)
+
+
+def test_a_typo_in_the_check_of_the_role_does_not_forgive_a_stale_primary(empty):
+    fail_over(db := start(empty, PATRONI, exclusive=True))
+    db.rig.down = set()
+    for url in ("/typo", "/primary"):
+        db.apply(*manifests(db, PATRONI | {"http": {"url": url}}, exclusive=True))
+        db.run(30)
+    db.rig.down = {2}
+    db.run(200)
+    assert (db.serving(), db.conditions()) == ({2}, {"TwoPrimaries"})
+
+
+def test_a_holder_cannot_be_moved_onto_a_stale_primarys_address(any_db):
+    fail_over(any_db)
+    any_db.request("DELETE", "db-1")
+    any_db.rig.down = set()
+    any_db.register("db-2", 1)
+    any_db.run(200)
+    assert (any_db.serving(), any_db.conditions()) == ({2}, {"TwoPrimaries"})
+
+
+def test_after_a_blackout_a_rival_that_is_heard_first_does_not_win(db):
+    db.rig.replicas = {3}
+    db.run(100)
+    for unreachable, seconds in ({1, 2, 3}, 120), ({1}, 25), (set(), 100):
+        db.rig.unreachable = unreachable
+        db.run(seconds)
+    assert db.serving() == {1}
+
+
+def test_a_rival_that_can_no_longer_be_probed_is_no_all_clear(db):
+    db.rig.replicas = {3}
+    db.run(100)
+    db.rig.locked = {2}
+    db.run(200)
+    assert db.conditions() == {"TwoPrimaries"}
+
+
+def test_a_switchover_during_a_registration_does_not_wait_for_the_sweep():
+    with open_shop(kind=sinks.CloudMap) as shop:
+        start(shop)
+        shop.rig.sweeps, shop.rig.lags, shop.rig.replicas = False, True, {1, 3}
+        with patch.object(shop.rig.random, "uniform", lambda least, most: most):
+            while "db-2" not in shop.sink.busy:
+                shop.run(1)
+            shop.rig.replicas = {1, 2}
+            shop.run(90)
+        assert shop.serving() == {3}
+
+
+def test_beside_a_stranger_a_replacement_survives_a_refused_call():
+    with open_shop(kind=sinks.TargetGroup) as shop:
+        start(shop).sink.register_by_others("stranger", 200)
+        shop.rig.stopped, shop.rig.replicas = {2}, {1, 3}
+        shop.run(30)
+        shop.rig.stopped = set()
+        shop.run(70)
+        assert shop.serving() == {2, 200}
+
+
 def test_a_switchover_raises_no_alarm(db):
     for replicas in ({1, 3}, {1, 2}, {2, 3}):
         db.rig.replicas = replicas
@@ -288,10 +361,13 @@ def test_a_stale_primary_is_kept_out_even_without_exclusive(empty):
     assert (db.serving(), db.conditions()) == ({1, 2}, set())
 
 
-def test_without_exclusive_a_stale_primary_is_better_than_a_replica(empty):
+@pytest.mark.parametrize("trouble", ["replicas", "down"])
+def test_without_exclusive_a_stale_primary_is_better_than_none(empty, trouble):
     fail_over(db := start(empty, PATRONI))
-    db.rig.down, db.rig.replicas = set(), {2, 3}
+    db.rig.down = set()
     db.run(30)
+    getattr(db.rig, trouble).add(2)
+    db.run(100)
     assert (db.serving(), db.conditions()) == ({1}, set())
 
 
@@ -307,6 +383,24 @@ def test_in_a_pool_a_member_that_returns_is_put_back(empty, pool):
     db.rig.down = {2}
     db.run(40)
     assert ({1, 4} <= db.serving(), db.conditions()) == (True, set())
+
+
+def test_a_sink_of_replicas_is_never_taken_for_a_primarys(empty):
+    # In the simulation, the check passes on the hosts that are not in `replicas`.
+    fail_over(db := start(empty, ROLE | {"redis": {"role": "replica"}}))
+    db.rig.down = set()
+    db.run(40)
+    assert (db.serving(), db.conditions()) == ({1, 2}, set())
+
+
+def test_the_floor_puts_back_a_member_whose_required_check_cannot_log_in(empty):
+    db = start(empty, replicas=[], exclusive=False)
+    db.rig.locked, db.rig.sick = {1, 2, 3}, {1}
+    db.run(100)
+    assert db.serving() == {2, 3}
+    db.rig.sick = {2, 3}
+    db.run(200)
+    assert 1 in db.serving()
 
 
 def test_no_freeze_keeps_a_replica_beside_a_primary(empty):

@@ -1,6 +1,7 @@
 """When pulsemap cannot do its job, it does no harm, and someone is told."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 
@@ -37,6 +38,20 @@ def test_a_check_that_never_passes_is_reported(shop):
     shop.run(720)
     assert shop.serving() == {1, 2}
     assert "has never passed" in told(shop)
+
+
+def test_a_stored_assertion_that_cannot_work_is_reported_and_blocks_nothing(shop):
+    mistaken = {"http": {"url": "/", "expect": {"json": "healthy != false"}}}
+    with patch("pulsemap.model.definitions.expectation.pitfalls", lambda *_: iter(())):
+        shop.open(2, check=mistaken)
+    assert shop.register("web-3", 3) < 300
+    assert shop.apply(shop.manifest(guard={"minHealthyPercent": 60})).code == 0
+    shop.run(130)
+    status = shop.command("status")
+    assert (shop.serving(), status.code) == ({1, 2, 3}, 1)
+    assert "Write `false`, in backticks" in status.text
+    assert "BadAssertion" in shop.command("get", "healthchecks", json=True).text
+    assert "1 check with a JSON assertion that cannot work" in told(shop)
 
 
 def test_a_mistyped_selector_puts_no_dead_server_back(shop):

@@ -99,6 +99,8 @@ class Compute:
         web = {"name": "web", "portMappings": [{"name": "http", "containerPort": 80}]}
         return {"taskDefinition": {"networkMode": "awsvpc", "containerDefinitions": [web]}}
 
+    def use_edns(self, **_): ...
+
     def resolve(self, *_, **__):
         hosts = self.rig.call("resolve", {}, self._listing)
         return [SimpleNamespace(address=address_of(e)) for e in hosts if e not in self.rig.stopped]

@@ -48,7 +48,7 @@ MUTATIONS = {
     "damping is off": Mutation("rounds/damping", "if damping is None:", "if True:", "flaps"),
     "a silent primary passes": Mutation(
         "reconcile/desired",
-        "qualifies=found.standing is Standing.PASSES)",
+        "qualifies=found.standing <= Standing.DOUBTFUL)",
         "qualifies=found.standing is not Standing.UNKNOWN)",
         "role",
     ),
@@ -135,7 +135,7 @@ MUTATIONS = {
         "handlers/sync", "state.alert.reason == UNDER_FLOOR", "False", "forgotten"
     ),
     "nobody is told of a sink under its floor": Mutation(
-        "reconcile/run", "announce(context, state.sink, state.announced, alert)", '""', "forgotten"
+        "reconcile/run", "conflict if is_news else alert", "None", "forgotten"
     ),
     "status is content under the floor": Mutation(
         "reports/overview", "(state.alert or holds)", "holds", "forgotten"
@@ -181,14 +181,14 @@ MUTATIONS = {
     ),
     "role: primary makes no sink exclusive": Mutation(
         "reconcile/succession",
-        "any(each.asks_for_primary for each in found)",
+        '"primary" in roles',
         "False",
         "split_brain",
     ),
     "a rival replaces a holder that passes": Mutation(
         "reconcile/election",
-        "    passing = [each for each in eligible if each.passes_checks]",
-        "    passing, sitting = [each for each in eligible if each.passes_checks][-1:], []",
+        "len(_servers([*passing, *_sitting(incumbents, policy)])) > 1:\n        return None",
+        "not passing.reverse() and False:\n        return None",
         "split_brain",
     ),
     "a new holder is added whether or not the old one has left": Mutation(
@@ -208,8 +208,8 @@ MUTATIONS = {
     ),
     "a stale primary is as good as any": Mutation(
         "reconcile/election",
-        "in claimants if barred.isdisjoint(identities(each))]",
-        "in claimants]",
+        "_claims(each) and not former.is_among(each, barred)]",
+        "_claims(each)]",
         "stale",
     ),
     "a primary that is starting counts as a replica": Mutation(
@@ -231,7 +231,10 @@ MUTATIONS = {
         "reconcile/election", " and member.role.standing is not Standing.FAILS", "", "freeze"
     ),
     "an old pin takes the sink back": Mutation(
-        "reconcile/election", "each.pinned and each.pinned_at not in spent", "each.pinned", "pinned"
+        "reconcile/election",
+        "each.pinned and each.pinned_at not in stored.pins",
+        "each.pinned",
+        "pinned",
     ),
     "one missed probe is silence": Mutation(
         "health/requirements", "return failure.advisory and", "return False and", "misses_a_probe"

@@ -1,4 +1,4 @@
-"""Real Valkey, Postgres and MySQL servers. Each takes connections with and without TLS."""
+"""Real database servers, which take connections with and without TLS, and a real pooler."""
 
 import shutil
 import socket
@@ -8,7 +8,7 @@ import pg8000.native
 import pymysql
 import trustme
 
-from tests.support.programs import Program
+from tests.support.programs import FromDebian, Program, debian
 
 USER, PASSWORD = "health", "s3cr3t-pässword"
 AUTHORITY = trustme.CA()
@@ -34,10 +34,11 @@ class Valkey(Database):
     def login(self):
         return {"username": USER, "password": super().login()["password"]}
 
-    def start(self, *options):
+    def start(self, *options, first=()):
         self.tls_port = self.another_port()
         self.run(
             "valkey-server",
+            *first,
             *("--bind", self.address, "--port", self.port, "--tls-port", self.tls_port),
             *("--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem"),
             *("--tls-auth-clients", "no", "--save", "", "--repl-diskless-sync-delay", 0),
@@ -72,8 +73,8 @@ class Postgres(Database):
             "initdb", "-D", "data", "-U", "postgres", "--no-sync", "--no-locale", "-E", "UTF8"
         )
         (self.folder / "data/pg_hba.conf").write_text(
-            f"host all {USER} 127.0.0.0/8 scram-sha-256\n"
             "host all,replication postgres 127.0.0.0/8 trust\n"
+            "host all all 127.0.0.0/8 scram-sha-256\n"
         )
         self.serve()
         self.wait_until(self._is_ready)
@@ -128,6 +129,7 @@ class Mysql(Database):
             "CREATE TABLE shop.jobs (n int)",
             f"GRANT ALL ON shop.* TO {USER}",
             f"GRANT SELECT ON performance_schema.* TO {USER}",
+            f"GRANT REPLICATION CLIENT ON *.* TO {USER}",
         )
         return self
 
@@ -164,3 +166,87 @@ class Mysql(Database):
             for each in statements:
                 cursor.execute(each)
             return cursor.fetchall()
+
+
+class Mariadb(FromDebian, Mysql):
+    SMALL = "--no-defaults", "--innodb-buffer-pool-size=16M", "--innodb-log-file-size=8M"
+
+    def start(self, *options):
+        self.install()
+        self.serve(*options)
+        self.wait_until(self._is_ready)
+        self.ask(
+            f"CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'",
+            "CREATE DATABASE shop",
+            "CREATE TABLE shop.jobs (n int PRIMARY KEY)",
+            f"GRANT ALL ON shop.* TO {USER}",
+            f"GRANT SLAVE MONITOR ON *.* TO {USER}",
+        )
+        return self
+
+    def _is_ready(self):
+        return True
+
+    def install(self):
+        places = f"--basedir={debian()}/usr", f"--datadir={self.folder}/data"
+        how = "--skip-test-db", "--skip-name-resolve", "--auth-root-authentication-method=normal"
+        self.call("mariadb-install-db", *self.SMALL, *places, *how)
+
+    def replicate(self, primary):
+        self.install()
+        self.serve("--server-id=2", "--read-only")
+        self.follow(primary.port)
+        self.wait_until(lambda: self.ask(f"SELECT 1 FROM mysql.db WHERE user = '{USER}'"))
+        return self
+
+    def follow(self, port):
+        source = f"MASTER_HOST='127.0.0.1', MASTER_PORT={port}, MASTER_USER='root'"
+        self.ask(
+            "STOP SLAVE", f"CHANGE MASTER TO {source}, MASTER_USE_GTID=slave_pos", "START SLAVE"
+        )
+
+    def serve(self, *options):
+        self.run(
+            "mariadbd",
+            *(*self.SMALL, f"--basedir={debian()}/usr", f"--datadir={self.folder}/data"),
+            *(f"--plugin-dir={debian()}/usr/lib/mysql/plugin", f"--socket={self.folder}/socket"),
+            *(f"--bind-address={self.address}", f"--port={self.port}", "--skip-name-resolve"),
+            *(f"--ssl-cert={self.folder}/cert.pem", f"--ssl-key={self.folder}/key.pem"),
+            *("--max-connections=10", "--log-bin=log", "--binlog-format=ROW", *options),
+        )
+
+
+class Galera(Mariadb):
+    """A cluster of one node."""
+
+    def start(self):
+        group, transfers = (f"{self.address}:{self.another_port()}" for _ in range(2))
+        listeners = f"gmcast.listen_addr=tcp://{group};ist.recv_addr={transfers}"
+        return super().start(
+            *("--wsrep-on=ON", f"--wsrep-provider={debian()}/usr/lib/galera/libgalera_smm.so"),
+            *("--wsrep-cluster-address=gcomm://", f"--wsrep-node-address={self.address}"),
+            f"--wsrep-provider-options={listeners};gcache.size=8M",
+        )
+
+    def _is_ready(self):
+        return self.ask("SHOW STATUS LIKE 'wsrep_ready'")[0][1] == "ON"
+
+
+class Pgbouncer(FromDebian, Database):
+    TYPE = "postgres"
+
+    def start(self, postgres, **settings):
+        (self.folder / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
+        settings = {"pool_mode": "transaction", "auth_type": "scram-sha-256"} | settings
+        settings |= {"listen_addr": self.address, "listen_port": self.port, "unix_socket_dir": ""}
+        settings |= {"auth_file": "users", "stats_users": USER, "client_tls_sslmode": "allow"}
+        settings |= {"client_tls_cert_file": "cert.pem", "client_tls_key_file": "key.pem"}
+        lines = ["[databases]", f"postgres = host={postgres.address} port={postgres.port}"]
+        lines += ["[pgbouncer]", *(f"{key} = {value}" for key, value in settings.items())]
+        (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, ""]))
+        self.run("pgbouncer", "pgbouncer.ini")
+        return self
+
+    def connect(self):
+        place = {"host": self.address, "port": self.port, "ssl_context": False}
+        return pg8000.native.Connection(USER, database="postgres", password=PASSWORD, **place)

@@ -1,12 +1,21 @@
 """Short ways to write manifests."""
 
+import re
+
 from pulsemap.manifests.load import Manifests
 from pulsemap.model.kinds.checks import HealthCheck
+from tests.support.files import ROOT
 
 
 def document(kind, name, /, labels=None, **spec):
     metadata = {"name": name, **({"labels": labels} if labels else {})}
     return {"apiVersion": "pulsemap/v1", "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def recipe(title):
+    """Returns the text of the checks under this heading of docs/databases.md."""
+    page = (ROOT / "docs/databases.md").read_text()
+    return re.search(rf"### {title}\n.*?```yaml\n(.*?)```", page, re.DOTALL)[1]
 
 
 def parsed(*documents):

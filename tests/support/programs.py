@@ -1,4 +1,4 @@
-"""Runs the real servers that `make` installs into .venv/servers, unprivileged and on loopback."""
+"""Runs the real servers that `make` installs into .venv, unprivileged and on loopback."""
 
 import atexit
 import os
@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+import pytest
+
 from tests.support.files import ROOT
 
 NOBODY = 65534
@@ -24,15 +26,39 @@ def free_port():
         return held.getsockname()[1]
 
 
+def _is_open(folder):
+    return not UNPRIVILEGED or all(each.stat().st_mode & 1 for each in (folder, *folder.parents))
+
+
+def _open_folder():
+    atexit.register(shutil.rmtree, folder := Path(mkdtemp()))
+    folder.chmod(0o755)
+    return folder
+
+
+@cache
+def debian():
+    """Returns the root of Debian's unpacked packages."""
+    unpacked = ROOT / ".venv/debian"
+    if not shutil.which("apt-get"):
+        pytest.skip("MariaDB, Galera and PgBouncer come from Debian's packages")
+    return (
+        unpacked
+        if _is_open(unpacked)
+        else shutil.copytree(
+            unpacked, _open_folder() / "debian", symlinks=True, copy_function=shutil.copy
+        )
+    )
+
+
 @cache
 def _programs():
     """Returns their folder, which must be open to `nobody`, although root's clone may not be."""
     installed = ROOT / ".venv/servers"
-    if not UNPRIVILEGED or all(each.stat().st_mode & 1 for each in installed.parents):
+    if _is_open(installed):
         return installed / "bin"
     # A copy would not do, as Postgres has its path built in. The packages are cached by now.
-    atexit.register(shutil.rmtree, folder := Path(mkdtemp()))
-    folder.chmod(0o755)
+    folder = _open_folder()
     install = ["micromamba", "create", "--quiet", "--yes", "--offline", "--prefix", folder / "env"]
     packages = ["--override-channels", "-c", "conda-forge", "--file", "requirements/servers.txt"]
     subprocess.run([*install, *packages], cwd=ROOT, check=True, umask=0o022)
@@ -48,6 +74,10 @@ class Program:
         undo.callback(self.kill)
 
     another_port = staticmethod(free_port)
+    environment = None
+
+    def find(self, name):
+        return _programs() / name
 
     @property
     def log(self):
@@ -66,8 +96,9 @@ class Program:
             for each in (self.folder, *self.folder.rglob("*")) if UNPRIVILEGED else ():
                 os.chown(each, NOBODY, NOBODY)
             self._process = subprocess.Popen(
-                [_programs() / name, *map(str, arguments)],
+                [self.find(name), *map(str, arguments)],
                 cwd=self.folder,
+                env=self.environment,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -99,6 +130,16 @@ class Program:
             with suppress(ProcessLookupError):
                 self.signal(signal.SIGCONT)
             self.wait()
+
+
+class FromDebian(Program):
+    @property
+    def environment(self):
+        libraries = (*debian().glob("usr/lib/*-linux-gnu"), *debian().glob("lib/*-linux-gnu"))
+        return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
+
+    def find(self, name):
+        return next(debian().glob(f"usr/*bin/{name}"))
 
 
 class DnsServer(Program):

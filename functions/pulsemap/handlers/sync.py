@@ -96,10 +96,10 @@ def _request_next(context: Context, report: SyncReport, retries: int) -> None:
     if report.heir:
         context.queues.enqueue_sync([report.heir], context.clock())
     # Lambda stops a chain of 16 invocations, so this one is short. Each sweep starts a new chain.
-    if (report.throttled or report.unfinished) and retries < RETRIES:
-        if any(outcome.error is None for outcome in report.outcomes):
+    if (report.throttled or report.unfinished or report.waits) and retries < RETRIES:
+        if any(outcome.error is None for outcome in report.outcomes) and not report.waits:
             context.queues.send_now(Wave(sinks=(report.sink,), retries=retries + 1))
-        elif report.throttled:
+        elif report.throttled or report.waits:
             context.queues.enqueue_sync([report.sink], context.clock(), retries + 1)
 
 

@@ -66,7 +66,7 @@ class CheckResult:
     awaited: bool = False  # Maintenance has ended, and no probe of this check has passed since.
     unprobed: bool = False  # Maintenance has only just ended, and no probe has run since.
     advisory: bool = False
-    asks_for_primary: bool = False
+    role: str | None = None  # The role that its check asks a database for.
     period: float = 0
     pushed_at: float | None = None  # The time of the last push, if the result rests on pushes.
     blind: bool = False  # The check has been unable to give a verdict for a quarter of an hour.

@@ -11,12 +11,13 @@ REQUIRES = "the sink requires"
 
 
 class Standing(IntEnum):
-    """From best to worst. The worst among the required checks decides. Only a pass is added."""
+    """From best to worst. The worst among the required checks decides."""
 
     PASSES = 0
-    UNKNOWN = 1  # Its other checks decide whether it stays.
-    SILENT = 2  # It does not answer, so its role may have changed.
-    FAILS = 3
+    DOUBTFUL = 1  # It passed last, and cannot be probed now. Only a floor, freeze or pin adds it.
+    UNKNOWN = 2  # It is not added, and its other checks decide whether it stays.
+    SILENT = 3  # It does not answer, so its role may have changed.
+    FAILS = 4
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,13 @@ def qualification(
     lacking = set(required) - {each.name for each in results}
     found = [(Standing.PASSES, ""), *(_judge(each, claimed_at) for each in results)]
     found += ((Standing.UNKNOWN, f"{REQUIRES} {e}, which does not select it") for e in lacking)
-    of_role = [each for each in results if each.asks_for_primary] or results
+    of_role = [each for each in results if each.role == "primary"] or results
+    denials = (each.probed.denied_at for each in of_role if each.probed and each.proven)
     return Qualification(
         *max(found),
         since=max((each.since or 0 for each in results), default=0),
         is_new=any(map(_is_new, results)),
-        denied_at=max((each.probed.denied_at for each in of_role if each.probed), default=0),
+        denied_at=max(denials, default=0),
     )
 
 
@@ -66,9 +68,9 @@ def _judge(result: CheckResult, claimed_at: float) -> tuple[Standing, str]:
         return Standing.PASSES, ""
     if result.status is Health.CRITICAL and not (result.stale or result.blind):
         return Standing.UNKNOWN if _is_a_blip(result, claimed_at) else Standing.SILENT, why
-    if result.last_answer and not (result.doubtful or (result.probed and result.probed.failures)):
-        return Standing.PASSES, ""
-    return Standing.UNKNOWN, why
+    if not result.last_answer or (result.probed and result.probed.failures):
+        return Standing.UNKNOWN, why
+    return (Standing.DOUBTFUL, why) if result.doubtful else (Standing.PASSES, "")
 
 
 def _is_a_blip(failure: CheckResult, claimed_at: float) -> bool:

@@ -105,7 +105,7 @@ class HealthSnapshot:
             reap_after=expected.reap_after,
             check=expected.check,
             advisory=expected.advisory,
-            asks_for_primary=expected.asks_for_primary,
+            role=expected.role,
             period=expected.period,
         )
         beats = self._heartbeats[expected.check]

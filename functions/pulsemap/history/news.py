@@ -29,6 +29,7 @@ _ALERTS = {
     "Blind": ("sink", "with members that nothing returns"),
     "SelectsNothing": ("selector", "with no match"),
     "NeverPassed": ("check", "with no pass yet"),
+    "BadAssertion": ("check", "with a JSON assertion that cannot work"),
 }
 _WORDS = {"left": "left", "held": "held in", "returned": "returned to"}
 # Chat services read these as links or mentions, even in code, so look-alikes replace them.

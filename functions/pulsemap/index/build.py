@@ -243,7 +243,7 @@ def _expected_statuses(indexed_checks: list[IndexedCheck]) -> dict[Ref, list[Exp
     expected: dict[Ref, list[ExpectedStatus]] = {}
     for check in indexed_checks:
         definition = check.spec.fingerprint
-        asks_for_primary = bool(check.spec.definition and check.spec.definition.asks_for_primary)
+        role = getattr(check.spec.definition, "role", None)
         for target in check.targets:
             expected.setdefault(check.owner_of(target), []).append(
                 ExpectedStatus(
@@ -256,7 +256,7 @@ def _expected_statuses(indexed_checks: list[IndexedCheck]) -> dict[Ref, list[Exp
                     ttl=check.spec.ttl,
                     reap_after=check.spec.deregister_critical_after,
                     advisory=check.spec.advisory,
-                    asks_for_primary=asks_for_primary,
+                    role=role,
                 )
             )
     return expected

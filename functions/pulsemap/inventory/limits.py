@@ -51,7 +51,13 @@ def excesses(resources: Sequence[Resource], fleet: Fleet) -> Iterator[Excess]:
             if (size := len(check.model_dump_json().encode())) > MOST_CHECK_BYTES:
                 cause = f"the check has {size:,} bytes, and the limit is {MOST_CHECK_BYTES:,}"
                 at = ("spec", "healthChecks", index)
-                yield Excess(Invalid(cause, "Shorten what it sends or expects.", at), checks.ref)
+                has_a_ca = check.definition and check.definition.tls_settings.ca
+                also = (
+                    ", or give only the CAs that it needs, such as one region's" if has_a_ca else ""
+                )
+                yield Excess(
+                    Invalid(cause, f"Shorten what it sends or expects{also}.", at), checks.ref
+                )
     for each in (*fleet.workloads, *fleet.nodes.values()):
         size = _size(labels := each.metadata.labels)
         if len(labels) > MOST_LABELS or size > MOST_LABEL_BYTES:

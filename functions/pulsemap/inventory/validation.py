@@ -131,6 +131,8 @@ def _checks(checks: HealthChecks, fleet: Fleet) -> Iterator[Violation]:
             if name.lower() == "authorization" and isinstance(value, str):
                 cause, hint = "this is stored as plain text", "Use {secretRef: {name: ...}}."
                 yield Violation(checks.ref, (*at, "http", "header", name), cause, hint, notice=True)
+        if error := check.http and check.http.expect.pitfall:
+            yield Violation(checks.ref, (*at, "http", "expect", "json"), error.cause, error.hint)
         unknown = [each.name for each in selected if not each.spec.instance_id]
         if unknown and check.needs_instance_id:
             cause = f"{unknown[0]} has no instanceId, so it stays pending"
@@ -141,16 +143,25 @@ def _checks(checks: HealthChecks, fleet: Fleet) -> Iterator[Violation]:
 def _destinations(
     checks: Ref, at: Path, check: HealthCheck, owners: Sequence[tuple[Ref, Workload | Node]]
 ) -> Iterator[Violation]:
-    ports = set()
+    found: set[tuple[str, int]] = set()
     for ref, owner in owners:
         try:
-            if found := destination(check, owner):
-                ports.add(found[1])
+            found.update(filter(None, [destination(check, owner)]))
         except Invalid as error:
             yield Violation(checks, (*at, *error.at), error.cause, error.hint, other=ref)
-    if check.tcp and not check.tcp.request and MysqlCheck.PORT in ports:
+    if check.tcp and not check.tcp.request and any(port == MysqlCheck.PORT for _, port in found):
         cause = "MySQL counts each such probe as a broken login, and blocks the prober after 100"
         yield Violation(checks, at, cause, "Use a mysql check.", notice=True)
+    sql = check.postgres or check.mysql
+    if sql and any(
+        host.endswith(".rds.amazonaws.com") and ".proxy-" not in host for host, _ in found
+    ):
+        hint = "Set tls: {useTls: true, ca: ...}, with RDS's certificate bundle for the region."
+        if sql.uses_tls and not (sql.tls.ca or sql.tls.tls_skip_verify):
+            yield Violation(checks, (*at, "tls"), "RDS has a CA of its own", hint, notice=True)
+        elif check.postgres and not sql.uses_tls:
+            cause = "by default RDS refuses a login without TLS, from Postgres 15 on"
+            yield Violation(checks, at, cause, hint, notice=True)
 
 
 def destination(check: HealthCheck, owner: Workload | Node) -> tuple[str, int] | None:

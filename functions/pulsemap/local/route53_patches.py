@@ -21,6 +21,20 @@ def _refusal(text: str) -> Exception:
     return aws_error("InvalidChangeBatch", f"[{text}]")
 
 
+def _require_lone_cnames(sets: list[RecordSet], before: list[RecordSet], zone: str) -> None:
+    aliases = {each.name for each in sets if each.type == "CNAME"}
+    for other in (each for each in sets if each.name in aliases and each.type != "CNAME"):
+        if other.name == zone:
+            type_, why = "CNAME", "at apex"
+        elif other in before:
+            type_, why = "CNAME", "as it conflicts with other records with the same DNS name"
+        else:
+            type_ = str(other.type)
+            why = "because a conflicting RRSet of type CNAME with the same DNS name already exists"
+        title = f"RRSet of type {type_} with DNS name {other.name}"
+        raise _refusal(f"{title} is not permitted {why} in zone {zone}")
+
+
 @patches(Route53Backend)
 def change_resource_record_sets(original: Patch, self: Any, zone_id: str, changes: Any) -> None:
     zone = self.get_hosted_zone(zone_id)
@@ -44,4 +58,5 @@ def change_resource_record_sets(original: Patch, self: Any, zone_id: str, change
         if len(values) > _MOST_VALUES or len(set(values)) < len(values):
             raise _refusal(f"A record set has at most {_MOST_VALUES} values, and each only once")
         sets[_identity(new)] = new
+    _require_lone_cnames([*sets.values()], zone.rrsets, zone.name.lower().rstrip(".") + ".")
     zone.rrsets = [*sets.values()]

@@ -10,7 +10,8 @@ from pulsemap.model.fields import matching
 
 class SecretRef(Model):
     name: Annotated[
-        str, matching(r"[\w/+=.@:-]{1,2048}", "a secret's name or ARN", "Write it like prod/token.")
+        str,
+        matching(r"[\w/+=.@:!-]{1,2048}", "a secret's name or ARN", "Write it like prod/token."),
     ]
     key: str | None = None  # The member to take, if the secret is a JSON object.
 

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from botocore.exceptions import BotoCoreError
 
@@ -43,6 +43,11 @@ class Account:
         if not isinstance(value, str):
             raise Failure(prober_error(f"the secret {ref.name} has no text under {ref.key!r}"))
         return value
+
+    def forget(self, refs: Iterable[SecretRef]) -> None:
+        with self._lock:
+            for ref in refs:
+                self._cache.pop(ref.name, None)
 
     def _text(self, name: str) -> str | Verdict:
         now = self._clock()

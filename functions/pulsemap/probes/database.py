@@ -1,44 +1,101 @@
-"""What the probes of Redis, Postgres and MySQL share: the session, the password and the role."""
+"""What the probes of Redis, Postgres and MySQL share: the session, the login and the role."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from pulsemap.model.definitions.database import DatabaseCheck, Role
 from pulsemap.model.fields import join_address
 from pulsemap.model.health import Reason, Verdict, critical, prober_error
+from pulsemap.model.kinds.checks import HealthCheck
+from pulsemap.model.secret import Secret
 from pulsemap.model.target import Target
 from pulsemap.probes.dial import Dial
 from pulsemap.probes.echoes import without
-from pulsemap.probes.engine import ProbeAll, dialling
+from pulsemap.probes.engine import Engine, Prepared, ProbeAll, fetch_secrets
 from pulsemap.probes.failure import Failure
+from pulsemap.probes.tls import SecretValues
 from pulsemap.probes.wire import Wire
 
-# Talks to the server. Its arguments are the check, the wire, the password and the time limit.
-Session = Callable[[Any, Wire, str, float], Awaitable[Verdict]]
+_REFUSED_LOGIN = "the login was refused"
+
+
+@dataclass(frozen=True, repr=False)
+class Login:
+    user: str
+    password: str
+
+
+# Talks to the server. Its arguments are the check, the wire, the login and the time limit.
+Session = Callable[[Any, Wire, Login, float], Awaitable[Verdict]]
 
 
 def in_sessions(title: str, session: Session, *, tls_comes_first: bool = False) -> ProbeAll:
     async def probe(check: DatabaseCheck, target: Target, dial: Dial) -> Verdict:
         host, port = check.destination(target)
         dial.doing = f"{title} {join_address(host, port)}"
-        password = dial.secrets[check.password.secret_ref].strip("\r\n") if check.password else ""
+        login = Login(*(_text(each, dial.secrets) for each in (check.account, check.password)))
         wire = Wire(dial, host, port)
         await wire.open(check.tls if check.uses_tls and tls_comes_first else None)
         try:
-            verdict = await session(check, wire, password, dial.time_limit)
+            verdict = await session(check, wire, login, dial.time_limit)
         except Failure as failure:
             verdict = failure.verdict
-        verdict = replace(verdict, output=without(password, verdict.output, "(the password)"))
-        await wire.finish(verdict)
+        output = without(login.password, verdict.output, "(the password)")
+        if isinstance(check.account, Secret):
+            output = without(login.user, output, "(the user)")
+        await wire.finish(verdict := replace(verdict, output=output))
         return verdict
 
-    return dialling(probe)
+    async def probe_all(
+        engine: Engine, check: HealthCheck, targets: Sequence[Target]
+    ) -> list[Verdict]:
+        """After a refused login it fetches the secrets again, as they may have been rotated."""
+        definition = cast("DatabaseCheck", check.definition)
+        first = await fetch_secrets(definition, engine.account)
+        verdicts = await engine.dial_each(check, targets, probe, first)
+        refused = [index for index, each in enumerate(verdicts) if _is_refused_login(each)]
+        if refused and first.secrets and (second := await _fetch_again(engine, definition)):
+            again = [targets[index] for index in refused] if second != first else []
+            for index, verdict in zip(
+                refused, await engine.dial_each(check, again, probe, second), strict=False
+            ):
+                verdicts[index] = verdict
+        return verdicts
+
+    return probe_all
+
+
+async def _fetch_again(engine: Engine, definition: DatabaseCheck) -> Prepared | None:
+    engine.account.forget(definition.secrets)
+    try:
+        return await fetch_secrets(definition, engine.account)
+    except Failure:  # The other targets' verdicts stand.
+        return None
+
+
+def _text(given: str | Secret | None, secrets: SecretValues) -> str:
+    if not isinstance(given, Secret):
+        return given or ""
+    text = secrets[given.secret_ref].strip("\r\n")
+    # A NUL would end the text early, and begin another field of the login.
+    if any(each == "\0" or "\ud800" <= each <= "\udfff" for each in text):
+        cause = "holds a NUL or half of a character, which no login can carry"
+        raise Failure(prober_error(f"the secret {given.secret_ref.name} {cause}"))
+    return text
 
 
 def refused_login(why: str) -> Verdict:
     """A refused login is a prober error, so that rotating a password takes no database out."""
-    return prober_error(f"the login was refused: {why}")
+    return prober_error(f"{_REFUSED_LOGIN}: {why}")
+
+
+def _is_refused_login(verdict: Verdict) -> bool:
+    return verdict.reason is Reason.PROBER_ERROR and _REFUSED_LOGIN in verdict.output
+
+
+def refused_work(why: str) -> Verdict:
+    return critical(Reason.NOT_SERVING, why)
 
 
 def require_role(check: DatabaseCheck, role: Role) -> None:

@@ -1,4 +1,4 @@
-"""MySQL and MariaDB, through PyMySQL."""
+"""MySQL, MariaDB and Galera, through PyMySQL."""
 
 import math
 from contextlib import suppress
@@ -7,32 +7,77 @@ from typing import Any, cast
 from pymysql import Connection, MySQLError
 
 from pulsemap.model.definitions.database import Role, SqlCheck
-from pulsemap.model.health import Reason, Verdict, critical
+from pulsemap.model.health import Reason, critical, prober_error
 from pulsemap.probes.blocking import Socket
-from pulsemap.probes.database import in_sessions, refused_login
+from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work
 from pulsemap.probes.failure import Failure
-from pulsemap.probes.sql import Client
+from pulsemap.probes.sql import Cause, Client, ServerError
 
-# Codes that refuse the login for its account, password, limits, database, host or lack of TLS.
-_REFUSALS = {1044, 1045, 1049, 1129, 1130, 1203, 1226, 1251, 1698, 1820, 1862, 2059}
-_REFUSALS |= {3118, 3159, 3955, 4151}
-_TOO_MANY, _NO_TLS, _TIMEOUTS = 1040, 2026, (1969, 3024)
-_OF_THE_CLIENT = range(2000, 3000)
+_CODES = {
+    # The account's password, plugin, limits, database, host, first statement or lack of TLS.
+    Cause.LOGIN: (
+        *(1044, 1045, 1049, 1129, 1130, 1184, 1203, 1226, 1251, 1275, 1524, 1698, 1820, 1862),
+        *(3118, 3159, 3955, 4150, 4151),
+    ),
+    Cause.RIGHTS: (1142, 1143, 1227, 1370),
+    Cause.FULL: (1040, 1135),
+    Cause.TIMEOUT: (1969, 3024),
+    # Among them Galera's "not yet prepared", and a proxy's word that it has no server.
+    Cause.SERVER: (1021, 1037, 1041, 1047, 1053, 1927, 2003, 3032, 3168, 9001, 9002),
+}
+_CAUSES = {code: cause for cause, codes in _CODES.items() for code in codes}
+_NO_TLS, _NO_PLUGIN = 2026, 2059
+_OF_THE_CLIENT = (2006, 2013, 2014, 2027)
+
+Row = dict[str, str]
 
 
 class _Connection(Connection):
+    server_version: str
+    _at_header = False
+
     def _create_ssl_ctx(self, sslp: Any) -> Any:
         return sslp  # It is the Socket, which starts TLS with the check's settings.
+
+    def _process_auth(self, plugin: bytes, *arguments: Any) -> Any:
+        self._auth_plugin_name = plugin.decode(errors="replace")
+        return super()._process_auth(plugin, *arguments)  # type: ignore[misc]
+
+    def _request_authentication(self) -> None:
+        try:
+            super()._request_authentication()  # type: ignore[misc]
+        except MySQLError as error:
+            if error.args[0] != _NO_PLUGIN:
+                raise
+            cause = f"the account uses the plugin {self._auth_plugin_name}, which pulsemap lacks"
+            raise Failure(refused_login(cause)) from None
+        except ValueError:  # From RSA, which takes about 200 bytes.
+            if not self._auth_plugin_name.endswith(("sha256_password", "sha2_password")):
+                raise
+            cause = f"without TLS, the password is too long for {self._auth_plugin_name}"
+            raise Failure(refused_login(cause)) from None
+
+    def _read_packet(self, *arguments: Any) -> Any:
+        self._at_header = True
+        return super()._read_packet(*arguments)  # type: ignore[no-untyped-call]
+
+    def _read_bytes(self, size: int) -> bytes:
+        """A server that ends a session numbers its last words 0, and PyMySQL would drop them."""
+        data: bytes = super()._read_bytes(size)  # type: ignore[misc]
+        if self._at_header and data[3] == 0:
+            self._next_seq_id = 0
+        self._at_header = False
+        return data
 
 
 class _Mysql(Client):
     TITLE = "MySQL"
 
-    def __init__(self, check: SqlCheck, socket: Socket, password: str) -> None:
+    def __init__(self, check: SqlCheck, socket: Socket, login: Login) -> None:
         settings: Any = {"ssl": socket} if check.uses_tls else {"ssl_disabled": True}
         self._connection: Any = _Connection(
-            user=check.user,
-            password=password.encode(),
+            user=login.user,
+            password=login.password.encode(),
             database=check.database,
             program_name="pulsemap",
             conv={},  # Values stay as the server wrote them.
@@ -44,51 +89,115 @@ class _Mysql(Client):
         try:
             self._connection.connect(cast("Any", socket))
         except MySQLError as error:
-            raise Failure(_at_login(*_of_the_server(error))) from None
+            raise _server_error(error) from None
+        self._is_mariadb = "MariaDB" in self._connection.server_version
+
+    def require_readiness(self) -> None:
+        """A Galera node outside its cluster answers whatever names no table."""
+        settings = self._settings("VARIABLES", "wsrep_on", "wsrep_reject_queries")
+        if settings.get("wsrep_on") != "ON":
+            return
+        if (rejects := settings.get("wsrep_reject_queries", "NONE")) != "NONE":
+            raise Failure(
+                refused_work(f"Galera refuses queries: wsrep_reject_queries is {rejects}")
+            )
+        status = self._settings("STATUS", "wsrep_ready", "wsrep_cluster_status")
+        if status.get("wsrep_ready") == "OFF":
+            found = ", ".join(f"{name} is {value}" for name, value in status.items())
+            raise Failure(refused_work(f"Galera refuses queries: {found}"))
+
+    def ping(self) -> None:
+        self._ask("SELECT 1")
 
     def role(self) -> Role:
-        (flags,) = self._ask("SELECT @@global.read_only, @@global.innodb_read_only")
-        return "primary" if {*flags} <= {b"0", b"OFF"} else "replica"
+        (self._flags,) = self._ask(
+            "SELECT @@global.read_only AS a, @@global.innodb_read_only AS engine"
+        )
+        return "primary" if {*self._flags.values()} <= {"0", "OFF"} else "replica"
+
+    def lag(self, role: Role, patience: float) -> float | None:
+        """A server that takes writes is judged only while it replicates, as it may be promoted."""
+        channels = self._channels()
+        lags = [each["seconds_behind_source"] for each in channels]
+        if role == "replica" and not channels:
+            if self._flags["engine"] not in ("0", "OFF"):  # Such as an Aurora reader.
+                raise Failure(prober_error("it shares its source's storage, and reports no lag"))
+            raise Failure(refused_work("it is a replica, and has no source"))
+        for each in channels if role == "replica" else ():
+            if (each["replica_io_running"], each["replica_sql_running"]) != ("Yes", "Yes"):
+                why = each["last_io_error"] or each["last_sql_error"] or "replication is stopped"
+                raise Failure(refused_work(f"it is a replica, and has lost its source: {why}"))
+        return max((float(each) for each in lags if each != "NULL"), default=None)
 
     def first_value(self, query: str, limit: float) -> str | None:
-        if "MariaDB" in self._connection.server_version:
-            self._ask(f"SET SESSION max_statement_time = {limit}")
+        if self._is_mariadb:
+            self._try(f"SET SESSION max_statement_time = {limit}")
         else:
-            self._ask(f"SET SESSION max_execution_time = {math.ceil(limit * 1000)}")
+            self._try(f"SET SESSION max_execution_time = {math.ceil(limit * 1000)}")
         self._ask("SET SESSION TRANSACTION READ ONLY")  # Per session: DDL ends a transaction.
-        if not (rows := self._ask(query)):
-            return None
-        return "NULL" if rows[0][0] is None else str(rows[0][0].decode(errors="replace"))
+        return next((value for row in self._ask(query)[:1] for value in row.values()), None)
 
     def close(self) -> None:
         with suppress(MySQLError):
             self._connection.close()
 
-    def _ask(self, sql: str) -> Any:
+    def _channels(self) -> list[Row]:
+        """Returns the state of each source, in the words of MySQL 8.0.22 and later."""
+        try:
+            rows = self._ask(
+                "SHOW ALL SLAVES STATUS" if self._is_mariadb else "SHOW REPLICA STATUS"
+            )
+        except ServerError as error:
+            if error.cause is not Cause.STATEMENT:
+                raise
+            rows = self._ask("SHOW SLAVE STATUS")
+        return [
+            {k.replace("slave", "replica").replace("master", "source"): v for k, v in row.items()}
+            for row in rows
+        ]
+
+    def _settings(self, sort: str, *names: str) -> Row:
+        quoted = ", ".join(f"'{each}'" for each in names)
+        rows = self._try(f"SHOW GLOBAL {sort} WHERE Variable_name IN ({quoted})")
+        return {row.get("variable_name", "").lower(): row.get("value", "") for row in rows}
+
+    def _try(self, sql: str) -> list[Row]:
+        """Asks what a proxy need not understand, and an account need not be allowed."""
+        try:
+            return self._ask(sql)
+        except ServerError as error:
+            # ProxySQL's console gives the code of a refused login to whatever it does not know.
+            if error.cause in (Cause.STATEMENT, Cause.RIGHTS, Cause.LOGIN):
+                return []
+            raise
+
+    def _ask(self, sql: str) -> list[Row]:
+        """Returns the rows by their columns' names. Of two with one name, the first counts."""
         cursor = self._connection.cursor()
         try:
             cursor.execute(sql)
         except MySQLError as error:
-            code, message = _of_the_server(error)
-            reason = Reason.TIMEOUT if code in _TIMEOUTS else Reason.STATUS
-            raise Failure(critical(reason, f"the query failed: {message}")) from None
-        return cursor.fetchall()
+            raise _server_error(error) from None
+        names = [each[0].lower() for each in cursor.description or ()]
+        return [
+            {name: _text(values[names.index(name)]) for name in names}
+            for values in cursor.fetchall()
+        ]
 
 
-def _of_the_server(error: MySQLError) -> tuple[int, str]:
-    """Returns the code and message of a server's error. Re-raises an error of PyMySQL's own."""
-    code, message = error.args if error.args[1:] else (_OF_THE_CLIENT[0], "")
-    if code in _OF_THE_CLIENT and code not in (_NO_TLS, *_REFUSALS):
-        raise error
-    return code, message
+def _text(value: bytes | None) -> str:
+    return "NULL" if value is None else value.decode(errors="replace")
 
 
-def _at_login(code: int, message: str) -> Verdict:
-    if code in _REFUSALS:
-        return refused_login(message)
+def _server_error(error: MySQLError) -> Exception:
+    """Returns an error of PyMySQL's own as it is."""
+    code, words = error.args if error.args[1:] else (None, "")
     if code == _NO_TLS:
-        return critical(Reason.TLS, "the server does not offer TLS")
-    return critical(Reason.REFUSED if code == _TOO_MANY else Reason.NOT_SERVING, message)
+        return Failure(critical(Reason.TLS, "the server does not offer TLS"))
+    if not isinstance(code, int) or code in _OF_THE_CLIENT:
+        return error
+    is_denial = words.startswith("Access denied") and code not in _CAUSES
+    return ServerError(Cause.LOGIN if is_denial else _CAUSES.get(code, Cause.STATEMENT), words)
 
 
 probe_all = in_sessions(_Mysql.TITLE, _Mysql.session)

@@ -1,30 +1,73 @@
-"""Redis and Valkey: passes when it answers, is not loading, and as a replica has its link up."""
+"""Redis and Valkey, their Sentinels and Clusters, and the proxies that speak their protocol."""
 
 from pulsemap.model.definitions.database import RedisCheck, Role
 from pulsemap.model.health import Reason, Verdict, critical, passing, prober_error
-from pulsemap.probes.database import in_sessions, refused_login, require_role
+from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work, require_role
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.wire import Wire
 
 _NOT_REDIS = critical(Reason.PROTOCOL, "the reply is not Redis's")
+_ROLES: dict[str, Role] = {"master": "primary", "slave": "replica"}
+_STATES = ("BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "OOM", "TRYAGAIN")
+
+Info = dict[str, str]
 
 
-async def _session(check: RedisCheck, wire: Wire, password: str, limit: float) -> Verdict:
+async def _session(check: RedisCheck, wire: Wire, login: Login, limit: float) -> Verdict:
     try:
-        if password or check.username:
-            await _ask(wire, "AUTH", *filter(None, [check.username]), password)
-        lines = (await _ask(wire, "INFO", "replication")).splitlines()
-        info = {key: value for key, _, value in (each.partition(":") for each in lines)}
-        if info.get("role") not in ("master", "slave"):
-            return _NOT_REDIS
-        role: Role = "primary" if info["role"] == "master" else "replica"
-        require_role(check, role)
+        if login.password or login.user:
+            await _ask(wire, "AUTH", *filter(None, [login.user]), login.password)
+        if check.role:  # First, as a replica must be known for one even while it refuses work.
+            info = _parsed(await _ask(wire, "INFO"))
+            _require_role(check, info)
         await _ask(wire, "PING")  # Unlike INFO, it is refused while the data is being loaded.
+        if not check.role:
+            info = await _try(wire, "INFO")
+        role = _ROLES.get(info.get("role", ""))
         if role == "replica" and info.get("master_link_status") != "up":
-            return critical(Reason.NOT_SERVING, "it is a replica, and its link is down")
-        return passing(f"it is a {role}")
+            return refused_work("it is a replica, and its link is down")
+        cluster = await _try(wire, "CLUSTER", "INFO") if info.get("cluster_enabled") == "1" else {}
+        if (state := cluster.get("cluster_state", "ok")) != "ok":
+            return refused_work(f"its cluster is down: cluster_state is {state}")
+        if check.role == "primary" and (why := _why_no_writes(info)):
+            return refused_work(f"it is a primary that refuses writes: {why}")
+        return passing(f"it is a {role}" if role else "it answers")
     finally:
         _send(wire, "QUIT")
+
+
+def _require_role(check: RedisCheck, info: Info) -> None:
+    if role := _ROLES.get(info.get("role", "")):
+        require_role(check, role)
+    elif "sentinel_masters" in info:
+        raise Failure(critical(Reason.ROLE, f"it is a Sentinel, expected a {check.role}"))
+    else:
+        raise Failure(prober_error("it cannot tell its role: INFO has none"))
+
+
+def _why_no_writes(info: Info) -> str | None:
+    if info.get("min_slaves_good_slaves") == "0":  # It is there only with min-replicas-to-write.
+        return "it has no replica, and min-replicas-to-write is set"
+    sizes = (
+        info.get(each, "") for each in ("maxmemory", "used_memory", "mem_not_counted_for_evict")
+    )
+    most, used, exempt = (int(each) if each.isdecimal() and len(each) < 20 else 0 for each in sizes)
+    is_full = 0 < most < used - exempt and info.get("maxmemory_policy") == "noeviction"
+    return "it has reached maxmemory, and evicts nothing" if is_full else None
+
+
+def _parsed(text: str) -> Info:
+    return {key: value for key, _, value in (each.partition(":") for each in text.splitlines())}
+
+
+async def _try(wire: Wire, *words: str) -> Info:
+    """Asks what an account need not be allowed. A proxy may refuse it, or even hang up."""
+    try:
+        return _parsed(await _ask(wire, *words))
+    except Failure as failure:
+        if failure.verdict.output.startswith(_STATES):
+            raise
+        return {}
 
 
 def _send(wire: Wire, *words: str) -> None:
@@ -44,17 +87,18 @@ async def _ask(wire: Wire, *words: str) -> str:
 
 
 def _refusal(command: str, error: str) -> Verdict:
-    code = error.partition(" ")[0]
+    is_unknown = "unknown command" in error or "unsupported command" in error
     if error.startswith("ERR max number of clients"):
-        return critical(Reason.REFUSED, "it has too many connections")
-    if command == "AUTH":  # The error may quote a part of the password.
-        wrong = "the user or the password is wrong" if code == "WRONGPASS" else None
-        return refused_login(wrong or "the server does not take this password, or takes none")
-    if code in ("NOAUTH", "DENIED"):
+        return critical(Reason.REFUSED, error)
+    if error.startswith(_STATES):
+        return refused_work(error)
+    if command == "AUTH":  # The error for an unknown command quotes the start of the password.
+        return refused_login("the server does not know AUTH" if is_unknown else error)
+    if error.startswith(("NOAUTH", "WRONGPASS", "DENIED")):
         return refused_login(error)
-    if code == "NOPERM" or error.startswith("ERR unknown command"):
+    if error.startswith("NOPERM") or is_unknown:
         return prober_error(f"{command} is not allowed: {error}")
-    return critical(Reason.NOT_SERVING, error)
+    return refused_work(error)
 
 
 probe_all = in_sessions("Redis", _session, tls_comes_first=True)

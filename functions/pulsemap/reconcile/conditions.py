@@ -15,7 +15,7 @@ from pulsemap.model.records.sink_state import (
     Condition,
     SinkState,
 )
-from pulsemap.reconcile.election import Election
+from pulsemap.reconcile.election import Election, is_released
 from pulsemap.reconcile.observed import Member
 
 # A network load balancer may take five minutes to register a target.
@@ -24,6 +24,7 @@ _FLOOR_PATIENCE = 300  # Seconds for which a sink may be under its floor before 
 # Seconds before anyone is told of two primaries. In a switchover the new one may be heard first,
 # and the old one may need several probes to fail.
 _RIVAL_PATIENCE, _DOUBT_PATIENCE = 15, 180
+_IN_DOUBT = Standing.DOUBTFUL, Standing.UNKNOWN
 _NAMED = 8
 
 
@@ -69,7 +70,7 @@ def ready(
 
 def two_primaries(sink: Sink, election: Election) -> Condition | None:
     """Returns a false `Ready` if a person has to choose who holds an exclusive sink."""
-    if not election.is_contested:
+    if election.succession.contested_since is None:
         return None
     holder, rivals = election.holder, [each.workload for each in election.rivals]
     pin = f"pulsemap pin {'NAME' if rivals[1:] else ''.join(rivals)}{_where(sink)}"
@@ -77,16 +78,13 @@ def two_primaries(sink: Sink, election: Election) -> Condition | None:
     if election.strangers:
         found = f"no workload stands for {_listed(election.strangers)}, which the sink has"
         advice = "Remove that, or select a workload for it"
-    elif holder is None:
-        found, advice = (
-            f"{claim}, and none has been chosen",
-            f"Demote all but one, or choose with `{pin}`",
-        )
     else:
-        found = f"{holder.workload} holds the sink, and {claim}"
+        found = claim
+        if holder and not is_released(holder):
+            found = f"{holder.workload} holds the sink, and {claim}"
         if stale := [each.workload for each in election.stale]:
             found += f". {_listed(stale)} held it before, and may have missed writes"
-        advice = f"Demote whichever is wrong, or switch with `{pin}`"
+        advice = f"Demote whichever is wrong, or choose with `{pin}`"
     message = f"{TWO_PRIMARIES}: {found}. {advice}. To allow several, set `exclusive: false`."
     return Condition.of("Ready", False, TWO_PRIMARIES, message)
 
@@ -96,7 +94,7 @@ def is_lasting(election: Election, announced: str, now: float) -> bool:
     if (since := election.succession.contested_since) is None:
         return False
     holder = election.holder
-    is_in_doubt = election.strangers or (holder and holder.role.standing is Standing.UNKNOWN)
+    is_in_doubt = election.strangers or (holder and holder.role.standing in _IN_DOUBT)
     patience = _DOUBT_PATIENCE if is_in_doubt else _RIVAL_PATIENCE
     return announced == TWO_PRIMARIES or now - since >= patience
 

@@ -102,7 +102,7 @@ def _leaving(candidate: Candidate, desired: Desired, why: str) -> Candidate:
 
 def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
     """Applies the sink's `requires`. A workload that fails such a check leaves, even if pinned."""
-    candidate = replace(candidate, role=found, qualifies=found.standing is Standing.PASSES)
+    candidate = replace(candidate, role=found, qualifies=found.standing <= Standing.DOUBTFUL)
     if found.standing is Standing.FAILS:
         barred = candidate.barred or candidate.desired is Desired.MAINTENANCE
         left_out = replace(candidate, pinned="", barred=barred, damped=False)
@@ -110,7 +110,7 @@ def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
     if found.standing is Standing.SILENT and candidate.desired in _MAY_JOIN:
         silent = replace(candidate, only_silent=True, blind=False, since=found.since)
         return replace(silent, desired=Desired.FAILING, verdict=Desired.FAILING, why=found.why)
-    if found.standing is Standing.UNKNOWN and candidate.desired is Desired.IN:
+    if found.standing is not Standing.PASSES and candidate.desired is Desired.IN:
         return replace(candidate, desired=Desired.AS_IS, verdict=Desired.AS_IS, why=found.why)
     return candidate
 

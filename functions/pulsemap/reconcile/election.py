@@ -4,19 +4,19 @@ A member **claims** the role if it passes what the sink requires. pulsemap canno
 claims is right, so it prefers the server that has been taking the writes.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from pulsemap.health.assessment import Desired
 from pulsemap.health.requirements import Standing
 from pulsemap.model.endpoint import Listing
-from pulsemap.model.records.sink_state import MEMORY, FormerHolder, Holder, Succession
+from pulsemap.model.records.sink_state import Succession
+from pulsemap.reconcile import former
 from pulsemap.reconcile.guard import SELECTED
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy
 
-_FIRST_RESULTS = 60  # Seconds for which a claim waits for the first results of its peers.
-_MOST_FORMER = 200  # The oldest are dropped, so that the sink's item stays small.
+_HEARING = 60  # Seconds for which a new claim waits for others that may be about to be heard.
 
 
 @dataclass(frozen=True)
@@ -27,59 +27,46 @@ class Election:
     rivals: Sequence[Member]  # They claim the role, and do not hold the sink.
     stale: Sequence[Member]  # The rivals that are former holders.
     strangers: Sequence[str]  # The keys in the sink that no workload stands for.
-    is_contested: bool  # Whether a person has to choose.
 
 
 def elect(
     members: Sequence[Member], stored: Succession, listing: Listing, policy: Policy
 ) -> Election:
-    former = [*_still_former(stored.former, members, policy.now)]
+    stored = stored.revised(former=tuple(former.still_former(stored.former, members, policy.now)))
     inside = [each for each in members if each.registered or each.may_have_been_added]
     # Without a stored holder, as after an upgrade, whoever is in the sink has been taking writes.
-    incumbents = _find(stored.holder, members) if stored.holder else inside
+    incumbents = _at(stored.holder.server, members) if stored.holder else inside
     before = incumbents[0] if len(incumbents) == 1 else None
-    claimants = [each for each in members if _claims(each)]
-    barred = {each.identity for each in former}
-    eligible = [each for each in claimants if barred.isdisjoint(identities(each))]
-    sitting = [each for each in incumbents if _is_fit(each) or is_protected(each, policy)]
-
-    pinned = _newly_pinned(claimants, stored.pins, policy)
-    holder = pinned or _successor(members, incumbents, sitting, eligible, policy) or before
-    record, pins = stored.holder, stored.pins
-    if holder and holder is not before:
-        former += _deposed(stored.holder, inside)
+    pinned = _newly_pinned(members, stored, policy)
+    holder = pinned or _successor(members, incumbents, stored, policy) or before
+    succession = _with_holder(stored, holder, holder is not before, inside)
     if pinned or holder is not before:
-        pins = tuple(sorted({each.pinned_at for each in members if each.pinned_at}))
-    if holder:
-        record = _record(holder, stored.holder if holder is before else None)
-        former = [each for each in former if each.identity not in identities(holder)]
+        pins = {each.pinned_at for each in members if each.pinned_at}
+        succession = succession.revised(pins=tuple(sorted(pins)))
 
-    rivals = [e for e in claimants if not (holder and e.endpoint.server == holder.endpoint.server)]
-    barred = {each.identity for each in former}
-    stale = [each for each in rivals if not barred.isdisjoint(identities(each))]
-    seated = (each for each in ([holder] if holder else sitting) if not each.role.is_new)
-    contenders = {each.endpoint.server for each in (*rivals, *filter(_is_fit, seated))}
-    known = {each.key for each in members}
-    strangers = [k for k, e in listing.listed.items() if e.observed.registered and k not in known]
-    is_contested = bool(stale or strangers or (rivals and len(contenders) > 1))
+    others = [e for e in members if not (holder and e.endpoint.server == holder.endpoint.server)]
+    known = (each for each in others if each.key in stored.rivals and _is_present(each))
+    # A rival that cannot be heard is one still, though only a claim or a doubt raises the alarm.
+    unheard = [each for each in known if Standing.PASSES < each.role.standing < Standing.FAILS]
+    in_doubt = (e for e in unheard if e.role.standing is Standing.DOUBTFUL or e.role.is_new)
+    rivals = [*filter(_claims, others), *in_doubt]
+    barred = {each.identity for each in succession.former}
+    stale = [each for each in rivals if former.is_among(each, barred)]
+    keys = {each.key for each in members}
+    strangers = sorted(
+        k for k, e in listing.listed.items() if e.observed.registered and k not in keys
+    )
+
+    seated = [holder] if holder else incumbents
+    fit = (e for e in seated if is_fit(e) and (stored.contested_since or not e.role.is_new))
+    is_contested = stale or strangers or (rivals and len(_servers([*rivals, *fit])) > 1)
     since = min(stored.contested_since or policy.now, policy.now)
-    succession = Succession(
-        holder=record,
-        former=tuple({each.identity: each for each in former}.values())[-_MOST_FORMER:],
-        pins=pins,
-        rivals=tuple(each.key for each in rivals),
+    succession = succession.revised(
+        rivals=tuple(sorted({each.key for each in (*rivals, *unheard)})),
         contested_since=since if is_contested else None,
     )
-    frozen = (each for each in inside if policy.is_frozen and is_protected(each, policy))
-    is_by_pin = holder and holder.pinned and _claims(holder)
-    staying = {each.key for each in (() if is_by_pin else frozen if holder else sitting)}
-    return Election(succession, holder, staying, rivals, stale, sorted(strangers), is_contested)
-
-
-def identities(of: Member | Holder) -> tuple[str, str]:
-    """A server that returns may have kept only its name, or only its address."""
-    server = of.server if isinstance(of, Holder) else of.endpoint.server
-    return f"name {of.workload}", f"address {' '.join(server)}"
+    staying = {each.key for each in _staying(holder, incumbents, inside, policy)}
+    return Election(succession, holder, staying, rivals, stale, strangers)
 
 
 def is_released(member: Member) -> bool:
@@ -98,91 +85,85 @@ def is_protected(member: Member, policy: Policy) -> bool:
     return is_overridden and not is_named and member.role.standing is not Standing.FAILS
 
 
-def _claims(member: Member) -> bool:
-    is_there = member.desired in SELECTED or bool(member.pinned)
-    return is_there and member.role.standing is Standing.PASSES and not is_released(member)
-
-
-def _is_fit(member: Member) -> bool:
+def is_fit(member: Member) -> bool:
     """Returns whether no verdict is against the member. A prober's error or a listing is none."""
     is_there = member.desired in SELECTED or (member.unlisted and not member.barred)
     is_well = is_there and member.verdict in (Desired.IN, Desired.AS_IS)
     return is_well and member.role.standing <= Standing.UNKNOWN
 
 
-def _can_enter(member: Member, policy: Policy) -> bool:
+def can_enter(member: Member, policy: Policy) -> bool:
     return member.registered or policy.may_add(member)
 
 
-def _find(holder: Holder | None, members: Sequence[Member]) -> list[Member]:
+def _is_present(member: Member) -> bool:
+    return (member.desired in SELECTED or bool(member.pinned)) and not is_released(member)
+
+
+def _claims(member: Member) -> bool:
+    return _is_present(member) and member.role.standing is Standing.PASSES
+
+
+def _servers(members: Sequence[Member]) -> set[tuple[str, ...]]:
+    return {each.endpoint.server for each in members}
+
+
+def _at(server: tuple[str, ...], members: Sequence[Member]) -> list[Member]:
     """Finds the holder by its address, so that a renamed workload goes on holding the sink."""
-    found = [each for each in members if holder and each.endpoint.server == holder.server]
-    found.sort(key=lambda each: (each.desired.value, not each.registered))
-    # In Cloud Map a workload that moves stays one member.
-    moved = [e for e in members if holder and e.key == holder.workload and e.registered]
-    return (found or moved)[:1]
+    found = (each for each in members if each.endpoint.server == server)
+    return sorted(found, key=lambda each: (each.desired.value, not each.registered))[:1]
 
 
-def _newly_pinned(
-    claimants: Sequence[Member], spent: Sequence[float], policy: Policy
-) -> Member | None:
-    pinned = (each for each in claimants if each.pinned and each.pinned_at not in spent)
-    able = (each for each in pinned if _can_enter(each, policy))
+def _sitting(incumbents: Sequence[Member], policy: Policy) -> list[Member]:
+    return [each for each in incumbents if is_fit(each) or is_protected(each, policy)]
+
+
+def _newly_pinned(members: Sequence[Member], stored: Succession, policy: Policy) -> Member | None:
+    pinned = (each for each in members if each.pinned and each.pinned_at not in stored.pins)
+    able = (each for each in pinned if _claims(each) and can_enter(each, policy))
     return max(able, key=lambda each: each.pinned_at, default=None)
 
 
 def _successor(
-    members: Sequence[Member],
-    incumbents: Sequence[Member],
-    sitting: Sequence[Member],
-    eligible: Sequence[Member],
-    policy: Policy,
+    members: Sequence[Member], incumbents: Sequence[Member], stored: Succession, policy: Policy
 ) -> Member | None:
     """Returns the one member that passes, if no incumbent stands in its way."""
+    barred = {each.identity for each in stored.former}
+    eligible = [each for each in members if _claims(each) and not former.is_among(each, barred)]
     passing = [each for each in eligible if each.passes_checks]
-    is_vacant = all(is_released(e) or e.role.standing is Standing.FAILS for e in incumbents)
+    is_vacant = all(is_released(e) or e.role.standing >= Standing.SILENT for e in incumbents)
     if not passing and is_vacant and policy.peak is not None:
-        passing = [*eligible]  # A primary that fails another check is better than none.
-    if len({each.endpoint.server for each in (*passing, *sitting)}) != 1 or not passing:
+        passing = eligible  # A primary that fails another check is better than none.
+    if not passing or len(_servers([*passing, *_sitting(incumbents, policy)])) > 1:
         return None
     heir = passing[0]
-    is_early = abs(policy.now - heir.role.since) < _FIRST_RESULTS
-    if is_early and any(each.role.is_new and each.desired in SELECTED for each in members):
-        return None  # Of two new primaries, the first to be probed has no better claim.
-    return heir if _can_enter(heir, policy) else None
+    # Of two new primaries, or of two that return from one outage, the first has no better claim.
+    failed = (each.since for each in incumbents if each.desired is Desired.FAILING)
+    has_returned = heir.key in stored.rivals and any(since < heir.role.since for since in failed)
+    awaits_others = has_returned or any(e.role.is_new and e.desired in SELECTED for e in members)
+    if awaits_others and abs(policy.now - heir.role.since) < _HEARING:
+        return None
+    return heir if can_enter(heir, policy) else None
 
 
-def _record(member: Member, stored: Holder | None) -> Holder:
-    """Returns the record of a holder. Any denial after the one in it shows that it was demoted."""
-    if stored and member.role.standing is not Standing.PASSES:
-        denied_at = stored.denied_at
-    else:
-        denied_at = 0 if member.role.standing is Standing.FAILS else member.role.denied_at
-    return Holder(workload=member.workload, server=member.endpoint.server, denied_at=denied_at)
+def _with_holder(
+    stored: Succession, holder: Member | None, is_new: bool, inside: Sequence[Member]
+) -> Succession:
+    if holder is None:
+        return stored
+    was = stored.holder
+    deposed = ([was] if was else map(former.record_of, inside)) if is_new else ()
+    is_owed = not holder.registered and bool((is_new and inside) or (was and was.is_owed_a_place))
+    record = former.record_of(holder, None if is_new else was).revised(is_owed_a_place=is_owed)
+    return stored.revised(
+        holder=record, former=former.after_election(stored.former, deposed, holder)
+    )
 
 
-def _deposed(stored: Holder | None, inside: Sequence[Member]) -> Iterator[FormerHolder]:
-    for holder in [stored] if stored else [_record(each, None) for each in inside]:
-        for identity in identities(holder):
-            yield FormerHolder(identity=identity, denied_at=holder.denied_at)
-
-
-def _still_former(
-    stored: Sequence[FormerHolder], members: Sequence[Member], now: float
-) -> Iterator[FormerHolder]:
-    """Drops those that have been seen as replicas, and addresses that have long been unused."""
-    by_identity = {
-        key: e
-        for e in members
-        if not e.desired.has_left or e.role.denied_at
-        for key in identities(e)
-    }
-    for former in stored:
-        if member := by_identity.get(former.identity):
-            denied_at, denies = member.role.denied_at, member.role.standing is Standing.FAILS
-            # A clock that was set back makes a later denial look like an earlier one.
-            if denied_at > former.denied_at or (denies and denied_at not in (0, former.denied_at)):
-                continue
-            yield former.revised(missing_since=None)
-        elif former.identity.startswith("name ") or now - (former.missing_since or now) < MEMORY:
-            yield former.revised(missing_since=former.missing_since or now)
+def _staying(
+    holder: Member | None, incumbents: Sequence[Member], inside: Sequence[Member], policy: Policy
+) -> list[Member]:
+    if holder is None:
+        return _sitting(incumbents, policy)
+    is_by_pin = holder.pinned and _claims(holder)  # A pin is an order, even during a freeze.
+    return [e for e in inside if policy.is_frozen and is_protected(e, policy) and not is_by_pin]

@@ -7,7 +7,8 @@ from pulsemap.health.assessment import Desired
 from pulsemap.health.requirements import Standing
 from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.records.sink_state import Action, Change, Succession
-from pulsemap.reconcile.election import Election, identities, is_protected, is_released
+from pulsemap.reconcile.election import Election, can_enter, is_protected, is_released
+from pulsemap.reconcile.former import is_among
 from pulsemap.reconcile.guard import Holds
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.plan import Plan, change_of, to_depart, to_serve, to_take_out
@@ -35,16 +36,21 @@ def plan(
         for each in others
         if each.endpoint.server != server and _may_be_in(each, listing, policy.now)
     }
+    failed = in_the_way & tried
 
     def may_leave(member: Member) -> bool:
         if member.endpoint.server == server and not (holder and holder.serving):
             return False  # In Cloud Map, the holder under its old name.
-        return member.key not in election.staying and member.key not in in_the_way & tried
+        return member.key not in election.staying and member.key not in failed
 
     leaving = {m.key: a for m in others if may_leave(m) and (a := _to_leave(m, listing, policy))}
     addition = _to_enter(holder, policy) if holder and holder.key not in tried else None
     # Beside a stranger the holder is replaced, but none is added.
-    is_taken = election.strangers and not (tried or in_the_way or (holder and holder.registered))
+    record = election.succession.holder
+    has_a_place = (
+        in_the_way or (holder and holder.registered) or (record and record.is_owed_a_place)
+    )
+    is_taken = election.strangers and not has_a_place
     if is_taken or in_the_way - leaving.keys():
         addition = None
 
@@ -54,18 +60,19 @@ def plan(
     removals, holds = [], {}
     for member in members:
         if member is not holder and is_served and member.key in leaving:
-            removals.append(change_of(leaving[member.key], member, _why_out(member, election)))
+            removals.append(
+                change_of(leaving[member.key], member, _why_out(member, election, policy))
+            )
         elif is_released(member):
-            if member.key not in in_the_way & tried and (
-                action := _to_release(member, listing, policy)
-            ):
+            action = _to_release(member, listing, policy)
+            if action and member.key not in failed:
                 removals.append(change_of(action, member, member.why))
         elif member.desired not in (Desired.IN, Desired.AS_IS):
             holds[member.key] = _why_held(member, policy)
     additions: tuple[Change, ...] = ()
     if holder and addition:
         additions = (change_of(addition, holder, holder.pinned or holder.why),)
-    kept_out = {each.key: _why_out(each, election) for each in election.rivals}
+    kept_out = {each.key: _why_out(each, election, policy) for each in election.rivals}
     return Plan(additions, tuple(removals), Holds(holds, kept_out=kept_out))
 
 
@@ -74,7 +81,7 @@ def may_return(member: Member, succession: Succession | None) -> bool:
     if succession is None:
         return True
     former = {each.identity for each in succession.former}
-    return member.key not in succession.rivals and former.isdisjoint(identities(member))
+    return member.key not in succession.rivals and not is_among(member, former)
 
 
 def _may_be_in(member: Member, listing: Listing, now: float) -> bool:
@@ -95,12 +102,10 @@ def _to_enter(holder: Member, policy: Policy) -> Action | None:
 
 def _to_leave(member: Member, listing: Listing, policy: Policy) -> Action | None:
     listed = listing.listed.get(member.key)
-    is_gated = not policy.manages(member)
-    if (
-        (listed and listed.left_alone)
-        or (listing.cannot_gate and is_gated)
-        or member.being_registered
-    ):
+    is_beyond_us = (listed and listed.left_alone) or (
+        listing.cannot_gate and not policy.manages(member)
+    )
+    if is_beyond_us or member.being_registered:
         return None
     # Cloud Map deregisters in the background and may fail, so the instance is marked first.
     is_unmarked = member.registered or (
@@ -125,13 +130,18 @@ def _why_held(member: Member, policy: Policy) -> str:
     return _NO_SUCCESSOR
 
 
-def _why_out(member: Member, election: Election) -> str:
+def _why_out(member: Member, election: Election, policy: Policy) -> str:
+    if member.role.standing > Standing.DOUBTFUL and member.desired not in (
+        Desired.IN,
+        Desired.AS_IS,
+    ):
+        return member.why
     if any(each.key == member.key for each in election.stale):
-        return (
-            "it is a former holder of this exclusive sink, and has not been seen as a replica since"
-        )
+        return "it is a former holder of this sink, and has not been seen as a replica since"
     if member.desired not in (Desired.IN, Desired.AS_IS):
         return member.why
+    if member.desired is Desired.IN and not (policy.manages(member) or can_enter(member, policy)):
+        return "it is not registered, and in gate mode pulsemap adds only what it took out"
     if election.holder:
         return f"the sink is exclusive, and {election.holder.workload} holds it"
     return "the sink is exclusive, and no holder has been chosen"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 
 from pulsemap.health.assessment import Desired
+from pulsemap.health.requirements import Standing
 from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.records.sink_state import Action, Capacity, Change, LastApplied
 from pulsemap.reconcile import grace
@@ -66,7 +67,8 @@ def _kept_without_a_pass(member: Member, policy: Policy) -> str | None:
     awaits_discovery = member.may_be_found and member.desired is Desired.WITHDRAWN
     if awaits_discovery and member.registered and is_healthy:
         return "a new Discovery may be about to find its server"
-    is_ours_to_return = member.held or not member.registered
+    is_in_doubt = member.role.standing is Standing.DOUBTFUL  # A balancer's check knows no role.
+    is_ours_to_return = member.held or not (member.registered or is_in_doubt)
     return _BLIND if member.blind and policy.runs_checks and is_ours_to_return else None
 
 

@@ -17,6 +17,7 @@ class SyncReport:
     outcomes: list[Outcome] = field(default_factory=list)
     unfinished: bool = False  # Some changes were left untried.
     throttled: bool = False
+    waits: bool = False  # A change must wait for a call that AWS has yet to finish.
     heir: str | None = None  # The sink's new name, if this sync left its state for that to take.
 
 

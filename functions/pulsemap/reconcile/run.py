@@ -159,6 +159,11 @@ def _replace_holder(
         planned = exclusive.plan(members, election, applier.listing, policy, tried)
         removals = [each for each in planned.removals if each.endpoint.key not in tried]
         if not (removals or planned.additions):
+            pending = (m.key for m in members if m.last_applied and m.last_applied.operation)
+            holder = election.holder
+            applier.report.waits = bool(
+                holder and not holder.registered and {*pending} - {holder.key}
+            )
             return planned, members
         keys = {each.endpoint.key for each in planned.additions}
         newcomers = [each for each in desired.candidates if each.endpoint.key in keys]

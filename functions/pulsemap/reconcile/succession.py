@@ -2,7 +2,7 @@
 
 A required check such as Patroni's `/primary` does not say that it finds a primary. So pulsemap
 follows its holder all the same, until two members have passed together. If a server that another
-was promoted to replace returns and passes, the sink is exclusive for as long as it does.
+was promoted to replace returns and passes, the sink is exclusive for as long as both do.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from pulsemap.model.endpoint import Listing
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.sink_state import Exclusivity, Succession
 from pulsemap.reconcile.desired import DesiredMembers
-from pulsemap.reconcile.election import Election, elect, is_released
+from pulsemap.reconcile.election import Election, elect, is_fit
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy
 
@@ -28,27 +28,24 @@ def follow(
     policy: Policy,
 ) -> tuple[Succession | None, Election | None]:
     """Returns the state to store, and the election if the sink is to have only one member."""
-    is_declared = sink.spec.exclusive
-    if is_declared is False or not (is_declared or sink.spec.requires):
+    is_declared, required = sink.spec.exclusive, sink.spec.requires
+    if is_declared is False or not (is_declared or required):
         return None, None
     stored = stored or Succession(exclusivity=Exclusivity.PRESUMED)
     if is_declared is None:
-        found = [
-            e for each in desired.assessed.values() for e in results_of(each, sink.spec.requires)
-        ]
-        was_declared = stored.exclusivity is Exclusivity.DECLARED
-        is_declared = any(each.asks_for_primary for each in found) if found else was_declared
+        roles = {e.role for each in desired.assessed.values() for e in results_of(each, required)}
+        if "replica" in roles:
+            return None, None
+        is_declared = "primary" in roles if roles else stored.exclusivity is Exclusivity.DECLARED
     if is_declared:
-        election = elect(members, stored, listing, policy)
+        election = elect(members, stored.revised(exclusivity=Exclusivity.DECLARED), listing, policy)
         return election.succession, election
     if stored.exclusivity is Exclusivity.DISPROVED:
         return stored, None
+    stored = stored.revised(exclusivity=Exclusivity.PRESUMED)
     election = elect(members, stored, listing, policy)
-    holder = election.holder
-    if election.stale and (
-        not holder or is_released(holder) or holder.role.standing is Standing.FAILS
-    ):
-        # A guess about the sink is no reason to leave it without a server.
+    if election.stale and not (election.holder and is_fit(election.holder)):
+        # A guess about the sink is no reason to leave it without a server that works.
         stored = stored.revised(former=())
         election = elect(members, stored, listing, policy)
     return _presume(election, stored, policy.now)
@@ -57,12 +54,9 @@ def follow(
 def _presume(
     election: Election, stored: Succession, now: float
 ) -> tuple[Succession, Election | None]:
-    holder, succession = (
-        election.holder,
-        election.succession.revised(exclusivity=Exclusivity.PRESUMED),
-    )
-    passing = [each for each in election.rivals if each not in election.stale]
-    passing += [holder] if holder and holder.role.standing is Standing.PASSES else []
+    holder, succession = election.holder, election.succession
+    fresh = [each for each in (holder, *election.rivals) if each and each not in election.stale]
+    passing = (each for each in fresh if each.role.standing is Standing.PASSES)
     if len({e.endpoint.server for e in passing if now - e.role.since > _TOGETHER}) > 1:
         return Succession(exclusivity=Exclusivity.DISPROVED), None
     # In a pool too one server follows another. A promotion turns a "no" into a "yes".

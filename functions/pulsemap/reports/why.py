@@ -46,7 +46,8 @@ class Why:
     @property
     def _claimed(self) -> list[Ref]:
         """The exclusive sinks in which it is the holder's rival."""
-        states = {ref: self._overview.states[ref].succession for ref in self._members}
+        contested = (ref for ref in self._members if self._overview.states[ref].conflict)
+        states = {ref: self._overview.states[ref].succession for ref in contested}
         return [
             r for r, each in states.items() if each and self._members[r].endpoint in each.rivals
         ]

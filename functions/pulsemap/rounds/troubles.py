@@ -1,4 +1,4 @@
-"""Finds the HealthChecks that look mistyped: they select nothing, or have never passed."""
+"""Finds the HealthChecks that look mistyped: they select nothing, never pass, or test nothing."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,12 +25,18 @@ def troubles(
         targets = {target.name: target.kept for check in own for target in check.targets}
         waiting = (c for c in own if not c.spec.advisory and now - c.since > _PATIENCE)
         unproven = [c.spec.name for c in waiting if (c.check, c.spec.fingerprint) not in proven]
+        pitfalls = [
+            (c.spec.name, e) for c in own if (e := c.spec.http and c.spec.http.expect.pitfall)
+        ]
         if targets and all(targets.values()):
             message = (
                 f"The selector matches nothing any more, so it goes on checking its last "
                 f"{count(len(targets), 'target')}. Fix the selector, or delete the HealthChecks."
             )
             found[ref] = Condition.of("Ready", False, "SelectsNothing", message)
+        elif pitfalls:
+            message = "In the expect.json of the check {}, {}".format(*pitfalls[0])
+            found[ref] = Condition.of("Ready", False, "BadAssertion", message)
         elif unproven:
             message = (
                 f"The check {unproven[0]} has had targets for over ten minutes, and has never "

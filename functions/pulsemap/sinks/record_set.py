@@ -158,6 +158,10 @@ class RecordSet(Adapter):
                 hint = "It is read again within seconds."
                 cause = "someone else changed the record set meanwhile"
                 self._failure = SinkError("Contended", cause, error.certain, hint)
+            elif "conflicting RRSet" in error.message:
+                error.advice = (
+                    "A name with a CNAME can have no other record. Delete it, or use another name."
+                )
             raise self._failure from raised
         self._is_ours |= old is None
         self._record(new)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dns.exception import DNSException
 from dns.name import root
-from dns.resolver import NXDOMAIN, Resolver
+from dns.resolver import NXDOMAIN, LifetimeTimeout, NoNameservers, Resolver
 
 from pulsemap.aws import side_by_side
 from pulsemap.model.base import printable
@@ -16,8 +16,12 @@ from pulsemap.model.kinds.discovery import DnsSource
 from pulsemap.model.kinds.workload import WorkloadSpec
 from pulsemap.sources.base import Found, Source, SourceError
 
+_PAYLOAD = 4096  # Bytes that an answer over UDP may have.
+
 
 class Dns(Source):
+    _has_tcp = True
+
     @property
     def _source(self) -> DnsSource:
         assert self.discovery.spec.dns
@@ -56,7 +60,17 @@ class Dns(Source):
         return []
 
     def _ask(self, name: str, type_: str) -> list[Any]:
-        return [*self._resolver.resolve(name, type_, raise_on_no_answer=False, search=False)]
+        """Prefers TCP, because over UDP Consul gives three records and no sign of any more."""
+        resolve = partial(
+            self._resolver.resolve, name, type_, raise_on_no_answer=False, search=False
+        )
+        if self._has_tcp:
+            with suppress(NoNameservers, LifetimeTimeout):
+                return [*resolve(tcp=True)]
+        records, had_tcp, self._has_tcp = [*resolve()], self._has_tcp, False
+        if had_tcp:
+            self.notices.append("The server gave no answer over TCP, and UDP may not carry all.")
+        return records
 
     @cached_property
     def _resolver(self) -> Resolver:
@@ -64,6 +78,7 @@ class Dns(Source):
         if server and (refusal := self.policy.refusal(server[0])):
             raise SourceError("AddressRefused", f"The server was not asked: {refusal}.")
         resolver = Resolver(configure=server is None)
+        resolver.use_edns(payload=_PAYLOAD)
         if server:
             resolver.nameservers, resolver.port = [server[0]], server[1]
         return resolver

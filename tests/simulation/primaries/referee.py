@@ -82,6 +82,10 @@ class Referee(Judge):
             was_demoted = self._answers[host][False] > self._terms[host]
             pins = facts.ever(self._ousted[host]) - facts.always(self._ousted[host])
             text = f"host {host} was added again, and is a stale primary"
+            if (
+                self.cluster.setting.check == "undeclared"
+            ):  # Then it stays out only beside a holder.
+                was_demoted |= not self._is_well(self._holder, since)
             self.require(was_demoted or "pinned" in pins or "pinned!" in pins, text)
         if self._holder not in (None, host):
             self._ousted[self._holder] = since

@@ -70,10 +70,6 @@ class Definition(Model):
         return False
 
     @property
-    def asks_for_primary(self) -> bool:
-        return False
-
-    @property
     def denials(self) -> Set[Reason]:
         """The failures by which a server says that it does not have the role that is asked for."""
         return ANSWERS

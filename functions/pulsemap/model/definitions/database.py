@@ -1,12 +1,14 @@
 """Redis, Postgres and MySQL checks, which log in and can tell a primary from a replica."""
 
+from abc import abstractmethod
 from collections.abc import Set
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from pulsemap.model.base import Invalid
 from pulsemap.model.definitions.base import OptionalTlsCheck
+from pulsemap.model.duration import Duration
 from pulsemap.model.fields import Lower, matching
 from pulsemap.model.health import Reason
 from pulsemap.model.secret import Secret, SecretRef
@@ -32,14 +34,20 @@ Identifier = Annotated[
     str, matching(r"[^\x00-\x1f]{1,128}", "a name", "Use up to 128 characters on one line.")
 ]
 
+User = Annotated[
+    Annotated[Identifier, Tag("text")] | Annotated[Secret, Tag("secret")],
+    Discriminator(lambda given: "secret" if isinstance(given, dict | Secret) else "text"),
+]
+
 
 class DatabaseCheck(OptionalTlsCheck):
     password: Password | None = None
     role: Annotated[Role, Lower] | None = None
 
     @property
-    def asks_for_primary(self) -> bool:
-        return self.role == "primary"
+    @abstractmethod
+    def account(self) -> str | Secret | None:
+        """The name to log in with."""
 
     @property
     def denials(self) -> Set[Reason]:
@@ -48,27 +56,39 @@ class DatabaseCheck(OptionalTlsCheck):
 
     @property
     def secrets(self) -> list[SecretRef]:
-        return [*super().secrets, *([self.password.secret_ref] if self.password else [])]
+        own = (each for each in (self.account, self.password) if isinstance(each, Secret))
+        return [*super().secrets, *(each.secret_ref for each in own)]
 
 
 class RedisCheck(DatabaseCheck):
     TYPE, PORT = "redis", 6379
 
-    username: Identifier | None = None
+    username: User | None = None
+
+    @property
+    def account(self) -> str | Secret | None:
+        return self.username
 
 
 class SqlCheck(DatabaseCheck):
-    user: Identifier
+    user: User
     database: Identifier | None = None
     query: str | None = Field(default=None, min_length=1)
     expect: Value | None = None
+    max_lag: Duration | None = None
+
+    @property
+    def account(self) -> str | Secret:
+        return self.user
 
     @model_validator(mode="after")
-    def _has_a_query_to_expect_from(self) -> Self:
+    def _is_coherent(self) -> Self:
         if self.expect is not None and self.query is None:
             raise Invalid("there is no query to compare this with", "Add one.", at=("expect",))
         if "\0" in (self.query or ""):
             raise Invalid("this holds a NUL character", "Remove it.", at=("query",))
+        if self.max_lag and self.role == "primary":
+            raise Invalid("a primary has no lag", "Remove it, or the role.", at=("maxLag",))
         return self
 
 

@@ -1,13 +1,13 @@
 """What an HTTP check expects of a reply."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pulsemap.model.base import Invalid, Model, omit_default, suggest
+from pulsemap.model.definitions.pitfalls import nodes, pitfalls
 from pulsemap.model.fields import HeaderName
 
 _LONGEST = 1000  # Characters of an expression or a pattern.
@@ -67,16 +67,9 @@ def parsed_expression(text: str) -> Any:
         raise Invalid(f"this is not a JMESPath expression ({cause})", hint) from None
     if re.search(r'[=!]=\s*"[^"]*"(?!\s*[.\[])', text):
         raise Invalid("text in double quotes names a field, and is not a value", hint)
-    for node in _nodes(tree):
+    for node in nodes(tree):
         _require_usable(node)
     return tree
-
-
-def _nodes(node: Any) -> Iterator[Any]:
-    if isinstance(node, dict):
-        yield node
-        for child in node["children"]:
-            yield from _nodes(child)
 
 
 def _require_usable(node: Any) -> None:
@@ -117,6 +110,12 @@ class HttpExpectation(Model):
     body_regex: Pattern | None = None
     json_expression: Expression | None = Field(default=None, alias="json")
     header: dict[HeaderName, str] = omit_default({})
+
+    @property
+    def pitfall(self) -> Invalid | None:
+        """Why `json` cannot mean what it seems to, if so."""
+        text = self.json_expression
+        return next(pitfalls(text, parsed_expression(text)), None) if text else None
 
     @property
     def needs_whole_body(self) -> bool:

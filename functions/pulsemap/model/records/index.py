@@ -24,7 +24,7 @@ class ExpectedStatus(Record):
     ttl: float | None = None
     reap_after: float | None = None
     advisory: bool = omit_default(False)
-    asks_for_primary: bool = omit_default(False)
+    role: str | None = None
 
 
 class IndexedWorkload(Record):

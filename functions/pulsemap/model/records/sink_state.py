@@ -121,6 +121,7 @@ class Holder(Record):
     workload: str
     server: tuple[str, ...]
     denied_at: float = 0  # That of its status, when it last claimed the role.
+    is_owed_a_place: bool = False  # Its predecessor was in the sink, and it has yet to enter.
 
 
 class FormerHolder(Record):
@@ -146,7 +147,9 @@ class Succession(Record):
     holder: Holder | None = None
     former: tuple[FormerHolder, ...] = ()
     pins: tuple[float, ...] = ()  # The starts of the pins that are older than the holder's term.
-    rivals: tuple[str, ...] = ()  # The keys of the other members that claim the role.
+    rivals: tuple[
+        str, ...
+    ] = ()  # The keys of the other members whose last answer claimed the role.
     contested_since: float | None = None
 
 
