@@ -138,7 +138,7 @@ MUTATIONS = {
         "reconcile/run", "conflict if is_news else alert", "None", "forgotten"
     ),
     "status is content under the floor": Mutation(
-        "reports/overview", "(state.alert or holds)", "holds", "forgotten"
+        "reports/overview", "state.alert or state.conflict", "state.conflict", "forgotten"
     ),
     "nobody is told of a mistyped check": Mutation(
         "sweep/run",

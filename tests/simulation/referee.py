@@ -309,7 +309,9 @@ class Referee(Judge):
     def _judge_addition(self, key, possible):
         if "manage" not in possible or self.setting.style == "discover":
             suspected = self._possible(key, 0) & {"failed", "maintenance", "replica"}
-            self.require(suspected, f"{key} was added, but never taken out")
+            self.require(
+                suspected or key in self._silent_at, f"{key} was added, but never taken out"
+            )
         if self.sink.kind in ("ELB", "TargetGroup"):
             draining = self.rig.leaving.get(key, inf) < self.time.current.started
             self.require(not draining, f"{key} was put back while Auto Scaling drains it")

@@ -62,6 +62,7 @@ class Valkey(Database):
     def ask(self, command):
         with self.connect() as connection, connection.makefile("rb") as replies:
             connection.sendall(f"{command}\r\nQUIT\r\n".encode())
+            connection.shutdown(socket.SHUT_WR)  # A Sentinel has no QUIT.
             return replies.read().decode()
 
 
