@@ -369,6 +369,9 @@ def test_without_exclusive_a_stale_primary_is_better_than_none(empty, trouble):
     getattr(db.rig, trouble).add(2)
     db.run(100)
     assert (db.serving(), db.conditions()) == ({1}, set())
+    db.rig.down = set()
+    db.run(100)
+    assert db.serving() == {1}
 
 
 @pytest.mark.parametrize("pool", ["two have passed together", "no promotion"])

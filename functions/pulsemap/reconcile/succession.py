@@ -46,8 +46,8 @@ def follow(
     election = elect(members, stored, listing, policy)
     if election.stale and not (election.holder and is_fit(election.holder)):
         # A guess about the sink is no reason to leave it without a server that works.
-        stored = stored.revised(former=())
-        election = elect(members, stored, listing, policy)
+        lenient = elect(members, stored.revised(former=()), listing, policy)
+        election = lenient if lenient.holder is not election.holder else election
     return _presume(election, stored, policy.now)
 
 
@@ -61,7 +61,7 @@ def _presume(
         return Succession(exclusivity=Exclusivity.DISPROVED), None
     # In a pool too one server follows another. A promotion turns a "no" into a "yes".
     known = {each.identity for each in stored.former}
-    is_promotion = holder and holder.role.denied_at and (known or not election.stale)
+    is_promotion = known or (holder and holder.role.denied_at and not election.stale)
     former = tuple(e for e in succession.former if is_promotion or e.identity in known)
     if election.stale and former == succession.former:
         return succession, election
