@@ -82,7 +82,7 @@ def test_nothing_puts_a_replica_in(world, pair, pulsemap):
     pair.silent = {"web-1", "web-2"}
     world.run(61)
     pulsemap("freeze", "--put-back")
-    pulsemap("pin", "web-2")
+    assert "no pin puts it into Service web" in " ".join(pulsemap("pin", "web-2").err.split())
     world.run(61)
     assert members(world) == ["web-1"]
 

@@ -112,6 +112,7 @@ OWN, THEIRS = "arn:aws:secretsmanager:r:1:secret:", "arn:aws:secretsmanager:r:2:
         ("parameter", f"{THEIRS}key-AbCdEf", f"{THEIRS}key-AbCdEf"),
         ("secret_arn", f"{OWN}key-AbCdEf", f"{OWN}key-AbCdEf"),
         ("secret_name", f"{OWN}Secret-1a2b-AbCdEf", f"{OWN}Secret-1a2b"),
+        ("parameter", "rds!db-0123", f"{OWN}rds!db-0123"),
         ("partial_arn", None, f"{OWN}by-name"),
     ],
 )

@@ -167,8 +167,8 @@ MUTATIONS = {
         "health/snapshot", "elif rechecks and not expected.advisory:", "elif False:"
     ),
     "a deleted workload is put back": Mutation(
-        "reconcile/run",
-        "refused |= deleted_meanwhile(context, membership.workloads, newcomers)",
+        "reconcile/steering",
+        "refused |= self._deleted_meanwhile(planned.additions)",
         "",
     ),
     "one zone decides": Mutation(
@@ -198,7 +198,7 @@ MUTATIONS = {
         "aws_has",
     ),
     "a record set swaps in two calls": Mutation(
-        "reconcile/run", "planned.additions if applier.adapter.swaps else ()", "()", "failover"
+        "reconcile/steering", "planned.additions if applier.adapter.swaps else ()", "()", "failover"
     ),
     "Cloud Map's old holder is only deregistered": Mutation(
         "reconcile/exclusive", "if is_unmarked and", "if False and", "failover"

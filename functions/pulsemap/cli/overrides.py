@@ -55,6 +55,8 @@ def pin(
     if overview.health[ref].reaped:
         raise Failed(f"{ref.title} is reaped. Run `pulsemap revive` first.")
     request.carry_out(connection, [str(ref)], json)
+    for sink, why in overview.unqualified[ref].items():
+        output.warn(f"notice: no pin puts it into {sink.title}, as {why}")
     require_acting(connection, [*map(str, overview.sinks_around([ref]))])
 
 

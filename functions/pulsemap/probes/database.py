@@ -12,7 +12,7 @@ from pulsemap.model.secret import Secret
 from pulsemap.model.target import Target
 from pulsemap.probes.dial import Dial
 from pulsemap.probes.echoes import without
-from pulsemap.probes.engine import Engine, Prepared, ProbeAll, fetch_secrets
+from pulsemap.probes.engine import Engine, ProbeAll, fetch_secrets
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.tls import SecretValues
 from pulsemap.probes.wire import Wire
@@ -52,26 +52,25 @@ def in_sessions(title: str, session: Session, *, tls_comes_first: bool = False) 
     ) -> list[Verdict]:
         """After a refused login it fetches the secrets again, as they may have been rotated."""
         definition = cast("DatabaseCheck", check.definition)
-        first = await fetch_secrets(definition, engine.account)
-        verdicts = await engine.dial_each(check, targets, probe, first)
+        used = await fetch_secrets(definition, engine.account)
+        verdicts = await engine.dial_each(check, targets, probe, fetch_secrets)
         refused = [index for index, each in enumerate(verdicts) if _is_refused_login(each)]
-        if refused and first.secrets and (second := await _fetch_again(engine, definition)):
-            again = [targets[index] for index in refused] if second != first else []
-            for index, verdict in zip(
-                refused, await engine.dial_each(check, again, probe, second), strict=False
-            ):
+        if refused and await _have_changed(used.secrets, definition, engine):
+            again = [targets[index] for index in refused]
+            second = await engine.dial_each(check, again, probe, fetch_secrets)
+            for index, verdict in zip(refused, second, strict=True):
                 verdicts[index] = verdict
         return verdicts
 
     return probe_all
 
 
-async def _fetch_again(engine: Engine, definition: DatabaseCheck) -> Prepared | None:
-    engine.account.forget(definition.secrets)
+async def _have_changed(used: SecretValues, definition: DatabaseCheck, engine: Engine) -> bool:
+    engine.account.forget(used)
     try:
-        return await fetch_secrets(definition, engine.account)
+        return (await fetch_secrets(definition, engine.account)).secrets != used
     except Failure:  # The other targets' verdicts stand.
-        return None
+        return False
 
 
 def _text(given: str | Secret | None, secrets: SecretValues) -> str:

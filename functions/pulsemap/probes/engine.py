@@ -88,14 +88,7 @@ async def fetch_secrets(definition: Definition, account: Account) -> Prepared:
 
 def dialling(probe: Probe, prepare: Prepare = fetch_secrets) -> ProbeAll:
     """Returns a `probe_all` that prepares once, outside any deadline, then dials each target."""
-
-    async def probe_all(
-        engine: Engine, check: HealthCheck, targets: Sequence[Target]
-    ) -> list[Verdict]:
-        prepared = await prepare(check.definition, engine.account)
-        return await engine.dial_each(check, targets, probe, prepared)
-
-    return probe_all
+    return lambda engine, check, targets: engine.dial_each(check, targets, probe, prepare)
 
 
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -137,9 +130,10 @@ class Engine:
         return run(self.probe(check, [target]))[0]
 
     async def dial_each(
-        self, check: HealthCheck, targets: Sequence[Target], probe: Probe, prepared: Prepared
+        self, check: HealthCheck, targets: Sequence[Target], probe: Probe, prepare: Prepare
     ) -> list[Verdict]:
         definition, limit = cast("Definition", check.definition), check.time_limit
+        prepared = await prepare(definition, self.account)
 
         async def take_turn(target: Target, turn: asyncio.Semaphore) -> Verdict:
             started = time.perf_counter()

@@ -97,30 +97,23 @@ class _Mysql(Client):
         settings = self._settings("VARIABLES", "wsrep_on", "wsrep_reject_queries")
         if settings.get("wsrep_on") != "ON":
             return
-        if (rejects := settings.get("wsrep_reject_queries", "NONE")) != "NONE":
-            raise Failure(
-                refused_work(f"Galera refuses queries: wsrep_reject_queries is {rejects}")
-            )
-        status = self._settings("STATUS", "wsrep_ready", "wsrep_cluster_status")
-        if status.get("wsrep_ready") == "OFF":
-            found = ", ".join(f"{name} is {value}" for name, value in status.items())
-            raise Failure(refused_work(f"Galera refuses queries: {found}"))
+        settings |= self._settings("STATUS", "wsrep_ready")
+        for name, usual in ("wsrep_reject_queries", "NONE"), ("wsrep_ready", "ON"):
+            if (value := settings.get(name, usual)) != usual:
+                raise Failure(refused_work(f"Galera refuses queries: {name} is {value}"))
 
     def ping(self) -> None:
         self._ask("SELECT 1")
 
     def role(self) -> Role:
-        (self._flags,) = self._ask(
-            "SELECT @@global.read_only AS a, @@global.innodb_read_only AS engine"
-        )
-        return "primary" if {*self._flags.values()} <= {"0", "OFF"} else "replica"
+        return "replica" if self._is_on("read_only", "innodb_read_only") else "primary"
 
     def lag(self, role: Role, patience: float) -> float | None:
         """A server that takes writes is judged only while it replicates, as it may be promoted."""
         channels = self._channels()
         lags = [each["seconds_behind_source"] for each in channels]
         if role == "replica" and not channels:
-            if self._flags["engine"] not in ("0", "OFF"):  # Such as an Aurora reader.
+            if self._is_on("innodb_read_only"):  # Such as an Aurora reader.
                 raise Failure(prober_error("it shares its source's storage, and reports no lag"))
             raise Failure(refused_work("it is a replica, and has no source"))
         for each in channels if role == "replica" else ():
@@ -143,10 +136,10 @@ class _Mysql(Client):
 
     def _channels(self) -> list[Row]:
         """Returns the state of each source, in the words of MySQL 8.0.22 and later."""
+        # Only the first lists all of MariaDB's sources. MySQL before 8.0.22 knows neither.
+        newest = "SHOW ALL SLAVES STATUS" if self._is_mariadb else "SHOW REPLICA STATUS"
         try:
-            rows = self._ask(
-                "SHOW ALL SLAVES STATUS" if self._is_mariadb else "SHOW REPLICA STATUS"
-            )
+            rows = self._ask(newest)
         except ServerError as error:
             if error.cause is not Cause.STATEMENT:
                 raise
@@ -155,6 +148,10 @@ class _Mysql(Client):
             {k.replace("slave", "replica").replace("master", "source"): v for k, v in row.items()}
             for row in rows
         ]
+
+    def _is_on(self, *flags: str) -> bool:
+        (row,) = self._ask("SELECT " + ", ".join(f"@@global.{each}" for each in flags))
+        return not {*row.values()} <= {"0", "OFF"}
 
     def _settings(self, sort: str, *names: str) -> Row:
         quoted = ", ".join(f"'{each}'" for each in names)

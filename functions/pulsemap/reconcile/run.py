@@ -1,16 +1,16 @@
 """Brings a sink into line with its members' health: read, plan, apply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import Desired
 from pulsemap.history.recorder import announce
 from pulsemap.history.uptime.spans import availability
-from pulsemap.model.endpoint import Observed
+from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.index import SinkMembership
-from pulsemap.model.records.sink_state import Change, Condition, LastApplied, SinkState
+from pulsemap.model.records.sink_state import Condition, LastApplied, SinkState
 from pulsemap.reconcile import conditions, exclusive, grace, plan
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.capacity import peak_of
@@ -19,8 +19,9 @@ from pulsemap.reconcile.election import Election
 from pulsemap.reconcile.guard import Holds, measure
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy, policy_of
-from pulsemap.reconcile.read import deleted_meanwhile, read_desired, watch_overrides
+from pulsemap.reconcile.read import read_desired
 from pulsemap.reconcile.status import member_statuses
+from pulsemap.reconcile.steering import Steering
 from pulsemap.reconcile.succession import follow
 from pulsemap.sources.owned import delete_all
 from pulsemap.sources.sink_members import SinkMemberSource
@@ -45,25 +46,13 @@ def reconcile(
     if sink.spec.observes:
         members = [each for each in members if exclusive.may_return(each, succession)]
         applier.put_back(plan.finalizing(members, plan.OBSERVED, listing), members)
-        members, holds = applier.members(desired.candidates), Holds()
-        final = (
-            exclusive.plan(members, election, listing, policy)
-            if election
-            else plan.foresee(members, policy)
+        would, holds = (
+            _foresee(applier.members(desired.candidates), election, listing, policy),
+            Holds(),
         )
     else:
-        unchanged = watch_overrides(context, sink, workloads, desired.overrides)
-        if election:
-            final, members = _replace_holder(
-                context, membership, desired, election, policy, applier, unchanged
-            )
-        else:
-            final, members = _add_until_stable(context, membership, desired, policy, applier)
-        holds = final.holds
-        applier.state = applier.state.revised(relapses=grace.relapses_after(members, holds, policy))
-        if removals := _still_ours(context, sink, membership, desired, final.removals):
-            applier.record_tasks(removals, members)
-        applier.remove(removals, unchanged)
+        steering = Steering(context, sink, workloads, desired, policy, applier)
+        would, holds = None, steering.steer(election)
 
     # Record.
     def record_of(member: Member) -> LastApplied | None:
@@ -75,17 +64,15 @@ def reconcile(
         _discover(source, members, applier)
     elif applier.state.discovers:
         delete_all(context, sink.ref)
-    if sink.spec.observes:
-        holds = (final if election else plan.plan(members, policy)).holds
+    if would:
+        holds = (would if election else plan.plan(members, policy)).holds
     unreadable = [*desired.unreadable, policy.unreadable_freeze]
     synced = conditions.incomplete(unreadable) or conditions.synced(
         applier.errors, applier.put_off, desired.left_alone, members
     )
     is_pending = applier.adapter.is_pending
     conflict = conditions.two_primaries(sink, election) if election else None
-    ready = conflict or conditions.ready(
-        sink, listing, is_pending, synced, members, applier.read_at
-    )
+    ready = conditions.ready(sink, listing, is_pending, synced, members, applier.read_at)
     alert = _judge_floor(sink, members, policy, applier)
     told = applier.state.announced
     is_news = election and conditions.is_lasting(election, told, applier.read_at)
@@ -96,9 +83,17 @@ def reconcile(
         availability=availability(applier.state, statuses, desired.assessed, context.clock()),
         failed_open=holds.failed_open,
         discovers=sink.spec.discovers,
-        would=final.changes if sink.spec.observes else (),
-        conditions=(alert, ready, synced) if alert else (ready, synced),
+        would=would.changes if would else (),
+        conditions=tuple(filter(None, [alert, conflict or ready, synced])),
     )
+
+
+def _foresee(
+    members: Sequence[Member], election: Election | None, listing: Listing, policy: Policy
+) -> plan.Plan:
+    if election:
+        return exclusive.plan(members, election, listing, policy)
+    return plan.foresee(members, policy)
 
 
 def _judge_floor(
@@ -113,95 +108,6 @@ def _judge_floor(
     since = min(state.under_floor_since or now, now) if is_under else None
     applier.state = state.revised(size=size, floor=floor, under_floor_since=since)
     return conditions.serving(sink, applier.state, members, now) if acts else None
-
-
-def _add_until_stable(
-    context: Context,
-    membership: SinkMembership,
-    desired: DesiredMembers,
-    policy: Policy,
-    applier: Applier,
-) -> tuple[plan.Plan, list[Member]]:
-    """Adds members and plans again until none is left to add, so the floor counts no refusal."""
-    refused: set[str] = set()
-    for_floor: set[str] = set()
-    policy = replace(policy, sends_whole_list=applier.adapter.sends_whole_list)
-    while True:
-        members = [grace.as_held(each, for_floor) for each in applier.members(desired.candidates)]
-        planned = plan.plan(members, replace(policy, is_full=applier.adapter.is_full), refused)
-        if not planned.additions:
-            return planned, members
-        for_floor |= planned.holds.for_floor
-        if policy.sends_whole_list:
-            _withdraw_unconfirmed(planned, members, applier)
-        keys = {each.endpoint.key for each in planned.additions}
-        newcomers = [each for each in desired.candidates if each.endpoint.key in keys]
-        refused |= deleted_meanwhile(context, membership.workloads, newcomers)
-        additions = [each for each in planned.additions if each.endpoint.key not in refused]
-        refused |= applier.add(additions, members)
-        if any(member.registered and member.desired is not Desired.IN for member in members):
-            refused |= applier.follow_up()
-
-
-def _replace_holder(
-    context: Context,
-    membership: SinkMembership,
-    desired: DesiredMembers,
-    election: Election,
-    policy: Policy,
-    applier: Applier,
-    still_wanted: Callable[[], bool],
-) -> tuple[plan.Plan, list[Member]]:
-    """Adds an exclusive sink's holder, with or after the removal of whoever else is in it."""
-    tried: set[str] = set()
-    while True:
-        members = applier.members(desired.candidates)
-        planned = exclusive.plan(members, election, applier.listing, policy, tried)
-        removals = [each for each in planned.removals if each.endpoint.key not in tried]
-        if not (removals or planned.additions):
-            pending = (m.key for m in members if m.last_applied and m.last_applied.operation)
-            holder = election.holder
-            applier.report.waits = bool(
-                holder and not holder.registered and {*pending} - {holder.key}
-            )
-            return planned, members
-        keys = {each.endpoint.key for each in planned.additions}
-        newcomers = [each for each in desired.candidates if each.endpoint.key in keys]
-        if gone := deleted_meanwhile(context, membership.workloads, newcomers):
-            tried |= gone
-        elif removals:
-            changes = [*removals, *(planned.additions if applier.adapter.swaps else ())]
-            applier.record_tasks(removals, members)
-            applier.swap(changes, still_wanted)
-            tried |= {each.endpoint.key for each in changes}
-            applier.follow_up()
-        else:
-            applier.add(planned.additions, members)
-            tried |= keys
-
-
-def _still_ours(
-    context: Context,
-    sink: Sink,
-    membership: SinkMembership,
-    desired: DesiredMembers,
-    removals: Sequence[Change],
-) -> Sequence[Change]:
-    """Spares a discovered member whose workload is gone, as nothing would ever put it back."""
-    if not (sink.spec.discovers and removals):
-        return removals
-    keys = {each.endpoint.key for each in removals}
-    leaving = [each for each in desired.candidates if each.foreign and each.endpoint.key in keys]
-    gone = deleted_meanwhile(context, membership.workloads, leaving)
-    return [each for each in removals if each.endpoint.key not in gone]
-
-
-def _withdraw_unconfirmed(planned: plan.Plan, members: Sequence[Member], applier: Applier) -> None:
-    """Cancels in-doubt additions that must not serve, which an updater's next list would repeat."""
-    unwanted = Desired.MAINTENANCE, Desired.UNQUALIFIED
-    keys = {m.key for m in members if m.may_have_been_added and m.desired in unwanted}
-    if removals := [each for each in planned.removals if each.endpoint.key in keys]:
-        applier.remove(removals, lambda: True)
 
 
 def _without_departed(

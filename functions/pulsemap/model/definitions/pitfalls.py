@@ -9,6 +9,8 @@ from typing import Any
 
 from pulsemap.model.base import Invalid
 
+_BARE, _QUOTED = "unquoted_identifier", "quoted_identifier"
+_GOING_ON = ("dot", "lbracket", "flatten", "filter", "lparen")  # After these a name is no value.
 _TESTS = ("contains", "starts_with", "ends_with", "not_null")  # The functions that can give true.
 _LISTS = ("projection", "filter_projection", "value_projection")
 _STATES = "ok|up|down|pass|warn|fail|failed|error|healthy|unhealthy|green|yellow|red"
@@ -16,7 +18,8 @@ _STATES = "ok|up|down|pass|warn|fail|failed|error|healthy|unhealthy|green|yellow
 
 def pitfalls(text: str, tree: Any) -> Iterator[Invalid]:
     yield from _in_spelling(text)
-    yield from filter(None, map(_in_comparison, nodes(tree)))
+    comparisons = (each for each in nodes(tree) if each["type"] == "comparator")
+    yield from filter(None, map(_in_comparison, comparisons))
     yield from _in_result(tree)
 
 
@@ -34,69 +37,54 @@ def _in_spelling(text: str) -> Iterator[Invalid]:
     edge = {"type": "eof", "value": ""}
     tokens: list[Any] = [edge, edge, *Lexer().tokenize(text), edge]
     for subject, before, token, after, other in zip(*(tokens[n:] for n in range(5)), strict=False):
-        word, is_bare = token["value"], token["type"] == "unquoted_identifier"
-        if (
-            not token["type"].endswith("identifier")
-            or before["type"] == "dot"
-            or after["type"] in ("dot", "lbracket", "flatten", "filter", "lparen")
-        ):
+        word = token["value"]
+        if before["type"] == "dot" or after["type"] in _GOING_ON:
             continue
-        if is_bare and word.lower() in ("true", "false"):
-            yield Invalid(
-                f"a bare {word} names a field, and is not a value",
-                f"Write `{word.lower()}`, in backticks.",
-            )
-        is_a_state = re.fullmatch(_STATES, word) and re.search(
-            "(?i)stat|health$", str(subject["value"])
-        )
-        is_compared = before["type"] in ("eq", "ne") and subject["type"] != "literal"
-        if (is_bare and is_compared and (word.isupper() or is_a_state) and word != "NULL") or (
-            not is_bare and _is_quoted_text(word, before, after, other)
+        if token["type"] == _BARE and word.lower() in ("true", "false"):
+            hint = f"Write `{word.lower()}`, in backticks."
+            yield Invalid(f"a bare {word} names a field, and is not a value", hint)
+        is_bare_text = token["type"] == _BARE and _is_bare_text(word, subject, before)
+        if is_bare_text or (
+            token["type"] == _QUOTED and _is_quoted_text(word, before, after, other)
         ):
-            hint = (
-                f"Write '{word}', in single quotes. If you do mean the field, write @.\"{word}\"."
-            )
+            hint = f"""Write '{word}', in single quotes. For the field, write @."{word}"."""
             yield Invalid(f"{word} names a field here, and is not a value", hint)
+
+
+def _is_bare_text(word: str, subject: Any, before: Any) -> bool:
+    """Whether a field is compared with a word in capitals, or a status with a word for one."""
+    if before["type"] not in ("eq", "ne") or subject["type"] == "literal" or word == "NULL":
+        return False
+    is_a_status = re.search("(?i)stat|health$", str(subject["value"]))
+    return word.isupper() or bool(is_a_status and re.fullmatch(_STATES, word))
 
 
 def _is_quoted_text(word: str, before: Any, after: Any, other: Any) -> bool:
     """Whether a name in double quotes is a function's last argument, or needs no quotes."""
-    is_compared = after["type"] in ("eq", "ne") and other["type"] == "unquoted_identifier"
-    return (is_compared and word.isidentifier()) or (before["type"], after["type"]) == (
-        "comma",
-        "rparen",
-    )
+    is_an_argument = before["type"] == "comma" and after["type"] == "rparen"
+    is_compared = after["type"] in ("eq", "ne") and other["type"] == _BARE
+    return is_an_argument or (is_compared and word.isidentifier())
 
 
 def _in_comparison(node: Any) -> Invalid | None:
-    if node["type"] != "comparator":
-        return None
-    types = [each["type"] for each in node["children"]]
-    values = [each["value"] for each in node["children"] if each["type"] == "literal"]
-    is_order = node["value"] not in ("eq", "ne")
-    if len(values) == 2 or node["children"][0] == node["children"][1]:
-        return Invalid(
-            "this comparison never depends on the reply", "Compare a field with a value."
-        )
-    if {*types} & {*_LISTS} and (
-        is_order or any(not isinstance(each, list | None) for each in values)
-    ):
+    left, right = node["children"]
+    types, is_order = {left["type"], right["type"]}, node["value"] not in ("eq", "ne")
+    value = next((each["value"] for each in (left, right) if each["type"] == "literal"), None)
+    is_scalar = is_order or not isinstance(value, list | None)
+    expects_no_truth = is_scalar and not isinstance(value, bool)
+    if types == {"literal"} or left == right:
+        return Invalid("this never depends on the reply", "Compare a field with a value.")
+    if is_scalar and not types.isdisjoint(_LISTS):
         hint = "Count the exceptions, like length(checks[?status != 'UP']) == `0`."
         return Invalid("this compares a whole list with one value", hint)
-    is_of_a_test = not (values and isinstance(values[0], bool)) and (values or is_order)
-    if is_of_a_test and types[0] == "not_expression":
-        return Invalid(
-            "! applies to the field alone, and not to the comparison", "Write !(a == b)."
-        )
-    if is_of_a_test and "comparator" in types:
+    if expects_no_truth and left["type"] == "not_expression":
+        return Invalid("! applies to the field alone", "Write !(a == b).")
+    if expects_no_truth and "comparator" in types:
         return Invalid("comparisons cannot be chained", "Write `1` < a && a < `5`.")
-    for value in values if is_order else ():
-        if not isinstance(value, str | int | float) or isinstance(value, bool):
-            return Invalid("only numbers and text have an order", "Use == or !=.")
-        if isinstance(value, str) and re.fullmatch(r"-?\d+", value):
-            return Invalid(
-                f"'{value}' is text, so this compares no numbers", f"Write `{value}`, in backticks."
-            )
+    if is_order and isinstance(value, bool | list | dict):
+        return Invalid("only numbers and text have an order", "Use == or !=.")
+    if is_order and isinstance(value, str) and re.fullmatch(r"-?\d+", value):
+        return Invalid(f"'{value}' is text, and not a number", f"Write `{value}`, in backticks.")
     return None
 
 
