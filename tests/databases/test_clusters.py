@@ -7,8 +7,11 @@ import pytest
 import trustme
 import yaml
 
+from pulsemap.model.health import Health, Observation
 from pulsemap.model.kinds.checks import HealthCheck
-from tests.support.databases import TLS, Galera, Pgbouncer, Postgres, Valkey
+from pulsemap.model.records.rounds import ProbedStatus
+from pulsemap.rounds.decide import decide
+from tests.support.databases import TLS, USER, Galera, Pgbouncer, Postgres, Valkey
 from tests.support.documents import recipe
 from tests.support.servers import outcome
 from tests.support.waiting import eventually
@@ -72,6 +75,9 @@ def test_a_galera_node_passes_only_in_its_cluster(servers, ask):
     assert as_in_the_docs("Galera", node, ask) == [PASSES]
     checks = [{}, {"role": "primary"}, {"query": "SELECT 1"}]
     assert [outcome(ask(node, **each)) for each in checks] == [PASSES] * 3
+    node.ask("SET GLOBAL read_only = ON")
+    assert told(ask(node, maxLag="5s"), "reports no lag") == (PROBER_ERROR, "reports no lag")
+    node.ask("SET GLOBAL read_only = OFF")
     for order, words in [
         ("wsrep_reject_queries = ALL", "wsrep_reject_queries is ALL"),
         ("wsrep_reject_queries = NONE, GLOBAL wsrep_cluster_address = ''", "wsrep_ready is OFF"),
@@ -105,6 +111,24 @@ def test_pgbouncer_and_its_console(servers, postgres, ask):
         (console | {"query": "SHUTDOWN"}, "may only SHOW"),
     ]:
         assert told(ask(pooler, **check), words) == (PROBER_ERROR, words)
+
+
+def test_a_pgbouncer_that_takes_no_transactions(servers, postgres, ask):
+    pooler, words = Pgbouncer(servers).start(postgres, pool_mode="statement"), "made read-only"
+    assert outcome(ask(pooler, role="primary")) == PASSES
+    assert told(ask(pooler, query="SELECT 1"), words) == (PROBER_ERROR, words)
+
+
+def test_a_pooler_that_keeps_a_refused_account_waiting_is_not_taken_out(servers, ask):
+    postgres = Postgres(servers).start()
+    postgres.ask(f"ALTER ROLE {USER} PASSWORD 'rotated'")
+    pooler, check = Pgbouncer(servers).start(postgres), HealthCheck(name="up", tcp={})
+    status = ProbedStatus(check="a", owner="b", fingerprint="", since=0, status=Health.PASSING)
+    verdicts = [ask(pooler, timeout=timeout) for timeout in (10, 0.5, 0.5, 0.5)]
+    for slot, verdict in enumerate(verdicts, 1):
+        status = decide(status, Observation(verdict, 30 * slot, 30 * slot), check)
+    assert [each.reason for each in verdicts] == ["prober_error", *["timeout"] * 3]
+    assert (status.status, "authentication failed" in status.prober_error) == (Health.PASSING, True)
 
 
 def test_a_full_pgbouncer_gives_no_answer(servers, postgres, ask):

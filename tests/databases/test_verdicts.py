@@ -145,7 +145,7 @@ def test_a_postgres_replica_that_is_behind_or_has_lost_its_source(pairs, ask):
     assert outcome(ask(primary, **lag)) == PASSES
     primary.ask("CREATE TABLE IF NOT EXISTS log (n int); INSERT INTO log VALUES (1)")
     time.sleep(0.6)
-    assert outcome(ask(replica, **lag)) == PASSES, "the replica of an idle primary is not behind"
+    assert is_told(ask, replica, PASSES, "is not behind", **lag), "its primary is idle"
 
     replica.ask("SELECT pg_wal_replay_pause()")
     primary.ask("INSERT INTO log VALUES (2)")
@@ -180,6 +180,48 @@ def test_a_mysql_replica_that_is_behind_or_has_lost_its_source(pairs, ask, kind)
     assert outcome(ask(replica, role="replica")) == PASSES
     replica.follow(primary.port)
     assert is_told(ask, replica, PASSES, "is not behind", **lag)
+
+
+def test_half_a_record_of_an_open_transaction_is_no_lag(pairs, ask):
+    primary, replica = pairs(Postgres)
+    gap = "SELECT pg_last_wal_receive_lsn() > pg_last_wal_replay_lsn()"
+    with closing(primary.connect()) as job:
+        job.run("BEGIN")
+        for _ in range(20):
+            job.run("INSERT INTO jobs SELECT generate_series(1, 500)")
+            time.sleep(0.6)
+            # The primary sends the rest of the page now and then, and that closes the gap.
+            before, verdict, after = (
+                replica.ask(gap),
+                ask(replica, maxLag="300ms"),
+                replica.ask(gap),
+            )
+            if before == after == [[True]] and outcome(verdict) == PASSES:
+                return
+    pytest.fail(f"no probe passed while there was a gap. The last said: {verdict.output}")
+
+
+@pytest.mark.parametrize("kind", [Mysql, Mariadb])
+def test_a_mysql_primary_that_refuses_writes(pairs, ask, kind):
+    server, flag = pairs(kind)[0], "transaction_read_only" if kind is Mysql else "tx_read_only"
+    server.ask(f"SET GLOBAL {flag} = ON")
+    verdict = ask(server, role="primary")
+    server.ask(f"SET GLOBAL {flag} = OFF")
+    assert (outcome(verdict), flag in verdict.output) == (NOT_SERVING, True)
+
+
+def test_a_procedure_that_fails_after_its_first_row(pairs, ask):
+    server = pairs(Mariadb)[0]
+    server.ask(
+        "CREATE OR REPLACE PROCEDURE shop.sick() BEGIN SELECT 1; SIGNAL SQLSTATE '45000'; END"
+    )
+    assert outcome(ask(server, query="CALL shop.sick()")) == ("critical", "status")
+
+
+def test_a_postgres_primary_that_has_lost_its_synchronous_standby(servers, ask):
+    (server := Postgres(servers).start()).ask("ALTER SYSTEM SET synchronous_standby_names = '*'")
+    server.ask("SELECT pg_reload_conf()")
+    assert is_told(ask, server, NOT_SERVING, "synchronous standby", role="primary")
 
 
 def test_a_postgres_primary_that_refuses_writes(pairs, ask):

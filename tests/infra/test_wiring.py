@@ -243,9 +243,15 @@ def discover(world, dns):
     assert world.table.discoveries.values() == []
 
 
+def have_two_primaries(world, servers):
+    both = [workload(name, servers.http(reply())) for name in ("web-1", "web-2")]
+    world.apply(checks(), *both, *sinks(exclusive=True))
+    world.skip(minutes=2)
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    """What was done with one prober, with three, and with sources."""
+    """What was done with one prober, with three, with sources, and with two primaries."""
     with open_world() as world, Servers() as servers:
         RunCommand.serving(world, tmp_path_factory.mktemp("ssm"))
         tell_the_story(world, servers)
@@ -253,8 +259,10 @@ def story(tmp_path_factory):
         share_rounds_among_zones(zoned, servers)
     with open_world() as finding, Servers() as servers:
         discover(finding, DnsServer(servers))
+    with open_world() as contested, Servers() as servers:
+        have_two_primaries(contested, servers)
     world.calls += zoned.calls + finding.calls
-    world.metrics += zoned.metrics
+    world.metrics += zoned.metrics + contested.metrics
     return world
 
 

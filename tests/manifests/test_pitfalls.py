@@ -5,6 +5,7 @@ import pytest
 from pulsemap.model.definitions.expectation import HttpExpectation
 
 
+@pytest.mark.filterwarnings("ignore:deprecated string literal")
 @pytest.mark.parametrize(
     ("text", "mend"),
     [
@@ -12,6 +13,19 @@ from pulsemap.model.definitions.expectation import HttpExpectation
         ("True == db.up", "Write `true`, in backticks"),
         ("length(checks[?ok == false]) == `0`", "Write `false`"),
         ("contains(flags, true)", "Write `true`"),
+        ("healthy != `False`", "Write `false`"),
+        ("status != Unhealthy", "Write 'Unhealthy'"),
+        ("degraded != status", "Write 'degraded'"),
+        ('status == "UP"', "Write 'UP'"),
+        ("!contains(checks[*].status, DOWN)", "Write 'DOWN'"),
+        ("status != 'DOWN' || status != 'OFF'", "Join them with &&"),
+        ("checks[*].ok && ready", "Count the exceptions"),
+        ("values(checks) != 'DOWN'", "Count the exceptions"),
+        ("!(status == 'DOWN' || 'FAIL')", "Compare the field with each"),
+        ("!db.down", "Write !(a.b)"),
+        ("load < '0.9'", "Write `0.9`"),
+        ("length(errors) == '0'", "Write `0`"),
+        ("status == ('UP' || 'OK')", "Compare the field with each"),
         ("true", "Write `true`"),
         ("status != DOWN", "Write 'DOWN', in single quotes"),
         ("db.state != down", "Write 'down'"),
@@ -40,6 +54,17 @@ def test_it_loads_and_has_a_mend(text, mend):
     [
         "healthy",
         "!draining",
+        "!(db.down)",
+        "Leader == ID",
+        "peers && `true`",
+        "state == desiredState",
+        "status == expected",
+        "healthy == 'False'",
+        "date >= '20300101'",
+        "peers[1:3] == `[]`",
+        "checks[?ok] && ready",
+        "status != 'DOWN' || mode != 'live'",
+        """contains(message, 'state=="ok"')""",
         "healthy != `false`",
         "error == null",
         "status == 'true'",

@@ -83,9 +83,9 @@ def _answer(board: Board) -> tuple[str, str]:
     return "passing", f"All {total} are healthy" if board.total > 1 else "The workload is healthy"
 
 
-def _short(text: str) -> str:
+def _short(text: str, most: int = _CHARACTERS) -> str:
     text = printable(text)
-    return text if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]}..."
+    return text if len(text) <= most else f"{text[:most]}..."
 
 
 def _place(member: MemberStatus) -> str:

@@ -68,6 +68,10 @@ ANSWERS = {
 }
 
 
+# Two outputs of a database check. See `rounds.decide`.
+REFUSED_LOGIN, AFTER_LOGIN = "the login was refused", "reply after the login began"
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """What one probe found."""

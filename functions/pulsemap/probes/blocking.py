@@ -57,6 +57,9 @@ class Socket:
         _wait_for(self._wire.start_tls(self._tls))
         return self
 
+    def awaiting(self, what: str) -> None:
+        self._wire.awaiting(what)
+
     def makefile(self, *_: Any, **__: Any) -> Self:
         return self
 

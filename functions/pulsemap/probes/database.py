@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from pulsemap.model.definitions.database import DatabaseCheck, Role
 from pulsemap.model.fields import join_address
-from pulsemap.model.health import Reason, Verdict, critical, prober_error
+from pulsemap.model.health import REFUSED_LOGIN, Reason, Verdict, critical, prober_error
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.secret import Secret
 from pulsemap.model.target import Target
@@ -16,8 +16,6 @@ from pulsemap.probes.engine import Engine, ProbeAll, fetch_secrets
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.tls import SecretValues
 from pulsemap.probes.wire import Wire
-
-_REFUSED_LOGIN = "the login was refused"
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,10 +39,12 @@ def in_sessions(title: str, session: Session, *, tls_comes_first: bool = False) 
             verdict = await session(check, wire, login, dial.time_limit)
         except Failure as failure:
             verdict = failure.verdict
-        output = without(login.password, verdict.output, "(the password)")
-        if isinstance(check.account, Secret):
-            output = without(login.user, output, "(the user)")
-        await wire.finish(verdict := replace(verdict, output=output))
+        # A gap in words that never vary would give away a part of the password.
+        if verdict.reason not in (Reason.OK, Reason.ROLE) or getattr(check, "query", None):
+            output = without(login.password, verdict.output, "(the password)")
+            user = login.user if isinstance(check.account, Secret) else ""
+            verdict = replace(verdict, output=without(user, output, "(the user)"))
+        await wire.finish(verdict)
         return verdict
 
     async def probe_all(
@@ -86,15 +86,19 @@ def _text(given: str | Secret | None, secrets: SecretValues) -> str:
 
 def refused_login(why: str) -> Verdict:
     """A refused login is a prober error, so that rotating a password takes no database out."""
-    return prober_error(f"{_REFUSED_LOGIN}: {why}")
+    return prober_error(f"{REFUSED_LOGIN}: {why}")
 
 
 def _is_refused_login(verdict: Verdict) -> bool:
-    return verdict.reason is Reason.PROBER_ERROR and _REFUSED_LOGIN in verdict.output
+    return verdict.reason is Reason.PROBER_ERROR and REFUSED_LOGIN in verdict.output
 
 
 def refused_work(why: str) -> Verdict:
     return critical(Reason.NOT_SERVING, why)
+
+
+def refused_writes(why: str) -> Verdict:
+    return refused_work(f"it is a primary that refuses writes: {why}")
 
 
 def require_role(check: DatabaseCheck, role: Role) -> None:

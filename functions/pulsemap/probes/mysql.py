@@ -9,7 +9,7 @@ from pymysql import Connection, MySQLError
 from pulsemap.model.definitions.database import Role, SqlCheck
 from pulsemap.model.health import Reason, critical, prober_error
 from pulsemap.probes.blocking import Socket
-from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work
+from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work, refused_writes
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.sql import Cause, Client, ServerError
 
@@ -106,20 +106,33 @@ class _Mysql(Client):
         self._ask("SELECT 1")
 
     def role(self) -> Role:
-        return "replica" if self._is_on("read_only", "innodb_read_only") else "primary"
+        (flags,) = self._ask("SELECT @@global.read_only, @@global.innodb_read_only")
+        return "primary" if {*flags.values()} <= {"0", "OFF"} else "replica"
+
+    def require_writes(self) -> None:
+        for name, value in self._settings(
+            "VARIABLES", "transaction_read_only", "tx_read_only"
+        ).items():
+            if value == "ON":
+                raise Failure(refused_writes(f"{name} is ON"))
 
     def lag(self, role: Role, patience: float) -> float | None:
-        """A server that takes writes is judged only while it replicates, as it may be promoted."""
         channels = self._channels()
-        lags = [each["seconds_behind_source"] for each in channels]
         if role == "replica" and not channels:
-            if self._is_on("innodb_read_only"):  # Such as an Aurora reader.
-                raise Failure(prober_error("it shares its source's storage, and reports no lag"))
+            others = self._settings(
+                "VARIABLES", "innodb_read_only", "wsrep_on", "group_replication_group_name"
+            )
+            if {*others.values()} - {"OFF", ""}:  # Aurora, Galera or Group Replication.
+                raise Failure(prober_error("it replicates in a way that reports no lag"))
             raise Failure(refused_work("it is a replica, and has no source"))
-        for each in channels if role == "replica" else ():
-            if (each["replica_io_running"], each["replica_sql_running"]) != ("Yes", "Yes"):
+        for each in channels:
+            threads = each["replica_io_running"], each["replica_sql_running"]
+            # A server that takes writes may have been promoted, unless it still receives a log.
+            is_following = role == "replica" or (threads[0] == "Yes" and each["last_sql_error"])
+            if is_following and threads != ("Yes", "Yes"):
                 why = each["last_io_error"] or each["last_sql_error"] or "replication is stopped"
                 raise Failure(refused_work(f"it is a replica, and has lost its source: {why}"))
+        lags = (each["seconds_behind_source"] for each in channels)
         return max((float(each) for each in lags if each != "NULL"), default=None)
 
     def first_value(self, query: str, limit: float) -> str | None:
@@ -149,10 +162,6 @@ class _Mysql(Client):
             for row in rows
         ]
 
-    def _is_on(self, *flags: str) -> bool:
-        (row,) = self._ask("SELECT " + ", ".join(f"@@global.{each}" for each in flags))
-        return not {*row.values()} <= {"0", "OFF"}
-
     def _settings(self, sort: str, *names: str) -> Row:
         quoted = ", ".join(f"'{each}'" for each in names)
         rows = self._try(f"SHOW GLOBAL {sort} WHERE Variable_name IN ({quoted})")
@@ -173,13 +182,11 @@ class _Mysql(Client):
         cursor = self._connection.cursor()
         try:
             cursor.execute(sql)
+            names, rows = [each[0].lower() for each in cursor.description or ()], cursor.fetchall()
+            cursor.close()  # It reads a procedure's later results, which may be an error.
         except MySQLError as error:
             raise _server_error(error) from None
-        names = [each[0].lower() for each in cursor.description or ()]
-        return [
-            {name: _text(values[names.index(name)]) for name in names}
-            for values in cursor.fetchall()
-        ]
+        return [{name: _text(row[names.index(name)]) for name in names} for row in rows]
 
 
 def _text(value: bytes | None) -> str:

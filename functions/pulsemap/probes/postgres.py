@@ -12,9 +12,9 @@ from pg8000.core import CoreConnection
 from pg8000.exceptions import DatabaseError
 
 from pulsemap.model.definitions.database import Role, SqlCheck
-from pulsemap.model.health import Reason, Verdict, critical
+from pulsemap.model.health import AFTER_LOGIN, Reason, Verdict, critical, prober_error
 from pulsemap.probes.blocking import Socket
-from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work
+from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work, refused_writes
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.scram import MECHANISM, Scram
 from pulsemap.probes.sql import Cause, Client, ServerError
@@ -34,19 +34,25 @@ _CAUSES = {
 # PgBouncer gives one SQLSTATE to all its errors, so only the text tells them apart.
 _OF_THE_POOLER = "08P01"
 _POOLER_CAUSES = {
-    Cause.LOGIN: "authentication|password|no such (user|database)|login rejected|not allowed"
+    Cause.LOGIN: "authentication|password|no such (user|database)|login rejected|^not allowed"
     "|bouncer config error|SSL required|max_user_|role .* (does not exist|is not permitted)"
     "|pg_hba|database .* does not exist|permission denied|connections for role|startup parameter",
     Cause.FULL: "no more connections|connections exceeded",
-    Cause.STATEMENT: "invalid command|admin access needed",
+    Cause.STATEMENT: "invalid command|admin access needed|transaction blocks",
 }
 
 # A role's own setting is left out, as a careful owner gives one to the check's account.
-_REFUSES_WRITES = """SELECT setting = 'on' AND source NOT IN ('user', 'database user', 'client')
-FROM pg_settings WHERE name = 'default_transaction_read_only'"""
+_WHY_NO_WRITES = """SELECT 'default_transaction_read_only is on' FROM pg_settings
+WHERE name = 'default_transaction_read_only' AND setting = 'on'
+AND source NOT IN ('user', 'database user', 'client')
+UNION ALL SELECT 'commits wait for a synchronous standby, and there is none'
+FROM pg_settings WHERE name = 'synchronous_standby_names' AND setting <> ''
+AND current_setting('synchronous_commit') NOT IN ('off', 'local')
+AND NOT EXISTS (SELECT 1 FROM pg_stat_replication)"""
 # Where the source's log is known to end. Only a privileged role sees `latest_end_lsn`.
 _END_OF_LOG = """SELECT greatest(pg_last_wal_receive_lsn(), latest_end_lsn) - '0/0'
 FROM pg_stat_wal_receiver"""
+_PAGE, _LONGEST_RECORD = 8192, 32768  # Bytes of the log. Longer records are rare.
 _REPLAYED = """SELECT pg_last_wal_replay_lsn() - '0/0', extract(epoch FROM clock_timestamp()
 - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time())), pg_sleep({})"""
 
@@ -57,6 +63,7 @@ class _Connection(CoreConnection):  # type: ignore[misc]
 
     def handle_AUTHENTICATION_REQUEST(self, data: bytes, context: Any) -> None:  # noqa: N802
         method, rest = int.from_bytes(data[:4]), data[4:]
+        self._sock.awaiting(AFTER_LOGIN)
         if method not in (_OK, _CLEAR, _MD5, _SASL, _SASL_CONTINUE, _SASL_FINAL):
             raise Failure(_unsupported(_OTHER_METHODS.get(method, f"method {method}")))
         if method != _OK and not self.password:
@@ -107,7 +114,11 @@ class _Postgres(Client):
                 ssl_context=False,
             )
         except DatabaseError as error:
-            raise _server_error(error.args[0]) from None
+            refusal = _server_error(error.args[0])
+            # If the check names no database, then no client needs the one that refuses it.
+            if not check.database and error.args[0].get("R") == "CheckMyDatabase":
+                refusal.cause = Cause.LOGIN
+            raise refusal from None
         # Values stay as the server wrote them.
         self._connection.pg_types = defaultdict(lambda: str)
         # PgBouncer's own console knows no SQL and no transactions.
@@ -122,9 +133,8 @@ class _Postgres(Client):
         return "primary" if self._ask("SELECT pg_is_in_recovery()") == ["f"] else "replica"
 
     def require_writes(self) -> None:
-        if self._ask(_REFUSES_WRITES) == ["t"]:
-            cause = "it is a primary that refuses writes: default_transaction_read_only is on"
-            raise Failure(refused_work(cause))
+        if why := self._ask(_WHY_NO_WRITES):
+            raise Failure(refused_writes(why[0]))
 
     def lag(self, role: Role, patience: float) -> float | None:
         """After an idle spell the last commit is old, so a replica must also fail to catch up."""
@@ -135,7 +145,9 @@ class _Postgres(Client):
         deadline, pause = time.monotonic() + patience, 0.0
         while True:
             replayed, age, _ = self._ask(_REPLAYED.format(pause))
-            if int(replayed) >= int(end[0]):
+            # A source sends whole pages during a transaction, so the log may end in half a record.
+            unfinished = _LONGEST_RECORD if int(end[0]) % _PAGE == 0 else 0
+            if int(replayed) + unfinished >= int(end[0]):
                 return 0
             if time.monotonic() + 2 * (pause := patience / 10) > deadline:
                 return max(float(age), 0)
@@ -145,7 +157,11 @@ class _Postgres(Client):
             if not re.fullmatch(r"(?i)\s*show\s[^;]*;?\s*", query):
                 raise ServerError(Cause.RIGHTS, "on PgBouncer's console a check may only SHOW")
             return next(iter(self._ask(query)), None)
-        self._ask(f"BEGIN READ ONLY; SET LOCAL statement_timeout = {math.ceil(limit * 1000)}")
+        try:
+            self._ask(f"BEGIN READ ONLY; SET LOCAL statement_timeout = {math.ceil(limit * 1000)}")
+        except ServerError as error:
+            cannot = prober_error(f"the query cannot be made read-only: {error.words}")
+            raise Failure(error.verdict(cannot)) from None
         # The extended protocol takes one statement, so the query cannot end the transaction.
         row = self._ask(query, extended=True)
         self._ask("ROLLBACK")
@@ -176,14 +192,11 @@ def _unsupported(method: str) -> Verdict:
 def _server_error(fields: Mapping[str, str]) -> ServerError:
     code, words = fields.get("C", ""), fields["M"]
     cause = _CAUSES.get(code) or _CAUSES.get(code[:2], Cause.STATEMENT)
+    routine = fields.get("R")  # Its name is the same in every language. PgBouncer gives none.
     if code == _OF_THE_POOLER:
-        cause = next(
-            (each for each, text in _POOLER_CAUSES.items() if re.search(text, words)), cause
-        )
-    # A role's own limit. The routine's name is the same in every language.
-    elif cause is Cause.FULL and (
-        fields.get("R") == "InitializeSessionUserId" or "for role" in words
-    ):
+        named = (each for each, text in _POOLER_CAUSES.items() if re.search(text, words))
+        cause = Cause.STATEMENT if routine else next(named, cause)
+    elif cause is Cause.FULL and (routine == "InitializeSessionUserId" or "for role" in words):
         cause = Cause.LOGIN
     return ServerError(cause, words)
 

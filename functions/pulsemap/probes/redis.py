@@ -1,8 +1,17 @@
 """Redis and Valkey, their Sentinels and Clusters, and the proxies that speak their protocol."""
 
+import re
+
 from pulsemap.model.definitions.database import RedisCheck, Role
 from pulsemap.model.health import Reason, Verdict, critical, passing, prober_error
-from pulsemap.probes.database import Login, in_sessions, refused_login, refused_work, require_role
+from pulsemap.probes.database import (
+    Login,
+    in_sessions,
+    refused_login,
+    refused_work,
+    refused_writes,
+    require_role,
+)
 from pulsemap.probes.failure import Failure
 from pulsemap.probes.wire import Wire
 
@@ -30,7 +39,7 @@ async def _session(check: RedisCheck, wire: Wire, login: Login, limit: float) ->
         if (state := cluster.get("cluster_state", "ok")) != "ok":
             return refused_work(f"its cluster is down: cluster_state is {state}")
         if check.role == "primary" and (why := _why_no_writes(info)):
-            return refused_work(f"it is a primary that refuses writes: {why}")
+            return refused_writes(why)
         return passing(f"it is a {role}" if role else "it answers")
     finally:
         _send(wire, "QUIT")
@@ -48,12 +57,18 @@ def _require_role(check: RedisCheck, info: Info) -> None:
 def _why_no_writes(info: Info) -> str | None:
     if info.get("min_slaves_good_slaves") == "0":  # It is there only with min-replicas-to-write.
         return "it has no replica, and min-replicas-to-write is set"
-    sizes = (
-        info.get(each, "") for each in ("maxmemory", "used_memory", "mem_not_counted_for_evict")
-    )
-    most, used, exempt = (int(each) if each.isdecimal() and len(each) < 20 else 0 for each in sizes)
-    is_full = 0 < most < used - exempt and info.get("maxmemory_policy") == "noeviction"
-    return "it has reached maxmemory, and evicts nothing" if is_full else None
+    if info.get("paused_actions") == "write":
+        return "its clients are paused"
+    most, used = _number(info, "maxmemory"), _number(info, "used_memory")
+    policy = info.get("maxmemory_policy", "")
+    may_expire = any(re.search("expires=[1-9]", info[key]) for key in info if key.startswith("db"))
+    evicts = policy.startswith("allkeys") or (policy.startswith("volatile") and may_expire)
+    is_full = 0 < most < used - _number(info, "mem_not_counted_for_evict")
+    return "it has reached maxmemory, and can evict nothing" if is_full and not evicts else None
+
+
+def _number(info: Info, key: str) -> int:
+    return int(text) if re.fullmatch("[0-9]{1,20}", text := info.get(key, "")) else 0
 
 
 def _parsed(text: str) -> Info:

@@ -34,6 +34,9 @@ class Wire:
         except OSError as error:
             raise Failure(verdict_for(error)) from None
 
+    def awaiting(self, what: str) -> None:
+        self._dial.awaiting(what)
+
     def write(self, data: bytes) -> None:
         self._connection.write(data)
 

@@ -84,7 +84,7 @@ def two_primaries(sink: Sink, election: Election) -> Condition | None:
             found = f"{holder.workload} holds the sink, and {claim}"
         if stale := [each.workload for each in election.stale]:
             found += f". {_listed(stale)} held it before, and may have missed writes"
-        advice = f"Demote whichever is wrong, or choose with `{pin}`"
+        advice = f"Demote whichever is wrong. To switch, run `{pin}`"
     message = f"{TWO_PRIMARIES}: {found}. {advice}. To allow several, set `exclusive: false`."
     return Condition.of("Ready", False, TWO_PRIMARIES, message)
 

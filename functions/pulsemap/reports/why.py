@@ -232,7 +232,7 @@ class Why:
         if member and (own := member.why.removesuffix(self.assessment.why).rstrip("; ")):
             yield own
         if trouble := trouble_of(state):
-            yield trouble.message
+            yield trouble.message.rstrip(".")
 
 
 def _damped_for(check: HealthCheck, result: CheckResult) -> float:

@@ -1,6 +1,16 @@
 """Turns a probe's result into a status: by the zones' vote, the thresholds, then flap damping."""
 
-from pulsemap.model.health import ANSWERS, Health, Observation
+from dataclasses import replace
+
+from pulsemap.model.health import (
+    AFTER_LOGIN,
+    ANSWERS,
+    REFUSED_LOGIN,
+    Health,
+    Observation,
+    Reason,
+    prober_error,
+)
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.records.rounds import ProbedStatus
 from pulsemap.rounds.damping import damp
@@ -17,6 +27,7 @@ def decide(
 
     The other zones' last results are in `before.zones`.
     """
+    seen = _unless_locked_out(before, seen)
     if len(probers.zones) == 1:
         if seen.slot <= before.slot:
             return before
@@ -38,6 +49,15 @@ def decide(
         advisory=check.advisory,
         passed_before=before.last_answer if is_silent else None,
     )
+
+
+def _unless_locked_out(before: ProbedStatus, seen: Observation) -> Observation:
+    """Once its server has refused an account, PgBouncer lets that account log in, and then wait."""
+    if seen.verdict.reason is not Reason.TIMEOUT or AFTER_LOGIN not in seen.verdict.output:
+        return seen
+    errors = (before.prober_error or "", *(each.output for each in before.zones.values()))
+    refusal = next((each for each in errors if REFUSED_LOGIN in each), None)
+    return replace(seen, verdict=prober_error(refusal)) if refusal else seen
 
 
 def _denies(status: ProbedStatus, check: HealthCheck) -> bool:

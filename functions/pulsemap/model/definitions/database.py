@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Set
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from pulsemap.model.base import Invalid
 from pulsemap.model.definitions.base import OptionalTlsCheck
@@ -34,10 +34,17 @@ Identifier = Annotated[
     str, matching(r"[^\x00-\x1f]{1,128}", "a name", "Use up to 128 characters on one line.")
 ]
 
-User = Annotated[
-    Annotated[Identifier, Tag("text")] | Annotated[Secret, Tag("secret")],
-    Discriminator(lambda given: "secret" if isinstance(given, dict | Secret) else "text"),
-]
+_IDENTIFIER: TypeAdapter[str] = TypeAdapter(Identifier, config={"defer_build": True})
+
+
+def _name_or_secret(value: object, info: ValidationInfo) -> object:
+    """Picks the union's member first, so that an error describes only that member."""
+    if isinstance(value, dict | Secret):
+        return Secret.model_validate(value, context=info.context)
+    return _IDENTIFIER.validate_python(value, context=info.context)
+
+
+User = Annotated[Identifier | Secret, BeforeValidator(_name_or_secret)]
 
 
 class DatabaseCheck(OptionalTlsCheck):

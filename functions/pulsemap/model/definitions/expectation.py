@@ -65,8 +65,6 @@ def parsed_expression(text: str) -> Any:
     except (JMESPathError, RecursionError) as error:
         cause = str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":.")
         raise Invalid(f"this is not a JMESPath expression ({cause})", hint) from None
-    if re.search(r'[=!]=\s*"[^"]*"(?!\s*[.\[])', text):
-        raise Invalid("text in double quotes names a field, and is not a value", hint)
     for node in nodes(tree):
         _require_usable(node)
     return tree

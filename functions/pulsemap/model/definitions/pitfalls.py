@@ -11,15 +11,19 @@ from pulsemap.model.base import Invalid
 
 _BARE, _QUOTED = "unquoted_identifier", "quoted_identifier"
 _GOING_ON = ("dot", "lbracket", "flatten", "filter", "lparen")  # After these a name is no value.
+_EQUALITY = ("eq", "ne")
 _TESTS = ("contains", "starts_with", "ends_with", "not_null")  # The functions that can give true.
-_LISTS = ("projection", "filter_projection", "value_projection")
-_STATES = "ok|up|down|pass|warn|fail|failed|error|healthy|unhealthy|green|yellow|red"
+_NUMBERS = ("length", "sum", "avg", "abs", "ceil", "floor", "to_number")
+_LISTS = ("projection", "filter_projection", "value_projection", "keys", "values", "sort", "map")
+_COUNT_THEM = "Count the exceptions, like length(checks[?status != 'UP']) == `0`."
+_COMPARE_EACH = "Compare the field with each, like status == 'UP' || status == 'OK'."
 
 
 def pitfalls(text: str, tree: Any) -> Iterator[Invalid]:
     yield from _in_spelling(text)
-    comparisons = (each for each in nodes(tree) if each["type"] == "comparator")
-    yield from filter(None, map(_in_comparison, comparisons))
+    for node in nodes(tree):
+        if error := _in_comparison(node) if node["type"] == "comparator" else _in_logic(node):
+            yield error
     yield from _in_result(tree)
 
 
@@ -30,61 +34,93 @@ def nodes(node: Any) -> Iterator[Any]:
             yield from nodes(child)
 
 
+def _sort_of(node: Any) -> str:
+    """Returns a node's type, or the name of the function that it calls."""
+    return str(node["value"] if node["type"] == "function_expression" else node["type"])
+
+
 def _in_spelling(text: str) -> Iterator[Invalid]:
-    """Finds values that are written as fields. The syntax tree no longer has their quotes."""
+    """Finds values that are written as something else. The syntax tree lacks their quotes."""
     from jmespath.lexer import Lexer
 
-    edge = {"type": "eof", "value": ""}
+    edge = {"type": "eof", "value": "", "start": 0}
     tokens: list[Any] = [edge, edge, *Lexer().tokenize(text), edge]
     for subject, before, token, after, other in zip(*(tokens[n:] for n in range(5)), strict=False):
-        word = token["value"]
+        type_, word = token["type"], str(token["value"])
         if before["type"] == "dot" or after["type"] in _GOING_ON:
             continue
-        if token["type"] == _BARE and word.lower() in ("true", "false"):
-            hint = f"Write `{word.lower()}`, in backticks."
+        is_misspelt = isinstance(token["value"], str) and text.startswith(
+            f"`{word}`", token["start"]
+        )
+        if word.lower() in ("true", "false") and (type_ == _BARE or is_misspelt):
+            what = "names a field" if type_ == _BARE else "is read as text"
+            yield Invalid(
+                f"{word} {what} here, and is not a value", f"Write `{word.lower()}`, in backticks."
+            )
+        # What the name is compared with, or searched for in.
+        sides = (subject, before["type"] in _EQUALITY), (other, after["type"] in _EQUALITY)
+        partner = next((each for each, is_compared in sides if is_compared), None)
+        is_an_argument = before["type"] == "comma" and after["type"] == "rparen"
+        if not (is_an_argument or (partner and partner["type"] != "literal")):
+            continue
+        hint = f"""Write '{word}', in single quotes. For the field, write @."{word}"."""
+        if type_ == _QUOTED and (partner is not other or word.isidentifier()):
+            yield Invalid("text in double quotes names a field, and is not a value", hint)
+        if type_ == _BARE and _looks_like_a_value(word, partner["value"] if partner else ""):
             yield Invalid(f"a bare {word} names a field, and is not a value", hint)
-        is_bare_text = token["type"] == _BARE and _is_bare_text(word, subject, before)
-        if is_bare_text or (
-            token["type"] == _QUOTED and _is_quoted_text(word, before, after, other)
-        ):
-            hint = f"""Write '{word}', in single quotes. For the field, write @."{word}"."""
-            yield Invalid(f"{word} names a field here, and is not a value", hint)
 
 
-def _is_bare_text(word: str, subject: Any, before: Any) -> bool:
-    """Whether a field is compared with a word in capitals, or a status with a word for one."""
-    if before["type"] not in ("eq", "ne") or subject["type"] == "literal" or word == "NULL":
+def _looks_like_a_value(word: str, partner: str) -> bool:
+    """Whether it alone has capitals, or is compared with a status and is not named like one."""
+    is_a_status = re.compile("(?i)stat(e|us)$|health$").search
+    if (
+        word.lower() == "null"
+        or is_a_status(word)
+        or re.match("(?i)desired|expected|want|target", word)
+    ):
         return False
-    is_a_status = re.search("(?i)stat|health$", str(subject["value"]))
-    return word.isupper() or bool(is_a_status and re.fullmatch(_STATES, word))
-
-
-def _is_quoted_text(word: str, before: Any, after: Any, other: Any) -> bool:
-    """Whether a name in double quotes is a function's last argument, or needs no quotes."""
-    is_an_argument = before["type"] == "comma" and after["type"] == "rparen"
-    is_compared = after["type"] in ("eq", "ne") and other["type"] == _BARE
-    return is_an_argument or (is_compared and word.isidentifier())
+    return (word.isupper() and partner == partner.lower()) or bool(is_a_status(partner))
 
 
 def _in_comparison(node: Any) -> Invalid | None:
     left, right = node["children"]
-    types, is_order = {left["type"], right["type"]}, node["value"] not in ("eq", "ne")
+    sorts, is_order = {_sort_of(left), _sort_of(right)}, node["value"] not in _EQUALITY
     value = next((each["value"] for each in (left, right) if each["type"] == "literal"), None)
     is_scalar = is_order or not isinstance(value, list | None)
     expects_no_truth = is_scalar and not isinstance(value, bool)
-    if types == {"literal"} or left == right:
+    if sorts == {"literal"} or left == right:
         return Invalid("this never depends on the reply", "Compare a field with a value.")
-    if is_scalar and not types.isdisjoint(_LISTS):
-        hint = "Count the exceptions, like length(checks[?status != 'UP']) == `0`."
-        return Invalid("this compares a whole list with one value", hint)
+    if is_scalar and not sorts.isdisjoint(_LISTS):
+        return Invalid("this compares a whole list with one value", _COUNT_THEM)
     if expects_no_truth and left["type"] == "not_expression":
         return Invalid("! applies to the field alone", "Write !(a == b).")
-    if expects_no_truth and "comparator" in types:
+    if expects_no_truth and "comparator" in sorts:
         return Invalid("comparisons cannot be chained", "Write `1` < a && a < `5`.")
     if is_order and isinstance(value, bool | list | dict):
         return Invalid("only numbers and text have an order", "Use == or !=.")
-    if is_order and isinstance(value, str) and re.fullmatch(r"-?\d+", value):
+    # Versions and dates such as 20300101 are text that is meant to be ordered.
+    is_numeric = not sorts.isdisjoint(_NUMBERS) or (is_order and "version" not in str(node).lower())
+    if is_numeric and isinstance(value, str) and re.fullmatch(r"-?\d{1,7}(\.\d+)?", value):
         return Invalid(f"'{value}' is text, and not a number", f"Write `{value}`, in backticks.")
+    return None
+
+
+def _in_logic(node: Any) -> Invalid | None:
+    if len(node["children"]) < 2:
+        return None
+    type_, (first, second, *_) = node["type"], node["children"]
+    if type_ in ("subexpression", "index_expression") and first["type"] == "not_expression":
+        return Invalid("! applies to the first name alone", "Write !(a.b).")
+    # After a field, and not a test, a value may be a default.
+    is_stray = first["type"] == "comparator" and second["type"] == "literal"
+    if type_ in ("and_expression", "or_expression") and (is_stray or first["type"] == "literal"):
+        return Invalid("a value by itself tests nothing", _COMPARE_EACH)
+    if type_ == "and_expression" and first["type"] in ("projection", "value_projection"):
+        return Invalid("a list counts as true, whatever its values are", _COUNT_THEM)
+    if type_ == "or_expression" and first.get("value") == second.get("value") == "ne":
+        (field, value), (other_field, other_value) = first["children"], second["children"]
+        if field == other_field and value["type"] == other_value["type"] == "literal":
+            return Invalid("one of these two always holds", "Join them with &&.")
     return None
 
 
@@ -95,10 +131,10 @@ def _in_result(node: Any) -> Iterator[Invalid]:
         for child in children:
             yield from _in_result(child)
     elif type_ in ("and_expression", "pipe"):
-        yield from _in_result(children[-1])
+        if children[-1].get("value") is not True:  # "a && `true`" asks whether there is an a.
+            yield from _in_result(children[-1])
     elif type_ == "literal" and node["value"] is not False:
-        hint = "Compare a field with it, like status == 'UP' || status == 'OK'."
-        yield Invalid("a value by itself tests nothing", hint)
+        yield Invalid("a value by itself tests nothing", _COMPARE_EACH)
     elif type_ in _LISTS or (type_ == "function_expression" and node["value"] not in _TESTS):
         hint = "Compare it with something, like length(checks) > `0`."
         yield Invalid("this never gives true or false, so the check would never pass", hint)
