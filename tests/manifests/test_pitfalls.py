@@ -1,6 +1,10 @@
 """JSON assertions that are valid JMESPath, and cannot mean what they seem to."""
 
+from contextlib import suppress
+from random import Random
+
 import pytest
+from pydantic import ValidationError
 
 from pulsemap.model.definitions.expectation import HttpExpectation
 
@@ -89,3 +93,27 @@ def test_it_loads_and_has_a_mend(text, mend):
 )
 def test_what_means_what_it_says_is_left_alone(text):
     assert HttpExpectation(json=text).pitfall is None
+
+
+ATOMS = ["a", "UP", '"b-c"', "@", "*", "'1'", "`1`", "`[]`", "`{}`", "`null`", "[0]", "[::2]"]
+FORMS = [
+    *(f"{{}} {each} {{}}" for each in ("==", "!=", "<", "&&", "||", "|")),
+    *("!{}", "({})", "{}.a", "{}[0]", "{}[1:]", "{}[]", "{}[*].a", "{}.*", "{}[?{}]", "['a']"),
+    *("length({})", "contains({}, {})", "sort_by({}, &{})", "not_null({}, {})", "{{k: `1`}}"),
+]
+
+
+def test_any_expression_that_loads_can_be_examined():
+    """The sweep examines stored checks, so an exception here would stop it."""
+    random, examined = Random(1), 0
+
+    def expression(depth):
+        if not depth:
+            return random.choice(ATOMS)
+        return random.choice(FORMS).format(*(expression(random.randrange(depth)) for _ in "12"))
+
+    deep = ["|".join("a" * 490).join(["(", ") < '1'"]), "||".join(["a==b"] * 160), "!" * 200 + "a"]
+    for text in (*deep, *(expression(4) for _ in range(2000))):
+        with suppress(ValidationError):
+            examined += HttpExpectation(json=text).pitfall is None
+    assert examined > 500

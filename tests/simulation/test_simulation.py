@@ -19,6 +19,8 @@ QUICK = {
     "one listing confirms an absence": "for no reason",
     "no alarm fires under the floor": "no alarm",
     "uptime claims the time without probes": "uptime says",
+    "role: primary makes no sink exclusive": "as a second member",
+    "a stale primary is as good as any": "a stale primary",
     "maintenance ends without a pass": "no pass since its maintenance",
 }
 

@@ -99,14 +99,15 @@ def _in_comparison(node: Any) -> Invalid | None:
     if is_order and isinstance(value, bool | list | dict):
         return Invalid("only numbers and text have an order", "Use == or !=.")
     # Versions and dates such as 20300101 are text that is meant to be ordered.
-    is_numeric = not sorts.isdisjoint(_NUMBERS) or (is_order and "version" not in str(node).lower())
+    is_a_version = any("version" in str(each.get("value")).lower() for each in nodes(node))
+    is_numeric = not sorts.isdisjoint(_NUMBERS) or (is_order and not is_a_version)
     if is_numeric and isinstance(value, str) and re.fullmatch(r"-?\d{1,7}(\.\d+)?", value):
         return Invalid(f"'{value}' is text, and not a number", f"Write `{value}`, in backticks.")
     return None
 
 
 def _in_logic(node: Any) -> Invalid | None:
-    if len(node["children"]) < 2:
+    if len(node["children"]) < 2 or node["type"] == "slice":  # A slice's children are numbers.
         return None
     type_, (first, second, *_) = node["type"], node["children"]
     if type_ in ("subexpression", "index_expression") and first["type"] == "not_expression":
