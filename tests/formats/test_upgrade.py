@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.simulation.shop import open_shop
-from tests.simulation.sinks import host_of
+from tests.simulation.sinks import RecordSet, host_of
 
 HERE = Path(__file__).parent
 HOSTS = range(1, 521)  # More than one round probes, and more than one page holds.
@@ -140,3 +140,27 @@ def test_an_upgrade_keeps_the_floor():
         shop.rig.down.remove(12)
         shop.run(70)
         assert shop.serving() == {9, 10, 11, 12}
+
+
+def test_two_primaries_and_a_mistaken_assertion_are_reported_and_left_as_they_are():
+    """The last release left db-1 and db-2 in a record set that requires `role: primary`.
+
+    It ran on the simulation's AWS. Its other check expects `healthy != false`.
+    """
+    left = json.loads(lzma.decompress((HERE / "format-2-primaries.json.xz").read_bytes()))
+    with open_shop(kind=RecordSet) as shop:
+        restore(shop.rig, left)
+        shop.rig.replicas = {3}
+        shop.sink.become({1, 2})
+        shop.sink.calls.clear()
+        shop.run(200)
+        assert (shop.sink.calls, shop.conditions()) == ([], {"TwoPrimaries"})
+        status = shop.command("status").text
+        assert ("`exclusive: false`" in status, "in backticks" in status) == (True, True)
+
+        shop.rig.replicas = {1, 3}
+        shop.run(30)
+        assert (shop.serving(), shop.conditions()) == ({2}, set())
+        shop.rig.replicas = set()
+        shop.run(100)
+        assert shop.serving() == {2}
