@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pulsemap.health.assessment import Desired
+from pulsemap.health.requirements import Qualification, Standing
 from pulsemap.model.endpoint import Endpoint, Listing, Observed
 from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.sink_state import MEMORY, Action, LastApplied
@@ -105,3 +106,12 @@ def test_an_expired_workload_counts_only_if_the_sink_still_selected_it(dropped_b
     (gone,) = departing(sink, [record := member("a", IN).last_applied], [], known)
     assert Member(**vars(gone), last_applied=record).still_counts == counts
     assert gone.is_leaving
+
+
+@pytest.mark.parametrize(
+    ("standing", "expected"), [(Standing.SILENT, (4, 2)), (Standing.UNKNOWN, (1, 1))]
+)
+def test_members_that_are_out_and_silent_still_count_for_the_size(standing, expected):
+    facts = {"observed": Observed.ABSENT, "qualifies": False, "role": Qualification(standing)}
+    out = [member(name, FAILING, **facts) for name in "abc"]
+    assert measure([member("in", IN), *out], POLICY) == expected

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from pulsemap.health.assessment import Desired
+from pulsemap.health.requirements import Standing
 from pulsemap.model.endpoint import Observed
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy
@@ -120,7 +121,7 @@ def _is_selected(member: Member, policy: Policy) -> bool:
     if member.registered or member.taken_out:
         return True
     is_ours_to_add = policy.manages(member) and member.observed is not Observed.DRAINING
-    return is_ours_to_add and member.qualifies
+    return is_ours_to_add and (member.qualifies or member.role.standing is Standing.SILENT)
 
 
 def _doubted(members: Sequence[Member]) -> set[str]:
