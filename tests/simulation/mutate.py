@@ -53,7 +53,7 @@ if __name__ == "__main__":
     missed = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, failure in zip(names, pool.map(first_failure, names), strict=True):
-            print(f"{name:<46}{failure[:110] or f'NOT CAUGHT in {SEEDS} seeds'}", flush=True)
+            print(f"{name:<59}{failure[:110] or f'NOT CAUGHT in {SEEDS} seeds'}", flush=True)
             missed += not failure
     print(f"{len(names) - missed} of {len(names)} mutations were caught")
     sys.exit(bool(missed))

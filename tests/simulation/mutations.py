@@ -243,7 +243,7 @@ MUTATIONS = {
         "reconcile/succession", "if election.stale and former", "if False and former", "stale"
     ),
     "one zone's pass makes a primary": Mutation(
-        "rounds/quorum", "check.advisory or seen.required", "check.advisory", "zone"
+        "rounds/quorum", "check.advisory or seen.required", "check.advisory", "vouches"
     ),
     "no alarm fires for two primaries": Mutation(
         "handlers/sync", "state.announced == TWO_PRIMARIES", "False", "split_brain"

@@ -31,6 +31,8 @@ class PrimaryHistory:
         if self.setting.check == "undeclared":  # It is promised only this much.
             self.plan = ["a_stale_primary_returns"]
         self.plan += ["a_zone_goes_bad"] * (bool(zones) and choice([0, 1]))
+        if zones and self.setting.check == "plain" and "a_zone_goes_bad" not in self.plan:
+            self.plan.append("one_zone_vouches_for_a_dead_newcomer")
         self.referee = rig.observer = Referee(rig)
 
     def play(self):

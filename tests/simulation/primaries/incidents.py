@@ -95,9 +95,9 @@ class Incidents:
             self._pause()
 
     @incident()
-    def a_server_registers_again(self):
+    def a_server_registers_again(self, host=None):
         """It may come back under another name."""
-        cluster, host = self.cluster, self.random.choice(self.cluster.hosts)
+        cluster, host = self.cluster, host or self.random.choice(self.cluster.hosts)
         with cluster.holding(host), cluster.being(host, "deleted"):
             cluster.insist(lambda: cluster.operator.start_request("DELETE", cluster.names[host]))
             self._pause(1, 100)
@@ -170,6 +170,14 @@ class Incidents:
             self.rig.cut_off = verdict
             self._pause()
             self.rig.cut_off = None
+
+    def one_zone_vouches_for_a_dead_newcomer(self):
+        cluster, holder = self.cluster, self._holder()
+        self.rig.bad_zones[self.random.choice(cluster.setting.zones)] = "credulous"
+        with cluster.being(holder, "down"), cluster.being(other := self._other(holder), "down"):
+            self._pause(300)
+            self.a_server_registers_again(other)
+            self._pause(200)
 
     def a_zone_goes_bad(self):
         zone, fault = map(self.random.choice, (self.cluster.setting.zones, [*ZONE_FAULTS]))
