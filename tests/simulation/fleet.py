@@ -53,7 +53,7 @@ class Fleet:
         self.app, self.checks_name, self.url = "web", "web", "/healthz"
         self.bystanders = []
         self.running = set()  # The names whose process has not been replaced.
-        self._busy, self._hosts = set(), 0
+        self._hosts, self.holding = 0, self.time.holding
 
     def key(self, name):
         return self.sink.key_of(name, self.specs[name].host)
@@ -63,15 +63,6 @@ class Fleet:
         if self.setting.requires and self._hosts > 1 and self.rig.random.random() < 0.4:
             self.rig.replicas.add(self._hosts)
         return self._hosts
-
-    @contextmanager
-    def holding(self, thing):
-        """People do not give contradictory orders about one thing at the same time."""
-        while thing in self._busy:
-            self.time.sleep(2)
-        self._busy.add(thing)
-        yield
-        self._busy.discard(thing)
 
     @contextmanager
     def marking(self, marks, mark):

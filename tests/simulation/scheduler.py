@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 
@@ -32,7 +33,7 @@ class Scheduler:
     def __init__(self):
         self.now, self._until = START, START
         self._agenda, self._order = [], itertools.count()
-        self._processes = {}
+        self._processes, self._busy = {}, set()
 
     @property
     def current(self):
@@ -77,6 +78,15 @@ class Scheduler:
         while not process.done:
             self.sleep(0.25)
         return process.result
+
+    @contextmanager
+    def holding(self, *things):
+        """People do not give contradictory orders about one thing at the same time."""
+        while not self._busy.isdisjoint(things):
+            self.sleep(2)
+        self._busy.update(things)
+        yield
+        self._busy.difference_update(things)
 
     def close(self):
         for thread in list(self._processes):

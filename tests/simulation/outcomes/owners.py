@@ -1,7 +1,5 @@
 """The people and the servers that talk to pulsemap. Each repeats a command until it succeeds."""
 
-from contextlib import contextmanager
-
 from tests.simulation.compute import task_of
 from tests.simulation.fleet import checks, registration
 from tests.simulation.outcomes.world import DAMPING, EXPIRY, NODES, REPEAT, TTL, Version
@@ -31,19 +29,10 @@ class Owners:
             e: e.kind not in OUTLIVE_THEIR_NAMES and self._coin() for e in self.rig.sinks
         }
         self._selects_by_owner = self.setting.is_listed and self._coin()
-        self._busy = set()
+        self.holding = self.time.holding
 
     def _coin(self):
         return self.random.random() < 0.5
-
-    @contextmanager
-    def holding(self, *things):
-        """People do not give contradictory orders about one thing at the same time."""
-        while not self._busy.isdisjoint(things):
-            self.time.sleep(2)
-        self._busy.update(things)
-        yield
-        self._busy.difference_update(things)
 
     def _insist(self, start, succeeded):
         while not ((result := self.time.join(start())) and succeeded(result)):

@@ -40,7 +40,7 @@ class Cluster:
         self.stack, self._causes = Timeline(self.time), Counter()
         self.names = {host: f"db-{host}" for host in self.hosts}
         self.sink_name, self.registered_by_others = "web", {}
-        self._busy = set()
+        self.holding = self.time.holding
 
     def having(self, *words):
         return [host for host, each in self.servers.items() if each.now >= {*words}]
@@ -64,15 +64,6 @@ class Cluster:
         yield
         self._causes[host, word] -= 1
         self.set(host, word, bool(self._causes[host, word]))
-
-    @contextmanager
-    def holding(self, thing):
-        """People do not give contradictory orders about one thing at the same time."""
-        while thing in self._busy:
-            self.time.sleep(2)
-        self._busy.add(thing)
-        yield
-        self._busy.discard(thing)
 
     def insist(self, start):
         while not (result := self.time.join(start())) or result == 409:
