@@ -208,7 +208,7 @@ MUTATIONS = {
     ),
     "a stale primary is as good as any": Mutation(
         "reconcile/election",
-        "_claims(each) and not former.is_among(each, barred)]",
+        "_claims(each) and each.key not in barred]",
         "_claims(each)]",
         "stale",
     ),

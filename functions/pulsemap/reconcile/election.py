@@ -50,8 +50,7 @@ def elect(
     unheard = [each for each in known if Standing.PASSES < each.role.standing < Standing.FAILS]
     in_doubt = (e for e in unheard if e.role.standing is Standing.DOUBTFUL or e.role.is_new)
     rivals = [*filter(_claims, others), *in_doubt]
-    barred = {each.identity for each in succession.former}
-    stale = [each for each in rivals if former.is_among(each, barred)]
+    stale = former.among(rivals, succession)
     keys = {each.key for each in members}
     strangers = sorted(
         k for k, e in listing.listed.items() if e.observed.registered and k not in keys
@@ -128,8 +127,8 @@ def _successor(
     members: Sequence[Member], incumbents: Sequence[Member], stored: Succession, policy: Policy
 ) -> Member | None:
     """Returns the one member that passes, if no incumbent stands in its way."""
-    barred = {each.identity for each in stored.former}
-    eligible = [each for each in members if _claims(each) and not former.is_among(each, barred)]
+    barred = {each.key for each in former.among(members, stored)}
+    eligible = [each for each in members if _claims(each) and each.key not in barred]
     passing = [each for each in eligible if each.passes_checks]
     is_vacant = all(is_released(e) or e.role.standing >= Standing.SILENT for e in incumbents)
     if not passing and is_vacant and policy.peak is not None:

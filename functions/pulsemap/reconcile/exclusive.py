@@ -7,8 +7,8 @@ from pulsemap.health.assessment import Desired
 from pulsemap.health.requirements import Standing
 from pulsemap.model.endpoint import Listing, Observed
 from pulsemap.model.records.sink_state import Action, Change, Succession
+from pulsemap.reconcile import former
 from pulsemap.reconcile.election import Election, can_enter, is_protected, is_released
-from pulsemap.reconcile.former import is_among
 from pulsemap.reconcile.guard import Holds
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.plan import Plan, change_of, to_depart, to_serve, to_take_out
@@ -76,12 +76,12 @@ def plan(
     return Plan(additions, tuple(removals), Holds(holds, kept_out=kept_out))
 
 
-def may_return(member: Member, succession: Succession | None) -> bool:
-    """Returns whether letting go of a sink puts the member back. A second primary stays out."""
+def returning(members: Sequence[Member], succession: Succession | None) -> Sequence[Member]:
+    """Returns the members that letting go of a sink may put back. A second primary stays out."""
     if succession is None:
-        return True
-    former = {each.identity for each in succession.former}
-    return member.key not in succession.rivals and not is_among(member, former)
+        return members
+    out = {*succession.rivals, *(each.key for each in former.among(members, succession))}
+    return [each for each in members if each.key not in out]
 
 
 def _may_be_in(member: Member, listing: Listing, now: float) -> bool:
@@ -131,14 +131,11 @@ def _why_held(member: Member, policy: Policy) -> str:
 
 
 def _why_out(member: Member, election: Election, policy: Policy) -> str:
-    if member.role.standing > Standing.DOUBTFUL and member.desired not in (
-        Desired.IN,
-        Desired.AS_IS,
-    ):
-        return member.why
-    if any(each.key == member.key for each in election.stale):
+    is_stale = any(each.key == member.key for each in election.stale)
+    has_own_cause = member.desired not in (Desired.IN, Desired.AS_IS)
+    if is_stale and not (has_own_cause and member.role.standing > Standing.DOUBTFUL):
         return "it is a former holder of this sink, and has not been seen as a replica since"
-    if member.desired not in (Desired.IN, Desired.AS_IS):
+    if has_own_cause:
         return member.why
     if member.desired is Desired.IN and not (policy.manages(member) or can_enter(member, policy)):
         return "it is not registered, and in gate mode pulsemap adds only what it took out"

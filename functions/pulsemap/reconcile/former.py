@@ -1,9 +1,9 @@
 """Remembers the former holders of an exclusive sink, until each has been seen as a replica."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pulsemap.health.requirements import Standing
-from pulsemap.model.records.sink_state import MEMORY, FormerHolder, Holder
+from pulsemap.model.records.sink_state import MEMORY, FormerHolder, Holder, Succession
 from pulsemap.reconcile.observed import Member
 
 _MOST = 200  # The oldest are dropped, so that the sink's item stays small.
@@ -16,8 +16,10 @@ def identities(of: Member | Holder) -> tuple[str, str]:
     return _NAME + of.workload, _ADDRESS + " ".join(server)
 
 
-def is_among(member: Member, former: Container[str]) -> bool:
-    return any(each in former for each in identities(member))
+def among(members: Iterable[Member], succession: Succession) -> list[Member]:
+    """Returns the members that are former holders."""
+    former = {each.identity for each in succession.former}
+    return [each for each in members if not former.isdisjoint(identities(each))]
 
 
 def record_of(member: Member, stored: Holder | None = None) -> Holder:

@@ -44,8 +44,8 @@ def reconcile(
 
     # Plan and apply. An observed sink only gets back what pulsemap took out in an earlier mode.
     if sink.spec.observes:
-        members = [each for each in members if exclusive.may_return(each, succession)]
-        applier.put_back(plan.finalizing(members, plan.OBSERVED, listing), members)
+        returning = exclusive.returning(members, succession)
+        applier.put_back(plan.finalizing(returning, plan.OBSERVED, listing), returning)
         would, holds = (
             _foresee(applier.members(desired.candidates), election, listing, policy),
             Holds(),

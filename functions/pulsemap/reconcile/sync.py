@@ -17,7 +17,7 @@ from pulsemap.model.resource import Ref
 from pulsemap.reconcile import conditions, handover
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.desired import from_record
-from pulsemap.reconcile.exclusive import may_return
+from pulsemap.reconcile.exclusive import returning
 from pulsemap.reconcile.plan import finalizing
 from pulsemap.reconcile.record import SinkRecord, SyncReport
 from pulsemap.reconcile.run import reconcile
@@ -106,8 +106,8 @@ class _Sync:
             for each in opened.state.last_applied
         )
         why = "pulsemap is finalizing the sink"
-        members = [each for each in members if may_return(each, state.succession)]
-        opened.put_back(finalizing(members, why, opened.listing), members)
+        changes = finalizing(returning(members, state.succession), why, opened.listing)
+        opened.put_back(changes, members)
         trouble = conditions.finalizing(opened.errors, opened.put_off)
         return opened.save(conditions=trouble) if trouble else None
 

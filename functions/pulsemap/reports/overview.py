@@ -74,9 +74,10 @@ class Overview:
         self.unqualified: dict[Ref, dict[Ref, str]] = defaultdict(dict)
         for membership in self.index.memberships:
             sink = self.sinks[Ref.parse(membership.sink)]
+            required = sink.spec.requires
             for ref in (each.workload.ref for each in membership.workloads):
-                found = qualification(self.health[ref], sink.spec.requires)
-                if found.standing is Standing.FAILS:
+                found = qualification(self.health[ref], required) if required else None
+                if found and found.standing is Standing.FAILS:
                     self.unqualified[ref][sink.ref] = found.why
                 else:
                     self._selecting[ref].append(sink)

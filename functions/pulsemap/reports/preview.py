@@ -101,7 +101,7 @@ def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterat
     policy = policy_of(sink, state.revised(capacity=capacity), listing, desired.overrides, now)
     succession, election = follow(sink, desired, members, state.succession, listing, policy)
     if sink.spec.observes:
-        returning = (each for each in members if exclusive.may_return(each, succession))
+        returning = exclusive.returning(members, succession)
         foreseen = Plan(finalizing(returning, OBSERVED, listing), (), Holds())
     elif election:
         foreseen = exclusive.plan(members, election, listing, policy)
