@@ -4,9 +4,9 @@ import queue
 import time
 from statistics import median
 
-from pulsemap.cli.demo import shop
 from pulsemap.local.embedded import embedded_aws
 from pulsemap.local.web import WebServer
+from tests.support.documents import checks, parsed, sinks, workload
 from tests.support.servers import Servers, reply
 
 _WRITES = ("UpdateInstanceCustomHealthStatus", "Register", "Deregister")
@@ -26,7 +26,8 @@ def main():
     delays, state["probed"] = [], []
     with Servers() as servers, embedded_aws() as local:
         servers.callback(other.stop)
-        local.apply(shop({"web-1": servers.http(answer), "web-2": other.port}))
+        both = workload("web-1", servers.http(answer)), workload("web-2", other.port)
+        local.apply(parsed(checks(interval="1s", failuresBeforeCritical=2), *sinks(), *both))
         for service in ("servicediscovery", "elb", "elbv2"):
             local.context.aws.client(service).meta.events.register("after-call", note)
         with local.running():

@@ -1,7 +1,10 @@
 apiVersion: pulsemap/v1
 kind: Discovery
 metadata: {name: shop}
-spec: {autoScaling: {groupName: shop}, ports: {http: 8080}, labels: {app: shop}}
+spec:
+  autoScaling: {groupName: shop, awaitHealthy: 10m, drain: 5m, replaceAfter: 15m}
+  ports: {http: 8080}
+  labels: {app: shop}
 ---
 apiVersion: pulsemap/v1
 kind: HealthChecks

@@ -17,6 +17,8 @@ _FILTERS = {
 _NOT_TERMINATED = ["pending", "running", "stopping", "stopped"]
 _PER_PAGE = 1000
 _PER_REQUEST = 190  # EC2 takes 200 values in all the filters together.
+# By default EC2 may hide the instances and interfaces that ECS or EKS manages.
+_MANAGED_TOO: Any = {"IncludeManagedResources": True}
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,19 @@ class Instance:
 
 
 def describe_instances(aws: Aws, filters: Mapping[str, Sequence[str]]) -> Iterator[Any]:
-    request: Any = [{"Name": name, "Values": each} for name, each in filters.items()]
-    paginator = aws.ec2.get_paginator("describe_instances")
+    request = [{"Name": name, "Values": each} for name, each in filters.items()]
     # Without a page size, EC2 tries to answer with all instances at once.
-    for page in paginator.paginate(Filters=request, PaginationConfig={"PageSize": _PER_PAGE}):
+    return _instances(aws, Filters=request, PaginationConfig={"PageSize": _PER_PAGE})
+
+
+def describe_in_one_zone(aws: Aws, ids: Collection[str]) -> Iterator[Any]:
+    """Unlike a filtered call this works while another zone is down, but an unknown id fails it."""
+    for chunk in batched(sorted(ids), _PER_PAGE):
+        yield from _instances(aws, InstanceIds=chunk)
+
+
+def _instances(aws: Aws, **request: Any) -> Iterator[Any]:
+    for page in aws.ec2.get_paginator("describe_instances").paginate(**request, **_MANAGED_TOO):
         yield from (each for group in page["Reservations"] for each in group["Instances"])
 
 
@@ -85,7 +96,7 @@ def task_interfaces(aws: Aws, addresses: Collection[str], vpc: str) -> dict[str,
     for chunk in batched(sorted(addresses), _PER_REQUEST):
         name = _FILTERS[ip_version(chunk[0])].removeprefix("network-interface.")
         filters: Any = [{"Name": name, "Values": chunk}, {"Name": "vpc-id", "Values": [vpc]}]
-        for page in paginator.paginate(Filters=filters):
+        for page in paginator.paginate(Filters=filters, **_MANAGED_TOO):
             for interface in page["NetworkInterfaces"]:
                 if re.match(r"arn:[\w-]+:ecs:", interface.get("Description", "")):
                     interface_id = interface["NetworkInterfaceId"]

@@ -25,6 +25,7 @@ class Part(StrEnum):
     SUMMARY = "summary"
     SINK = "sink"
     DISCOVERY = "discovery"
+    SCALING = "scaling"
     CHECK_PAGE = "roster-page"
     MEMBERSHIP_PAGE = "selection-page"
     SINK_PAGE = "sink-page"
@@ -84,6 +85,7 @@ _HISTORY = Part.HISTORY, Part.TIMELINE
 _RECORDS = *_HISTORY, Part.UPTIME, Part.OUTBOX
 _SYNCING = Part.SINK, Part.SINK_PAGE, Part.PULSE, *_RECORDS
 _DECLARING = Part.SPEC, Part.PUSHED, Part.RECHECK, *_HISTORY
+_NOT_SWEPT = Part.SINK, Part.DISCOVERY, Part.SCALING, Part.PULSE
 
 # docs/performance.md has the measurements behind each function's memory and timeout.
 FUNCTIONS = {
@@ -141,22 +143,22 @@ FUNCTIONS = {
         timeout=120,
         queue=Queue.LISTINGS,
         batch=1,  # A long listing would hold up a batch.
-        sends=(Queue.UPDATES, Queue.WAVES),
+        sends=(Queue.LISTINGS, *_SYNC_QUEUES),
         settings=("allowed_cidrs", "vpc_id"),
-        writes=(Part.DISCOVERY, Part.SPEC, *_HISTORY),
+        writes=(Part.DISCOVERY, Part.SCALING, Part.SPEC, Part.OUTBOX, *_HISTORY),
     ),
     "sweep": Function(
         memory=_WHOLE_FLEET,
         timeout=600,
         sends=tuple(Queue),
         settings=("zones", *_SCHEDULING, "topic_arn"),
-        writes=tuple(part for part in Part if part not in (Part.SINK, Part.DISCOVERY, Part.PULSE)),
+        writes=tuple(part for part in Part if part not in _NOT_SWEPT),
     ),
     "deploy": Function(
         memory=_WHOLE_FLEET,
         timeout=900,
-        sends=_SYNC_QUEUES,
-        writes=(*_DECLARING, Part.APPLY, Part.APPLY_COPY),
+        sends=(Queue.LISTINGS, *_SYNC_QUEUES),
+        writes=(*_DECLARING, Part.APPLY, Part.APPLY_COPY, Part.SCALING),
     ),
     "api": Function(memory=512, timeout=20, writes=_DECLARING),
     "page": Function(memory=1769, timeout=60, settings=("zones",)),

@@ -124,7 +124,7 @@ class Pulsemap(Construct):
         sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, deploy)
         rights = SinkRights(self, "Rights", sinks, *map(functions.role_of, ("sync", "deploy")))
         discoveries = of_kind(Discovery, resources)
-        sources = Sources(self, "Sources", discoveries, functions, storage.table)
+        sources = Sources(self, "Sources", discoveries, functions, storage)
         declared = ManifestsResource(self, "Manifests", resources, sinks.aws_ids, deploy)
         # The manifests are then deleted first, while the pipeline can still finalize the sinks.
         declared.node.add_dependency(storage, functions, sinks, rights, sources)

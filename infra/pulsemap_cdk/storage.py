@@ -39,25 +39,29 @@ class Storage(Construct):
         for queue in (self.dead_letters, self.dead_syncs):
             accept(queue, "SQS3", "This is a dead-letter queue.")
         rounds = [numbered("Rounds", number) for number in range(1, probers + 1)]
+        # AWS's events go here too, and EventBridge gives a message no deduplication id.
+        by_content = {"content_based_deduplication": True}
+        listings = self._source("Listings", "discover", self.dead_syncs, **by_content)
         # For each kind of queue, its one queue, or one for each zone.
         self.sources = {
             Queue.ROUNDS: [self._source(id, "probe", self.dead_letters) for id in rounds],
             Queue.SYNCS: [self._source("Syncs", "sync", self.dead_syncs)],
             Queue.UPDATES: [self._source("Updates", "updater", self.dead_syncs)],
-            Queue.LISTINGS: [self._source("Listings", "discover", self.dead_syncs)],
+            Queue.LISTINGS: [listings],
             Queue.WAVES: [self._source("Waves", "dispatch", self.dead_letters)],
         }
         self.queues = [*chain(*self.sources.values()), self.dead_letters, self.dead_syncs]
         self.topic = sns.Topic(self, "Notifications", enforce_ssl=True)
         accept(self.topic, "SNS2", "It holds names and outputs in passing, and never a secret.")
 
-    def _source(self, id: str, function: str, dead: sqs.Queue) -> sqs.Queue:
+    def _source(self, id: str, function: str, dead: sqs.Queue, **options: Any) -> sqs.Queue:
         return self._queue(
             id,
             Duration.hours(1),  # The sweep has redone a message's work long before this.
             fifo=dead.fifo,
             visibility_timeout=Duration.seconds(wiring.visibility_timeout(function)),
             dead_letter_queue=sqs.DeadLetterQueue(queue=dead, max_receive_count=wiring.DELIVERIES),
+            **options,
         )
 
     def _queue(self, id: str, retention: Duration, fifo: bool = False, **options: Any) -> sqs.Queue:

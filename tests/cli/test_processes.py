@@ -1,18 +1,21 @@
 """`demo` and `dev` as users run them: in a process of their own, on the real clock."""
 
 import os
+import re
 import subprocess
 
 import pytest
 
-from pulsemap.cli.demo import Witness
+from pulsemap.cli import demo
 from pulsemap.cli.options import Failed
 from pulsemap.local.web import WebServer
 from pulsemap.model.resource import Ref
 from tests.support.cloud import WEB, Cloud, web_checks
 from tests.support.dev import PULSEMAP, running_dev
 from tests.support.documents import checks, document, sinks, workload
+from tests.support.files import ROOT
 from tests.support.waiting import eventually
+from tests.support.witness import Witness
 from tests.support.world import OUT, SERVING
 
 
@@ -33,15 +36,32 @@ def test_the_demo_tells_its_story_whatever_the_environment_holds(servers):
         [*PULSEMAP, "demo"], env=os.environ | hostile, capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (0, "")
-    rows = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("web-2 ")]
-    assert rows == ["HEALTHY", "UNHEALTHY", "HEALTHY"]
+    failure, rollout = (map(int, each) for each in re.findall(r"(?m) (\d+) +(\d+)$", done.stdout))
+    sent, lost = failure
+    assert 0 < lost < sent / 3
+    sent, lost = rollout
+    assert (sent > 1000, lost) == (True, 0)
     assert servers.requests == []
 
 
-def test_the_demo_fails_when_a_step_does_not_happen(site):
-    witness = Witness(site.aws, site.ids, {"web-1": site.servers["web-1"].port})
-    with pytest.raises(Failed, match="web-1 should have become UNHEALTHY"):
-        witness.expect({"web-1": OUT}, patience=0)
+@pytest.mark.integration
+def test_the_demo_fails_when_a_step_does_not_happen(monkeypatch):
+    monkeypatch.setattr(
+        demo,
+        "EXAMPLE",
+        demo.EXAMPLE.replace("{url: /healthz}", "{url: 'https://${address}:8080/'}"),
+    )
+    monkeypatch.setattr(demo, "_PATIENCE", 5)
+    with pytest.raises(Failed, match="waited 5s for all three to join"):
+        demo.demo()
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/auto-scaling.md", "examples/discovery/auto-scaling.yaml"]
+)
+def test_the_demo_runs_the_first_example(page):
+    text = (ROOT / page).read_text()
+    assert text.split("```yaml\n")[:2][-1].partition("```")[0] == demo.EXAMPLE
 
 
 @pytest.mark.e2e
@@ -60,9 +80,9 @@ def test_dev_serves_boto3_and_ends_cleanly(tmp_path, servers, zones):
             "TargetGroup": aws.elbv2.describe_target_groups()["TargetGroups"][0]["TargetGroupArn"],
         }
         witness = Witness(aws, {Ref(kind, "", ""): id_ for kind, id_ in ids.items()}, ports)
-        witness.expect({"web-1": SERVING, "web-2": SERVING})
+        eventually(witness.view, {"web-1": SERVING, "web-2": SERVING}, 20)
         web["web-1"].stop()
-        witness.expect({"web-1": OUT, "web-2": SERVING})
+        eventually(witness.view, {"web-1": OUT, "web-2": SERVING}, 20)
     assert "Service web: take out web-1" in dev.out
 
 

@@ -15,13 +15,13 @@ from botocore.awsrequest import AWSResponse
 from werkzeug.test import create_environ, run_wsgi_app
 
 from pulsemap import wiring
-from pulsemap.cli.demo import Witness
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.local.web import WebServer
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
 from tests.support.documents import checks, parsed, sinks, workload
 from tests.support.quick_moto import speed_up
+from tests.support.witness import Witness
 
 SERVING = ("HEALTHY", "InService", "healthy")
 OUT = ("UNHEALTHY", "not registered", "not registered")

@@ -10,6 +10,7 @@ from typer import Option
 from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, Files, Into, Json, Patience, StackName
+from pulsemap.cli.wait import wait_for_applied
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.validation import beyond_apply, still_required
 from pulsemap.local import provision
@@ -20,7 +21,6 @@ from pulsemap.model.kinds.registry import KINDS, AnyResource
 from pulsemap.model.kinds.sink import AwsResource
 from pulsemap.model.records.declared import APPLY
 from pulsemap.model.resource import Ref, Step
-from pulsemap.reports.drain import acting_sinks, not_serving
 from pulsemap.reports.preview import preview
 
 _PROGRESS = 250  # Resources between two reports of progress.
@@ -68,12 +68,7 @@ def apply(
         return
     _write(connection, catalog, resources, json)
     if wait:
-        workloads = [each.ref for each in resources if each.kind == "Workload"]
-        overview = connection.wait_for(workloads, not_serving, patience)
-        unrouted = [ref for ref in workloads if not acting_sinks(overview, [ref])]
-        for ref in unrouted:
-            output.warn(f"notice: {ref.title} is in no sink that pulsemap acts on.")
-        output.warn(f"{len(workloads) - len(unrouted)} of {len(workloads)} workloads get traffic")
+        wait_for_applied(connection, [each.ref for each in resources], patience)
 
 
 def _write(

@@ -23,6 +23,9 @@ from pulsemap.model.resource import Ref, Step
 from pulsemap.reports.overview import Overview
 
 _Obstacles = Callable[[Overview, Sequence[Ref]], Iterable[str]]
+_MOST_LISTED = 50
+
+STANDS = "The change itself stands."
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,28 @@ class Connection:
 
     def wait_for(self, workloads: Sequence[Ref], find: _Obstacles, patience: float) -> Overview:
         """Polls until it finds no obstacle, and returns that reading. Fails after `patience`."""
+        last: list[Overview] = []
+
+        def obstacles() -> list[str]:
+            last[:] = [Overview.about(self.context, workloads)]
+            return [*find(last[0], workloads)]
+
+        self.poll(obstacles, patience, STANDS)
+        return last[0]
+
+    def poll(self, obstacles: Callable[[], Sequence[str]], patience: float, hint: str = "") -> None:
+        """Returns once there is no obstacle. After `patience` it lists them, and fails."""
         deadline, printed = self.context.clock() + patience, ""
-        while left := [*find(overview := Overview.about(self.context, workloads), workloads)]:
-            message = left[0] + (f", and {len(left) - 1} more" if left[1:] else "")
+        while left := obstacles():
+            message = left[0].rstrip(".") + (f", and {len(left) - 1} more" if left[1:] else "")
             if self.context.clock() >= deadline:
-                waited = format_duration(patience)
-                raise Failed(f"after {waited}, {message}. The change itself stands.")
+                for each in left[1:_MOST_LISTED]:
+                    output.warn(f"still waiting: {each}")
+                raise Failed(f"after {format_duration(patience)}, {message}. {hint}".rstrip())
             if message != printed:
                 output.warn(f"waiting: {message}")
                 printed = message
             self.pause(2)
-        return overview
 
 
 def usual_aws() -> Aws:

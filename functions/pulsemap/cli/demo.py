@@ -1,60 +1,88 @@
-"""The `demo` command: a server fails and recovers, and the AWS APIs confirm each step."""
+"""The `demo` command: a group behind a DNS name, a failure, a rollout, and the requests lost."""
+
+from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from pulsemap.aws import Aws
+import yaml
+
 from pulsemap.cli import output
 from pulsemap.cli.narrator import Narrator
 from pulsemap.cli.options import Failed
+from pulsemap.local.client import Client, record_set
 from pulsemap.local.isolation import sealed_environment
-from pulsemap.local.web import WebServer
 from pulsemap.manifests.load import Manifests
 from pulsemap.model.kinds.registry import AnyResource
-from pulsemap.model.resource import Ref
 
-_NAMES = ("web-1", "web-2", "web-3")
-_VICTIM = "web-2"
-_PATIENCE = 20
+if TYPE_CHECKING:
+    from pulsemap.local.embedded import Embedded
 
-# For each workload, what Cloud Map, the classic ELB and the target group say of it.
-View = dict[str, tuple[str, str, str]]
-_SERVING = ("HEALTHY", "InService", "healthy")
-_OUT = ("UNHEALTHY", "not registered", "not registered")
+# The README's first example. A test keeps the two the same.
+EXAMPLE = """\
+apiVersion: pulsemap/v1
+kind: Discovery
+metadata: {name: shop}
+spec:
+  autoScaling: {groupName: shop, awaitHealthy: 10m, drain: 5m, replaceAfter: 15m}
+  ports: {http: 8080}
+  labels: {app: shop}
+---
+apiVersion: pulsemap/v1
+kind: HealthChecks
+metadata: {name: shop}
+spec:
+  workloads: {labels: {app: shop}}
+  healthChecks: [{name: ready, http: {url: /healthz}, interval: 10s}]
+---
+apiVersion: pulsemap/v1
+kind: RecordSet
+metadata: {name: shop}
+spec: {hostedZoneId: Z0123456789, name: shop.corp.internal, workloads: {labels: {app: shop}}}
+"""
+_GROUP, _ZONE, _NAME, _PORT = "shop", "Z0123456789", "shop.corp.internal", 8080
+_SIZE, _RATE, _SPEED = 3, 10, 10  # Instances, requests a second, and seconds a real second.
+_PATIENCE = 400  # Seconds for each step.
 
 
 def demo() -> None:
-    """Watch a server fail, leave traffic, and come back.
+    """Watch a group lose a server and roll, while a client sends requests.
 
-    It runs on an embedded AWS, with Cloud Map, a classic ELB and a target group.
+    It runs the README's example on an embedded AWS.
     """
+    output.say("Starting an embedded AWS and three web servers, all on this machine.", style="bold")
+    output.say(f"The clock runs up to {_SPEED} times as fast as yours. These are the manifests:")
+    output.say()
+    for line in EXAMPLE.splitlines():
+        output.say(f"  {line}", style="dim")
     with sealed_environment(), ExitStack() as undo:
-        opening = "Starting three web servers and an embedded AWS, all on 127.0.0.1."
-        output.say(opening, style="bold")
         from pulsemap.local.embedded import embedded_aws  # moto takes seconds to import.
 
-        servers = {name: WebServer() for name in _NAMES}
-        for server in servers.values():
-            undo.callback(server.stop)
-        ports = {name: server.port for name, server in servers.items()}
-        local = undo.enter_context(embedded_aws(log=Narrator()))
-        witness = Witness(local.context.aws, local.apply(shop(ports)), ports)
-        everyone = dict.fromkeys(_NAMES, _SERVING)
+        clock = _Clock()
+        rows = Story(
+            undo.enter_context(embedded_aws(clock=clock, log=Narrator(clock))), clock
+        ).tell()
+    output.say()
+    output.table(
+        ("WHILE", "REQUESTS", "LOST"), ((e, str(sent), str(lost)) for e, sent, lost in rows)
+    )
+    output.say()
+    output.say(
+        "A failure costs requests until three probes have failed and DNS caches have expired."
+    )
+    _heading("Done. Next: pulsemap dev --fleet 3 -f YOUR_MANIFESTS")
 
-        _heading("1. A check probes them every second. Those that pass get traffic.")
-        undo.enter_context(local.running())
-        witness.expect(everyone)
 
-        _heading(f"2. {_VICTIM} stops. After two failed probes it leaves traffic.")
-        servers[_VICTIM].stop()
-        witness.expect({**everyone, _VICTIM: _OUT})
-
-        _heading(f"3. {_VICTIM} starts again. After two good probes it returns.")
-        servers[_VICTIM].start()
-        witness.expect(everyone)
-    _heading("Done. Next: pulsemap dev -f YOUR_MANIFESTS")
+def example() -> list[AnyResource]:
+    manifests = Manifests()
+    for document in yaml.safe_load_all(EXAMPLE):
+        manifests.add(document, "the demo")
+    manifests.resolve()
+    manifests.verify()
+    return manifests.resources
 
 
 def _heading(text: str) -> None:
@@ -62,68 +90,69 @@ def _heading(text: str) -> None:
     output.say(text, style="bold")
 
 
-def _instance_id(name: str) -> str:
-    return f"i-{int(name.rpartition('-')[2]):017x}"
+class _Clock:
+    def __init__(self) -> None:
+        self.now = float(int(time.time()))
+
+    def __call__(self) -> float:
+        return self.now
 
 
-def shop(ports: Mapping[str, int], interval: str = "1s") -> list[AnyResource]:
-    web = {"workloads": {"prefixes": ["web-"]}}
-    check = {"name": "ready", "http": {"url": "/healthz"}, "interval": interval}
-    listener = {"protocol": "HTTP", "loadBalancerPort": 80, "instancePort": 8080}
-    declared: list[tuple[str, str, dict[str, Any]]] = [
-        ("HealthChecks", "web", {**web, "healthChecks": [{**check, "failuresBeforeCritical": 2}]}),
-        ("CloudMapNamespace", "shop", {"type": "HTTP"}),
-        ("Service", "web", {**web, "namespaceRef": {"name": "shop"}}),
-        ("ELB", "web", {**web, "availabilityZones": ["us-east-1a"], "listeners": [listener]}),
-        ("TargetGroup", "web", web),
-    ]
-    for name, port in ports.items():
-        spec = {"address": "127.0.0.1", "ports": {"http": port}, "instanceId": _instance_id(name)}
-        declared.append(("Workload", name, spec))
-    manifests = Manifests()
-    for kind, name, spec in declared:
-        header = {"apiVersion": "pulsemap/v1", "kind": kind, "metadata": {"name": name}}
-        manifests.add({**header, "spec": spec}, "the demo")
-    manifests.resolve()
-    manifests.verify()
-    return manifests.resources
+class Story:
+    """It turns the clock a second at a time, and judges by AWS's answers and the client alone."""
 
+    def __init__(self, local: Embedded, clock: _Clock) -> None:
+        self._local, self._clock, self._aws = local, clock, local.context.aws
+        self._fleet, _ = local.start_fleet(example(), _SIZE, is_hidden=True)
+        self._resolve = partial(record_set, self._aws, _ZONE, _NAME)
+        self._client = Client(self._resolve, lambda each: self._fleet.locate(each, _PORT), clock)
 
-class Witness:
-    """Reads each server's state from the AWS APIs, never from pulsemap's own records."""
+    def tell(self) -> list[tuple[str, int, int]]:
+        """Returns for each incident its name, and the requests that were sent and lost."""
+        _heading(f"1. pulsemap finds the group's instances. Those that pass join {_NAME}.")
+        self._local.apply(example())
+        self._until("all three to join", lambda: len(self._resolve()[0]) == _SIZE, rate=0)
+        incidents = {"one server failed and returned": self._fail, "all were replaced": self._roll}
+        rows = []
+        for name, play in incidents.items():
+            self._client.sent = self._client.lost = 0
+            play()
+            rows.append((name, self._client.sent, self._client.lost))
+        return rows
 
-    def __init__(self, aws: Aws, ids: Mapping[Ref, str], ports: Mapping[str, int]) -> None:
-        self._aws, self._ports = aws, ports
-        self._ids = {ref.kind: id_ for ref, id_ in ids.items()}
+    def _fail(self) -> None:
+        address = sorted(self._resolve()[0])[1]
+        server = self._fleet.servers[address][_PORT]
+        _heading(f"2. A client sends {_RATE} requests a second. The server at {address} fails.")
+        server.is_failing = True
+        self._until(
+            "it to leave", lambda: address not in (*self._resolve()[0], *self._client.addresses)
+        )
+        _heading("3. The server recovers, and returns after two good probes.")
+        server.is_failing = False
+        self._until("it to return", lambda: address in self._client.addresses)
 
-    def view(self) -> View:
-        aws, ids = self._aws, self._ids
-        instances = aws.cloudmap.get_instances_health_status(ServiceId=ids["Service"])["Status"]
-        states = aws.elb.describe_instance_health(LoadBalancerName=ids["ELB"])["InstanceStates"]
-        classic = {each["InstanceId"]: each["State"] for each in states}
-        group = aws.elbv2.describe_target_health(TargetGroupArn=ids["TargetGroup"])
-        targets = {
-            each["Target"]["Port"]: each["TargetHealth"]["State"]
-            for each in group["TargetHealthDescriptions"]
-        }
-        return {
-            name: (
-                instances.get(name, "not registered"),
-                classic.get(_instance_id(name), "not registered"),
-                targets.get(port, "not registered"),
-            )
-            for name, port in self._ports.items()
-        }
+    def _roll(self) -> None:
+        _heading("4. An instance refresh. New instances wait until they pass, and old ones drain.")
+        scaling = self._aws.autoscaling
+        scaling.start_instance_refresh(AutoScalingGroupName=_GROUP)
 
-    def expect(self, expected: View, patience: float = _PATIENCE) -> None:
-        started = time.monotonic()
-        while (seen := self.view()) != expected and time.monotonic() - started < patience:
-            time.sleep(0.2)
-        took = time.monotonic() - started
-        time.sleep(0.2)  # Lets the handlers' log lines print before the table.
-        output.say()
-        header = (f"AWS after {took:.1f}s", "CLOUD MAP", "CLASSIC ELB", "TARGET GROUP")
-        output.table(header, ((name, *states) for name, states in seen.items()))
-        for name, states in expected.items():
-            if seen[name] != states:
-                raise Failed(f"{name} should have become {', '.join(states)} within {patience:g}s.")
+        def has_ended() -> bool:
+            reply = scaling.describe_instance_refreshes(AutoScalingGroupName=_GROUP)
+            return reply["InstanceRefreshes"][0]["Status"] == "Successful"
+
+        self._until("the refresh to end", has_ended)
+        settled_at = self._clock() + 15
+        self._until("DNS caches to expire", lambda: self._clock() >= settled_at)
+
+    def _until(self, what: str, holds: Callable[[], bool], rate: int = _RATE) -> None:
+        for _ in range(_PATIENCE):
+            next_second = time.monotonic() + 1 / _SPEED
+            self._clock.now += 1
+            self._local.pump.settle()
+            for _ in range(rate):
+                self._client.send()
+            if holds():
+                return
+            time.sleep(max(next_second - time.monotonic(), 0))
+        raise Failed(f"the demo waited {_PATIENCE}s for {what}, in vain.")

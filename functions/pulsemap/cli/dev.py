@@ -13,14 +13,30 @@ from pulsemap.cli import output
 from pulsemap.cli.narrator import Narrator
 from pulsemap.cli.options import Failed, Files, Zones, duration, load_files, zone_names
 from pulsemap.local.isolation import REGION, sealed_environment
+from pulsemap.model.fields import join_address
 
 Port = Annotated[int, Option(min=0, max=65535, help="The AWS endpoint's port; 0 picks one.")]
 WarmUp = Annotated[
     str, Option(metavar="DURATION", help="How long the load balancers take to use a new target.")
 ]
+FleetSize = Annotated[
+    int | None,
+    Option(
+        min=1,
+        max=50,
+        metavar="N",
+        help="Create what the manifests name, with N small web servers for each source.",
+    ),
+]
 
 
-def dev(files: Files, port: Port = 4566, warm_up: WarmUp = "0s", zones: Zones = None) -> None:
+def dev(
+    files: Files,
+    fleet: FleetSize = None,
+    port: Port = 4566,
+    warm_up: WarmUp = "0s",
+    zones: Zones = None,
+) -> None:
     """Run the real handlers on an embedded AWS, until Ctrl-C."""
     seconds = 0 if warm_up.rstrip("hms") == "0" else duration("--warm-up", warm_up)
     names = zone_names(zones)
@@ -30,6 +46,7 @@ def dev(files: Files, port: Port = 4566, warm_up: WarmUp = "0s", zones: Zones = 
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), sealed_environment(), ExitStack() as undo:
         from pulsemap.local.embedded import embedded_aws  # moto takes seconds to import.
+        from pulsemap.local.fleet import CannotListen
 
         try:
             stack = embedded_aws(port, log=Narrator(), warm_up=seconds, zones=names)
@@ -38,6 +55,10 @@ def dev(files: Files, port: Port = 4566, warm_up: WarmUp = "0s", zones: Zones = 
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
                 raise
             raise Failed(f"port {port} is not free. Choose another with --port.") from None
+        try:
+            servers, created = local.start_fleet(resources, fleet) if fleet else (None, [])
+        except CannotListen as error:
+            raise Failed(str(error)) from None
         local.apply(resources)
         endpoint = local.server.endpoint
         output.say(f"ready: {output.count(len(resources), 'resource')} on {endpoint}")
@@ -50,6 +71,11 @@ def dev(files: Files, port: Port = 4566, warm_up: WarmUp = "0s", zones: Zones = 
         output.say(f"  The API is at {api}, and takes unsigned requests.", style="dim")
         if names:
             output.say(f"  Probers run in the zones {', '.join(names)}.", style="dim")
+        if servers:
+            output.say(f"  Created {', '.join(created) or 'nothing'}.", style="dim")
+            for address, ports in [*servers.servers.items()][:1]:
+                fail = f"curl -X POST http://{join_address(address, min(ports))}/fail"
+                output.say(f"  To break a server: {fail} (and /recover)", style="dim")
         with local.running():
             threading.Event().wait()
     output.say("stopped")

@@ -23,6 +23,7 @@ from pulsemap.cli import (
     overrides,
     status,
     uptime,
+    wait,
     why,
 )
 from pulsemap.cli.options import BadUsage, Failed
@@ -45,6 +46,7 @@ for command in (
     offline.validate,
     offline.probe,
     apply.apply,
+    wait.wait,
     delete.delete,
     get.get,
     status.status,

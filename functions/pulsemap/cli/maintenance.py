@@ -8,7 +8,16 @@ from typer import Argument, Option
 
 from pulsemap.cli import options, output
 from pulsemap.cli.connect import Connection, connect
-from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, Patience, StackName
+from pulsemap.cli.options import (
+    DEFAULT_STACK,
+    BadUsage,
+    Failed,
+    Into,
+    Json,
+    Labels,
+    Patience,
+    StackName,
+)
 from pulsemap.cli.overrides import End, For, Reason, Request, require_acting, require_known
 from pulsemap.model.duration import timestamp
 from pulsemap.model.records.history import KEPT
@@ -20,10 +29,6 @@ from pulsemap.overrides.floor import BreaksTheFloor, Headroom
 from pulsemap.reports import drain
 from pulsemap.reports.overview import Overview
 
-Labels = Annotated[
-    list[str] | None,
-    Option("--label", "-l", metavar="KEY=VALUE", help="Only those with this label. It repeats."),
-]
 At = Annotated[
     str | None,
     Option(
@@ -55,8 +60,8 @@ def maintenance(
     """Keep workloads out of traffic for a time, healthy or not."""
     request = Request(OverrideType.MAINTENANCE, lasting, reason, end)
     patience, where = options.duration("--timeout", timeout), "" if node else namespace
-    named = sorted({name for each in names or () for name in each.split(",") if name})
-    choice = Choice(namespace=where, names=named, labels=_pairs(labels), zone=zone)
+    named = options.names(names)
+    choice = Choice(namespace=where, names=named, labels=options.pairs(labels), zone=zone)
     if not (named or labels or zone):
         raise BadUsage("name the workloads, or choose them with -l KEY=VALUE or --zone.")
     options.one_of({"--at": at, "--cancel": cancel, "--end": end})
@@ -99,17 +104,6 @@ def maintenance(
         if wait:
             wait_until = _wait_until_serving if end else _wait_until_unused
             wait_until(connection, workloads, patience)
-
-
-def _pairs(labels: Sequence[str] | None) -> dict[str, str]:
-    pairs = [each.strip().partition("=") for given in labels or () for each in given.split(",")]
-    for key, equals, value in pairs:
-        if not (key and equals) or key.endswith("!") or value.startswith("="):
-            raise BadUsage(f"-l: {key + equals + value!r} is not a label. Write it like app=web.")
-    found = {key: value for key, _, value in pairs}
-    if len(found) < len({*pairs}):
-        raise BadUsage("-l: a label has two values, and nothing can match both. Give one.")
-    return found
 
 
 def _start(at: str, now: float) -> float:

@@ -1,6 +1,8 @@
 """Prints the handlers' log records as short lines, for `demo` and `dev`."""
 
 import logging
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from pulsemap.cli import output
@@ -8,9 +10,13 @@ from pulsemap.model.resource import Ref
 
 
 class Narrator(logging.Handler):
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        super().__init__()
+        self._clock = clock
+
     def emit(self, record: logging.LogRecord) -> None:
         fields = vars(record)
-        when = f"{datetime.fromtimestamp(record.created, UTC).astimezone():%H:%M:%S}  "
+        when = f"{datetime.fromtimestamp(self._clock(), UTC).astimezone():%H:%M:%S}  "
         if record.msg == "transition":
             owner, check = Ref.parse(fields["owner"]).short_name, fields["check"].rpartition("/")[2]
             health = output.state(fields["status"])
@@ -19,6 +25,11 @@ class Narrator(logging.Handler):
             refused = f" was refused: {fields['error']}" if "error" in fields else ""
             sink = Ref.parse(fields["sink"]).title
             output.say(when, f"{sink}: {fields['action']} {fields['workload']}{refused}")
+        elif record.msg == "workload discovered":
+            title, why = Ref.parse(fields["discovery"]).title, fields["why"]
+            output.say(
+                when, f"{title}: {fields['workload']} {fields['action']}", why and f": {why}"
+            )
         elif record.msg == "notified":
             output.say(when, f"Notification: {fields['title']}", style="bold")
             for line in fields["lines"]:

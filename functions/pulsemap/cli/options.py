@@ -1,7 +1,7 @@
 """The options, errors and argument checks that several commands share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -39,6 +39,10 @@ Since = Annotated[
     ),
 ]
 Until = Annotated[str | None, Option(metavar="TIME", help="Up to such a time. Default: now.")]
+Labels = Annotated[
+    list[str] | None,
+    Option("--label", "-l", metavar="KEY=VALUE", help="Only those with this label. It repeats."),
+]
 Patience = Annotated[str, Option("--timeout", metavar="DURATION", help="How long to wait.")]
 Kind = Annotated[
     str,
@@ -167,3 +171,18 @@ def require_all_read(unreadable: Iterable[object]) -> None:
     if messages := sorted(set(map(str, unreadable))):
         more = f" ({len(messages) - 1} more like it)" if messages[1:] else ""
         raise Failed(f"this is not complete. {messages[0]}{more}")
+
+
+def names(given: Sequence[str] | None) -> list[str]:
+    return sorted({name for each in given or () for name in each.split(",") if name})
+
+
+def pairs(labels: Sequence[str] | None) -> dict[str, str]:
+    parts = [each.strip().partition("=") for given in labels or () for each in given.split(",")]
+    for key, equals, value in parts:
+        if not (key and equals) or key.endswith("!") or value.startswith("="):
+            raise BadUsage(f"-l: {key + equals + value!r} is not a label. Write it like app=web.")
+    found = {key: value for key, _, value in parts}
+    if len(found) < len({*parts}):
+        raise BadUsage("-l: a label has two values, and nothing can match both. Give one.")
+    return found

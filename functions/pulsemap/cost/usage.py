@@ -16,7 +16,8 @@ from pulsemap.messaging.pacing import in_vpc, waves
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.base import Keyed
 from pulsemap.model.kinds.checks import HealthCheck
-from pulsemap.model.kinds.discovery import Discovery
+from pulsemap.model.kinds.discovery import AutoScalingSource, Discovery
+from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import SinkMembership
 from pulsemap.model.records.rounds import CheckGroup, IndexedCheck
 from pulsemap.model.resource import Ref
@@ -41,7 +42,7 @@ PROBES = {
     "kubernetes": (0.02, 0.3),
 }
 _PER_SIGHTING = 0.002  # Assumed: the CPU that parsing one described instance or task takes.
-_SWEEP_QUERIES = 36
+_SWEEP_QUERIES, _READS_OF_SERVERS = 36, 16
 # For each type of source: the calls that any listing makes, and the servers that add one more.
 _LISTINGS = {"ec2": (0, 1000), "autoScaling": (1, 190), "ecs": (2, 50), "dns": (0, math.inf)}
 
@@ -198,8 +199,21 @@ def _listing(index: Index, key: str) -> Usage:
         write_units=math.ceil(size / 1024),
         cpu=calls * _PER_CALL + len(theirs) * (_PER_ITEM + _PER_SIGHTING),
     )
+    if group := discovery.spec.steered_group:
+        once += _tending(index, group, theirs)
     passed_on = Usage(invocations=1, received=1, calls=4, sends=1, read_units=2 + _units(size))
     return once + passed_on if discovery.spec.dns else once
+
+
+def _tending(index: Index, group: AutoScalingSource, workloads: Sequence[Declared]) -> Usage:
+    """A listing reads the group's state and hooks, and with `replaceAfter` its servers' health."""
+    calls, size = 3 + bool(group.await_healthy or group.drain), 0
+    if group.replace_after:
+        expected = [e for each in workloads for e in index.expected.get(each.resource.ref, ())]
+        calls += _READS_OF_SERVERS + 2 * len({each.check for each in expected})
+        size = _size(workloads) + len(expected) * _STATUS + len(workloads) * _MEMBER
+    cpu = calls * _PER_CALL + (len(workloads) * _PER_MEMBER if size else 0)
+    return Usage(calls=calls, read_units=calls + size // 4096, cpu=cpu)
 
 
 def _sync(membership: SinkMembership, groups: Mapping[str, str]) -> Usage:

@@ -16,6 +16,7 @@ from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.records.declared import DEPLOY
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
+from pulsemap.scaling.hooks import close_groups, with_unwanted_hooks
 from pulsemap.sinks import cloudmap
 from pulsemap.sinks.base import SinkError
 
@@ -35,6 +36,7 @@ def deploy(
     aws_ids: Mapping[Ref, str],
     wait: Wait,
     account: str | None,
+    is_destroy: bool = False,
 ) -> tuple[Counter[str], list[str]]:
     """Replaces what earlier deploys declared with `resources`. A rollback is just another call.
 
@@ -52,7 +54,9 @@ def deploy(
             raise DeployFailed(f"{ref.title}: {error}")
     steps = list(catalog.put(resources, aws_ids, DEPLOY))
     record_steps(context, steps, _WHO)
-    # A removed sink must be finalized before this returns, because the rights to it go next.
+    # A removed sink or hook must be gone before this returns, because the rights to it go next.
+    close_groups(context, is_destroy)
+    _await_unhooking(context, wait)
     return Counter(step.verb for step in steps), _await_finalizing(context, wait)
 
 
@@ -72,6 +76,15 @@ def refuse_to_remove(context: Context, kept: Collection[str]) -> None:
             f"earlier deploys declared, such as {lost[0].title}. Pass -c manifests=PATH, or "
             "-c removeAll=true if they should all go."
         )
+
+
+def _await_unhooking(context: Context, wait: Wait) -> None:
+    while hooked := with_unwanted_hooks(context):
+        context.queues.enqueue_sync({each.discovery for each in hooked}, context.clock())
+        if not wait():
+            state = context.table.tolerant().discoveries.get(hooked[0].discovery)
+            why = state.trouble.message if state and state.trouble else ""
+            raise DeployFailed(f"The group {hooked[0].group} still has the stack's hooks. {why}")
 
 
 def _unfinalized(context: Context) -> list[SinkState]:

@@ -51,7 +51,8 @@ def handle(
 
 
 def _manifests(request: CloudFormationCustomResourceEvent, runtime: Runtime, wait: Wait) -> None:
-    properties = {} if request.request_type == "Delete" else request.resource_properties
+    is_destroy = request.request_type == "Delete"
+    properties = {} if is_destroy else request.resource_properties
     # Only documents that hold tokens are in the template, whose size is limited.
     documents: list[Any] = json.loads(properties.get("Documents", "[]"))
     if "Key" in properties:
@@ -62,7 +63,8 @@ def _manifests(request: CloudFormationCustomResourceEvent, runtime: Runtime, wai
     ids = {Ref.parse(key): id_ for key, id_ in properties.get("AwsIds", {}).items()}
     stack = re.search(r":(\d{12}):stack/", request.stack_id)
     resources = adapter.validate_python(documents)
-    counts, not_told = deploy(runtime.context, resources, ids, wait, stack[1] if stack else None)
+    account = stack[1] if stack else None
+    counts, not_told = deploy(runtime.context, resources, ids, wait, account, is_destroy)
     runtime.logger.info("manifests deployed", extra={"resources": counts})
     for sink in not_told:
         runtime.logger.warning("updater not told of its removal", extra={"sink": sink})

@@ -21,7 +21,7 @@ from pulsemap.history.uptime.recorder import record_pulse, save_spans
 from pulsemap.history.uptime.spans import ended
 from pulsemap.inventory.limits import MOST_MEMBERS
 from pulsemap.messaging.pacing import RETRIES, in_vpc, syncing_function
-from pulsemap.messaging.queues import NotSent, SyncRequest, Wave, is_discovery
+from pulsemap.messaging.queues import NOTHING, NotSent, SyncRequest, Wave, is_discovery
 from pulsemap.model.health import Health
 from pulsemap.model.records.sink_state import TWO_PRIMARIES, UNDER_FLOOR, Traffic
 from pulsemap.reconcile.record import SyncReport
@@ -52,7 +52,7 @@ def handle(event: Event, runtime: Runtime, time_left: TimeLeft) -> Event:
                 from pulsemap.handlers import discover  # Most stacks never pay for this import.
 
                 discover.handle({"Records": [record.raw_event]}, runtime, time_left, in_vpc=True)
-            else:
+            elif request.key != NOTHING:
                 messages[request.key][record.message_id] = request
         except ValueError:
             fail(record.body, [record.message_id])

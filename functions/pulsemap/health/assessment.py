@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pulsemap.model.duration import timestamp
 from pulsemap.model.health import Health, worst
+from pulsemap.model.records.declared import Stage
 from pulsemap.model.records.override import Override
 from pulsemap.model.records.rounds import ProbedStatus
 
@@ -82,6 +83,11 @@ class CheckResult:
         return self.stale or bool(self.probed and self.probed.prober_error)
 
     @property
+    def has_just_passed(self) -> bool:
+        is_steady = bool(self.probed and not self.probed.failures and not self.doubtful)
+        return is_steady and self.status.serves
+
+    @property
     def returns_at(self) -> float | None:
         """When a damped check ends its wait, if it goes on passing."""
         return self.probed.returns_at if self.probed and not self.doubtful else None
@@ -122,6 +128,7 @@ class Assessment:
     unreadable: str = ""  # The error for an unreadable item that the health depends on.
     restarted_at: float = 0  # When its maintenance ended or it was revived, if that was lately.
     advice: tuple[CheckResult, ...] = ()  # Of the advisory checks, which are no part of its health.
+    stage: Stage | None = None
 
     @classmethod
     def of(cls, found: Sequence[CheckResult], **more: Any) -> Self:
@@ -167,6 +174,16 @@ class Assessment:
         """Whether flap damping is all that keeps the workload out."""
         failing = [each for each in self._counted if not each.status.serves]
         return bool(failing) and all(each.returns_at for each in failing)
+
+    @property
+    def recovering(self) -> bool:
+        """Whether a check that is not passing has begun to pass again, in any zone."""
+        for result in self.results:
+            if (status := result.probed) and not result.status.serves:
+                in_a_zone = any(zone.status.serves for zone in status.zones.values())
+                if status.successes or result.returns_at or in_a_zone:
+                    return True
+        return False
 
     @property
     def blind(self) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
+from typing import Any
 
 from pulsemap.health.assessment import Assessment, CheckResult
 from pulsemap.health.overrides import Overrides
@@ -55,10 +56,11 @@ class HealthSnapshot:
 
     def assess(self, indexed: IndexedWorkload) -> Assessment:
         restarted_at = max(rechecks_owed(indexed, False, self._restarted), default=0)
+        about: dict[str, Any] = {"restarted_at": restarted_at, "stage": indexed.stage}
         if mark := indexed.reaped:
             output = f"{mark.why}. `pulsemap revive` brings it back"
             result = CheckResult("reaped", Health.CRITICAL, output, since=mark.at)
-            return Assessment((result,), reaped=True, restarted_at=restarted_at)
+            return Assessment((result,), reaped=True, **about)
         results: list[CheckResult] = []
         for owner in indexed.owners:
             of_node = owner.kind == "Node"
@@ -70,7 +72,7 @@ class HealthSnapshot:
         if unreadable := indexed.unreadable or self._unreadable_of(indexed):
             results.append(CheckResult("table", Health.PENDING, unreadable))
         pin = self._overrides.on(indexed.workload.ref, OverrideType.PIN)
-        return Assessment.of(results, pin=pin, unreadable=unreadable, restarted_at=restarted_at)
+        return Assessment.of(results, pin=pin, unreadable=unreadable, **about)
 
     def _unreadable_of(self, indexed: IndexedWorkload) -> str:
         if not self._unreadable:

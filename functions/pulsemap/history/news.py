@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pulsemap.health.requirements import REQUIRES
 from pulsemap.model.base import count, printable
 from pulsemap.model.kinds.workload import WorkloadSpec
+from pulsemap.model.records.declared import ENDING
 from pulsemap.model.records.outbox import Move, MoveType, News
+from pulsemap.model.records.scaling import REPLACED, SPARED
 from pulsemap.model.records.sink_state import (
     DRAINED,
     NOT_IN_THE_SINK,
@@ -26,6 +28,8 @@ _NAMED, _LONGEST_WHY, _LONGEST_ALERT = 8, 200, 1500
 _ALERTS = {
     TWO_PRIMARIES: ("sink", "with two primaries"),
     UNDER_FLOOR: ("sink", "under the floor"),
+    REPLACED: ("instance", "replaced"),
+    SPARED: ("failing instance", "not replaced"),
     "Blind": ("sink", "with members that nothing returns"),
     "SelectsNothing": ("selector", "with no match"),
     "NeverPassed": ("check", "with no pass yet"),
@@ -60,7 +64,8 @@ def _move(was: Traffic, new: MemberStatus | None, served: bool, why: str) -> Mov
     if is_ is Traffic.HELD:
         return "held" if was is not Traffic.HELD else None
     if is_ is Traffic.OUT:
-        is_a_rollout = why in (DRAINED, NOT_IN_THE_SINK)
+        is_ending = why.startswith(tuple(each.description for each in ENDING))
+        is_a_rollout = is_ending or why in (DRAINED, NOT_IN_THE_SINK)
         return "left" if was in (Traffic.IN, Traffic.HELD) and not is_a_rollout else None
     is_back = is_ is Traffic.IN and was is not Traffic.IN
     return "returned" if is_back and (served or was is Traffic.HELD) else None

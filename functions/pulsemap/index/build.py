@@ -92,6 +92,7 @@ def build_index(
             member=stored.member,
             unmatched=stored.unmatched,
             withdrawn=stored.withdrawn,
+            stage=stored.stage,
             by_api=stored.declared_by == API,
             since=math.ceil(stored.at_address_since),
             workload=workload,

@@ -69,8 +69,13 @@ def _is_renamed(old: Resource, new: Resource) -> bool:
     if not (isinstance(old, Discovery) and isinstance(new, Discovery)):
         return is_one_backend(old, new)
     has_the_labels = bool(old.spec.labels) and old.spec.labels == new.spec.labels
-    is_alike = has_the_labels or old.spec.source == new.spec.source
+    is_alike = has_the_labels or _listed(old) == _listed(new)
     return is_alike and old.metadata.namespace == new.metadata.namespace
+
+
+def _listed(discovery: Discovery) -> object:
+    group = discovery.spec.auto_scaling
+    return group.group_name if group else discovery.spec.source
 
 
 def _moved(workload: Declared, old: Declared, new: Declared, now: float) -> Declared:

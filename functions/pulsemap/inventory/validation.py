@@ -16,6 +16,7 @@ from pulsemap.model.fleet import Fleet, of_kind
 from pulsemap.model.kinds.checks import HealthCheck, HealthChecks, target_of
 from pulsemap.model.kinds.classic import ATTACHED
 from pulsemap.model.kinds.cloudmap import Service
+from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.namespace import CloudMapNamespace
 from pulsemap.model.kinds.node import Node
 from pulsemap.model.kinds.sink import AwsResource, Sink, SinkSpec
@@ -46,6 +47,7 @@ def review(
         yield from (Violation(r, e.at, e.cause, e.hint, other=other) for e, r, other in past_limits)
         return  # What follows takes too long past the limits.
     yield from _plants(fleet)
+    yield from _steered_groups(of_kind(Discovery, resources))
     yield from elsewhere(resources, region, account)
     check_names = _CheckNames(fleet.checks)
     refs |= {plant.ref.health_owner for plant in fleet.plants}
@@ -71,6 +73,17 @@ def review(
                 cause = f"{first.title} names the same AWS resource"
                 yield Violation(ref, ("spec",), cause, "Keep one, or rename one.", other=first)
             yield from _for_aws(resource, region)
+
+
+def _steered_groups(discoveries: Iterable[Discovery]) -> Iterator[Violation]:
+    """A group has one pair of a stack's hooks and one budget, so one Discovery may act on it."""
+    owners: dict[str, Ref] = {}
+    for each in discoveries:
+        group = each.spec.steered_group
+        if group and (first := owners.setdefault(group.group_name, each.ref)) != each.ref:
+            cause = f"{first.title} acts on the same group"
+            hint = "Give awaitHealthy, drain and replaceAfter in only one of them."
+            yield Violation(each.ref, ("spec", "autoScaling"), cause, hint, other=first)
 
 
 def elsewhere(

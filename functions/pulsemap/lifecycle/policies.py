@@ -25,6 +25,8 @@ class Place(NamedTuple):
     frozen: bool
     settled: bool  # Its last sync succeeded, and held no member.
     in_use: bool  # The workload gets traffic, or may have to again.
+    under_floor: bool = False
+    unused_at: float | None = None  # See `MemberStatus`.
 
     @property
     def is_done(self) -> bool:
@@ -42,11 +44,10 @@ def why_reap(
 ) -> str | None:
     """Returns why to reap the workload. Any doubt gives None, as only a person can undo a reap."""
     results, not_before = assessment.results, max(declared_at, assessment.restarted_at)
-    recovering = _is_recovering(assessment)
     doubtful = assessment.pin or assessment.unreadable or any(each.doubtful for each in results)
-    if assessment.health is not Health.CRITICAL or recovering or doubtful:
+    if assessment.health is not Health.CRITICAL or assessment.recovering or doubtful:
         return None
-    if not all(each.is_done and not each.observes for each in places):
+    if assessment.stage or not all(each.is_done and not each.observes for each in places):
         return None
     for result in results:
         failing = result.status is Health.CRITICAL and result.proven and result.since
@@ -66,7 +67,7 @@ def expiry(
 ) -> Expiry | None:
     """Returns how a workload ends whose deadline has passed. `peers` have registered since."""
     desired, is_frozen = assessment.desired, any(each.frozen for each in places)
-    if desired is Desired.IN or is_frozen or assessment.unreadable or _is_recovering(assessment):
+    if desired is Desired.IN or is_frozen or assessment.unreadable or assessment.recovering:
         return None
     if now - assessment.restarted_at < _AFTER_MAINTENANCE:
         return None
@@ -77,7 +78,7 @@ def expiry(
     # If its checks failed before the registration expired, two signals say that the server is gone.
     # A peer that has registered since, and passes the same check, rules out a wider outage.
     failing = {e.check for e in dialled if not e.status.serves and (e.since or now) <= deadline}
-    passing = (e.check for peer in peers for e in peer.results if _has_just_passed(e))
+    passing = (e.check for peer in peers for e in peer.results if e.has_just_passed)
     if desired is Desired.FAILING and not failing.isdisjoint(passing):
         return Expiry.CONFIRMED
     return Expiry.UNCONFIRMED if all(e.is_done or e.observes for e in places) else None
@@ -97,18 +98,3 @@ def may_delete(places: Iterable[Place]) -> bool:
 def _is_dialled(result: CheckResult) -> bool:
     """A ttl check is no second signal: like a registration, it fails when the API is down."""
     return bool(result.probed) and not result.pushed_at and result.reason != Reason.EXPIRED
-
-
-def _has_just_passed(result: CheckResult) -> bool:
-    is_steady = bool(result.probed and not result.probed.failures and not result.doubtful)
-    return is_steady and result.status.serves
-
-
-def _is_recovering(assessment: Assessment) -> bool:
-    """Returns whether a check that is not passing has begun to pass again, in any zone."""
-    for result in assessment.results:
-        if (status := result.probed) and not result.status.serves:
-            in_a_zone = any(zone.status.serves for zone in status.zones.values())
-            if status.successes or result.returns_at or in_a_zone:
-                return True
-    return False

@@ -1,7 +1,7 @@
 """Reads which sinks have a workload, and whether they can do without it."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Collection, Mapping, Set
 from functools import cache
 from typing import NamedTuple
 
@@ -20,14 +20,24 @@ class _Summary(NamedTuple):
     is_settled: bool
     in_use: Set[str]  # The workloads that get traffic, or that the sink says it needs.
     listed: Set[str]
+    is_under_floor: bool
+    unused_at: Mapping[str, float]
 
 
 class Places:
     """Each sink's state is read once, and only when a workload asks for it."""
 
-    def __init__(self, context: Context, index: Index, overrides: Overrides) -> None:
+    def __init__(
+        self,
+        context: Context,
+        index: Index,
+        overrides: Overrides,
+        among: Collection[str] | None = None,
+    ) -> None:
+        """`among` has the only sinks that may hold a workload that they do not select."""
         self._table, self._index, self._overrides = context.table.tolerant(), index, overrides
-        self._summary, self._recorded = cache(self._read), cache(self._table.sinks.list_keys)
+        self._summary = cache(self._read)
+        self._recorded = cache(lambda: self._table.sinks.list_keys() if among is None else among)
         self._selecting: dict[Ref, set[str]] = defaultdict(set)
         for membership in index.memberships:
             for indexed in membership.workloads:
@@ -59,6 +69,8 @@ class Places:
             frozen=bool(freeze),
             settled=bool(sink and summary and summary.is_settled),
             in_use=summary is None or workload.name in summary.in_use,
+            under_floor=bool(summary and summary.is_under_floor),
+            unused_at=summary.unused_at.get(workload.name) if summary else None,
         )
 
     def _read(self, key: str) -> _Summary | None:
@@ -69,4 +81,6 @@ class Places:
             is_settled=state.in_sync and not any(e.traffic is Traffic.HELD for e in members),
             in_use={e.workload for e in members if e.needed or e.traffic is not Traffic.OUT},
             listed={each.workload for each in members},
+            is_under_floor=state.under_floor_since is not None,
+            unused_at={e.workload: e.unused_at for e in members if e.unused_at},
         )

@@ -1,7 +1,8 @@
 """Makes moto's ECS behave as AWS documents it, as far as a Discovery can tell.
 
 A service runs its desired count of tasks whenever it is created or updated. A task in the awsvpc
-mode gets an address of its subnet, which the next task may get once it has stopped.
+mode gets an address of its subnet, which the next task may get once it has stopped. A task with a
+`stopTimeout` runs for that long after it is told to stop, like a process that ignores SIGTERM.
 """
 
 from copy import copy
@@ -10,11 +11,12 @@ from typing import Any
 
 from moto.core.responses import ActionResult
 from moto.ec2.models import ec2_backends
-from moto.ecs.models import Container, EC2ContainerServiceBackend, Task
+from moto.ecs.models import Container, EC2ContainerServiceBackend, Task, ecs_backends
 from moto.ecs.responses import EC2ContainerServiceResponse
 
+from pulsemap.local.events import announce
 from pulsemap.local.isolation import ACCOUNT, REGION
-from pulsemap.local.patching import Patch, aws_error, patches
+from pulsemap.local.patching import Patch, aws_error, pace, patches, ticks
 
 _PAGE = 100
 _dynamic_ports = count(20_000)  # Below the ephemeral ports, so that a local server can take one.
@@ -57,12 +59,42 @@ def advance(original: Patch, self: Any) -> None:
 
 
 @patches(EC2ContainerServiceBackend)
+def run_task(original: Patch, self: Any, *arguments: Any, **named: Any) -> Any:
+    tasks = original(self, *arguments, **named)
+    for task in tasks:
+        _announce(task)
+    return tasks
+
+
+@patches(EC2ContainerServiceBackend)
 def stop_task(original: Patch, self: Any, *arguments: Any) -> Any:
-    task, interfaces = original(self, *arguments), ec2_backends[ACCOUNT][REGION].enis
-    if (details := _details(task)) and details["networkInterfaceId"]["value"] in interfaces:
-        interface = interfaces.pop(details["networkInterfaceId"]["value"])
-        interface.subnet.del_subnet_ip(interface.private_ip_address)
+    task = original(self, *arguments)
+    containers = self.describe_task_definition(task.task_definition_arn).container_definitions
+    task.last_status = "RUNNING"
+    _announce(task)
+    ends_at = pace.clock() + max(each.get("stopTimeout", 0) for each in containers)
+    vars(self).setdefault("stopping", {}).setdefault(task.task_arn, (ends_at, task))
+    _end_tasks()
     return task
+
+
+@ticks
+def _end_tasks() -> None:
+    stopping = vars(ecs_backends[ACCOUNT][REGION]).get("stopping", {})
+    interfaces = ec2_backends[ACCOUNT][REGION].enis
+    for task in [task for ends_at, task in stopping.values() if ends_at <= pace.clock()]:
+        del stopping[task.task_arn]
+        task.last_status = "STOPPED"
+        if (details := _details(task)) and details["networkInterfaceId"]["value"] in interfaces:
+            interface = interfaces.pop(details["networkInterfaceId"]["value"])
+            interface.subnet.del_subnet_ip(interface.private_ip_address)
+        _announce(task)
+
+
+def _announce(task: Any) -> None:
+    status = {"lastStatus": task.last_status, "desiredStatus": task.desired_status}
+    about = {"taskArn": task.task_arn, "clusterArn": task.cluster_arn, "group": task.group}
+    announce("ecs", "ECS Task State Change", about | status)
 
 
 @patches(EC2ContainerServiceBackend, "create_service", "update_service")

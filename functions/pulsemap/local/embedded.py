@@ -24,13 +24,19 @@ from pulsemap.local import (  # noqa: F401 (Importing registers the patches.)
     moto_patches,
     provision,
     route53_patches,
+    scaling_patches,
     shortcuts,
 )
+from pulsemap.local.account import Account, ports_of
+from pulsemap.local.adopted import create_adopted
+from pulsemap.local.fleet import Fleet
 from pulsemap.local.gateway import Gateway
 from pulsemap.local.isolation import clients_for, sealed_environment
-from pulsemap.local.patching import patched
+from pulsemap.local.patching import pace, patched
 from pulsemap.local.pump import Pump
 from pulsemap.local.server import Server
+from pulsemap.model.fleet import of_kind
+from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.records.declared import APPLY
 from pulsemap.model.resource import Ref
@@ -41,6 +47,7 @@ class Embedded:
     server: Server
     runtime: Runtime
     pump: Pump
+    undo: ExitStack
 
     @property
     def context(self) -> Context:
@@ -57,6 +64,18 @@ class Embedded:
         self.pump.concurrency = wiring.concurrency(needed)
         self.server.outputs[wiring.CONCURRENCY_OUTPUT] = str(self.pump.concurrency["probe"])
         return ids
+
+    def start_fleet(
+        self, resources: Sequence[AnyResource], size: int, is_hidden: bool = False
+    ) -> tuple[Fleet, list[str]]:
+        """Creates what the resources name, with `size` servers for each source, and lists it."""
+        fleet = Fleet(self.undo, ports_of(resources), is_hidden)
+        account = Account(self.context.aws, fleet.network, size, of_kind(Discovery, resources))
+        created = [*account.create_sources(), *create_adopted(account, resources)]
+        with self.server.lock:
+            fleet.follow(boot=0)
+        pace.ticks.append(fleet.follow)
+        return fleet, created
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -106,4 +125,4 @@ def embedded_aws(
             wiring.EMBEDDED_OUTPUT: "true",
             **({wiring.ZONES_OUTPUT: settings.zones} if zones else {}),
         }
-        yield Embedded(server, runtime, pump)
+        yield Embedded(server, runtime, pump, undo)

@@ -84,8 +84,9 @@ def _pages_of_target_groups(original: Patch, self: Any) -> Any:
 
 @patches(InstanceResponse)
 def describe_instances(original: Patch, self: Any) -> Any:
-    if sum(map(len, self._filters_from_querystring().values())) > 200:
-        raise aws_error("FilterLimitExceeded", "A request may have 200 filter values in all.")
+    filters = self._filters_from_querystring()
+    if len(filters) > 50 or sum(map(len, filters.values())) > 200:
+        raise aws_error("FilterLimitExceeded", "A request may have 50 filters and 200 values.")
     return original(self)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from pulsemap import wiring
 from pulsemap.aws import Aws
 from pulsemap.local.isolation import ACCOUNT, REGION
+from pulsemap.model.kinds.discovery import SourceSpec
 from pulsemap.model.kinds.namespace import CloudMapNamespace
 from pulsemap.model.kinds.registry import KINDS
 from pulsemap.model.kinds.sink import AwsResource
@@ -40,13 +41,15 @@ def create_control_plane(aws: Aws, zones: Sequence[str] = ()) -> wiring.Settings
         Target={"Arn": function_arn("sweep"), "RoleArn": role, "Input": "{}"},
     )
     rounds = [f"{NAME}-rounds", *(f"{NAME}-rounds-{zone}" for zone in zones[1:])]
+    listings = _create_queue(aws, f"{NAME}-discover", ".fifo", ContentBasedDeduplication="true")
+    _create_rules(aws, f"{NAME}-discover.fifo")
     return wiring.Settings(
         table=NAME,
         rounds_queue=",".join(_create_queue(aws, name, "") for name in rounds),
         zones=",".join(zones),
         sync_queue=_create_queue(aws, f"{NAME}-sync", ".fifo"),
         updater_queue=_create_queue(aws, f"{NAME}-updater", ".fifo"),
-        discover_queue=_create_queue(aws, f"{NAME}-discover", ".fifo"),
+        discover_queue=listings,
         waves_queue=_create_queue(aws, f"{NAME}-waves", ""),
         schedule_group=NAME,
         dispatch_arn=function_arn("dispatch"),
@@ -56,12 +59,22 @@ def create_control_plane(aws: Aws, zones: Sequence[str] = ()) -> wiring.Settings
     )
 
 
-def _create_queue(aws: Aws, name: str, suffix: str) -> str:
+def _create_rules(aws: Aws, queue: str) -> None:
+    """Sends AWS's events about every type of source to the queue with this name."""
+    patterns = {k: v for each in SourceSpec.__subclasses__() for k, v in each.EVENTS.items()}
+    for name, pattern in patterns.items():
+        arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{queue}"
+        target: Any = {"Id": "queue", "Arn": arn, "SqsParameters": {"MessageGroupId": name}}
+        aws.events.put_rule(Name=f"{NAME}-{name}", EventPattern=json.dumps(pattern))
+        aws.events.put_targets(Rule=f"{NAME}-{name}", Targets=[target])
+
+
+def _create_queue(aws: Aws, name: str, suffix: str, **more: str) -> str:
     attributes: Any = {"FifoQueue": "true"} if suffix else {}
     aws.sqs.create_queue(QueueName=f"{name}-dead{suffix}", Attributes=attributes)
     dead = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}-dead{suffix}"
     redrive = json.dumps({"deadLetterTargetArn": dead, "maxReceiveCount": wiring.DELIVERIES})
-    attributes = {**attributes, "RedrivePolicy": redrive}
+    attributes = {**attributes, **more, "RedrivePolicy": redrive}
     return aws.sqs.create_queue(QueueName=name + suffix, Attributes=attributes)["QueueUrl"]
 
 

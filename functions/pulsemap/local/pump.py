@@ -20,6 +20,7 @@ from moto.sqs.models import sqs_backends
 from pulsemap import wiring
 from pulsemap.handlers.runtime import Event, Runtime
 from pulsemap.local.isolation import ACCOUNT, REGION
+from pulsemap.local.patching import pace
 
 _POLL = 0.05
 _STREAM_KEPT = 5000
@@ -60,6 +61,8 @@ class Pump:
 
     def poll(self) -> list[Delivery]:
         with self._lock:
+            for tick in pace.ticks:
+                tick()
             deliveries = [each for function in self._readers for each in self._stream(function)]
             for function in ("sync", "probe", "updater", "discover", "dispatch"):
                 for zone in self._settings.zone_names if function == "probe" else [""]:
@@ -78,6 +81,12 @@ class Pump:
         with self._lock:
             delivery.acknowledge(answer)
         return answer
+
+    def settle(self) -> None:
+        """Delivers events one by one until none is due, for a caller that turns the clock."""
+        while deliveries := self.poll():
+            for delivery in deliveries:
+                self.deliver(delivery)
 
     def run(self, stop: threading.Event) -> None:
         """Delivers events in parallel until `stop` is set, then waits 2 s for running handlers."""

@@ -54,6 +54,12 @@ def waves(
     return found
 
 
+def turns(sink: str, now: float) -> range:
+    """Returns the sink's turns in the shortest cycle, for the next minute."""
+    first = _next_turn(sink, _CYCLES[0], now)
+    return range(first, first + 60, _CYCLES[0])
+
+
 def _next_turn(sink: str, cycle: int, now: float) -> int:
     """Returns a time at least a second ahead, so that the sync reads what was just written."""
     second = int(digest(sink), 16) % 30 * _STEP

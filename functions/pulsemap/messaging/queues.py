@@ -9,10 +9,19 @@ from typing import Any
 from pydantic import Field
 
 from pulsemap.aws import Aws, batched
-from pulsemap.messaging.pacing import in_vpc, waves
+from pulsemap.messaging.pacing import in_vpc, turns, waves
 from pulsemap.model.base import Record, digest, omit_default
 from pulsemap.model.records.rounds import Round
 from pulsemap.wiring import Queue, Settings
+
+NOTHING = "nothing"  # The key of a request that only invokes its function.
+
+
+class SpotWarning(Record):
+    """No listing shows that EC2 is about to take an instance back, so a request has to say it."""
+
+    instance: str
+    at: float
 
 
 class SyncRequest(Record):
@@ -20,6 +29,7 @@ class SyncRequest(Record):
 
     key: str = Field(alias="sink")
     retries: int = omit_default(0)  # How many syncs in a row were throttled or left unfinished.
+    warning: SpotWarning | None = None
 
 
 class Wave(Record):
@@ -59,25 +69,34 @@ class Queues:
         """Requests syncs. A FIFO queue cannot delay a message, so waves wait in another queue."""
         due = waves(sinks, now, retries, merged)
         self.send_now(Wave(sinks=tuple(due.pop(None, ())), retries=retries))
-        messages = [
-            {
-                "MessageBody": Wave(sinks=tuple(each), due=at, retries=retries).model_dump_json(),
-                "DelaySeconds": math.ceil(at - now),
-            }
-            for at, each in due.items()
-            if at
-        ]
-        self._send(Queue.WAVES, messages)
+        self._send_later(((at, each) for at, each in due.items() if at), now, retries)
 
-    def send_now(self, wave: Wave) -> None:
+    def follow_up(self, discovery: str, now: float) -> None:
+        """Requests a listing at each of its turns in the next minute."""
+        self._send_later(((at, [discovery]) for at in turns(discovery, now)), now, retries=1)
+
+    def send_now(self, wave: Wave, warning: SpotWarning | None = None) -> None:
         messages = defaultdict(list)
         for sink in wave.sinks:
-            messages[_queue_of(sink)].append(_request(sink, wave))
+            messages[_queue_of(sink)].append(_request(sink, wave, warning))
         for queue, batch in messages.items():
             self._send(queue, batch)
 
     def pass_into_vpc(self, discovery: str) -> None:
         self._send(Queue.UPDATES, [_request(discovery, Wave(sinks=()))])
+
+    def wake_updater(self) -> None:
+        self.pass_into_vpc(NOTHING)
+
+    def _send_later(self, due: Iterable[tuple[int, list[str]]], now: float, retries: int) -> None:
+        messages = [
+            {
+                "MessageBody": Wave(sinks=tuple(each), due=at, retries=retries).model_dump_json(),
+                "DelaySeconds": math.ceil(at - now),
+            }
+            for at, each in due
+        ]
+        self._send(Queue.WAVES, messages)
 
     def _send(self, queue: Queue, messages: list[dict[str, Any]], zone: str = "") -> None:
         for batch in batched(messages, 10):
@@ -102,9 +121,10 @@ def _queue_of(key: str) -> Queue:
     return Queue.UPDATES if in_vpc(key) else Queue.SYNCS
 
 
-def _request(sink: str, wave: Wave) -> dict[str, Any]:
+def _request(sink: str, wave: Wave, warning: SpotWarning | None = None) -> dict[str, Any]:
+    request = SyncRequest(key=sink, retries=wave.retries, warning=warning)
     return {
-        "MessageBody": SyncRequest(key=sink, retries=wave.retries).model_dump_json(),
+        "MessageBody": request.model_dump_json(exclude_none=True),
         # With a group for each sink, a sink has one writer and delays no other sink.
         "MessageGroupId": digest(sink),
         # Requests with the same due time were all made before it, so one sync answers them. An

@@ -1,6 +1,6 @@
 """Endpoints, which are workloads as a sink knows them, and what a read of a sink returns."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -68,6 +68,15 @@ class Listing:
 
     def is_ours(self, endpoint: Endpoint) -> bool:
         return self.owner_attribute in endpoint.attributes
+
+    def still_uses(self, keys: Container[str | None], is_cached: bool) -> str | None:
+        """Returns why these endpoints may get requests still. `is_cached` is true of DNS."""
+        seen = {each.observed for key, each in self.listed.items() if key in keys}
+        if seen - {Observed.OUT}:
+            return "is draining" if Observed.DRAINING in seen else "has not acted yet"
+        if is_cached and seen and all(e.observed is Observed.OUT for e in self.listed.values()):
+            return "has no healthy instance, so its DNS answers with all"
+        return None
 
     def shows_serving(self, key: str) -> bool:
         return key in self.listed and self.listed[key].observed is Observed.SERVING

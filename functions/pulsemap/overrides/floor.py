@@ -86,7 +86,8 @@ def _stays(overview: Overview, sink: Sink, key: str, sharing: set[Ref]) -> bool:
 
     living = [overview.health[ref] for ref in sharing if counts(ref)]
     return bool(living) and all(
-        not each.awaited and each.health.severity <= Health.PENDING.severity for each in living
+        not (each.awaited or each.stage) and each.health.severity <= Health.PENDING.severity
+        for each in living
     )
 
 

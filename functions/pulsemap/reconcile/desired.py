@@ -13,7 +13,7 @@ from pulsemap.model.endpoint import Endpoint, Listing
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.declared import Kept
+from pulsemap.model.records.declared import Kept, Stage
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.sink_state import LastApplied
 from pulsemap.model.resource import Ref
@@ -49,7 +49,7 @@ def selected(
             if indexed.unmatched and sink.spec.registers and not assessment.unreadable:
                 why = f"{Ref.parse(str(indexed.found_in)).title} no longer finds it"
                 candidate = replace(_leaving(candidate, Desired.UNSELECTED, why), unlisted=True)
-            candidates.append(candidate)
+            candidates.append(_staged(candidate, indexed.stage))
             claims[endpoint.key].append(Claim(indexed, assessment))
     silent = {name for shared in claims.values() if shared[1:] for name in without_a_say(shared)}
     return [replace(e, has_a_say=False) if e.workload in silent else e for e in candidates], misfits
@@ -100,6 +100,19 @@ def _leaving(candidate: Candidate, desired: Desired, why: str) -> Candidate:
     return replace(candidate, desired=desired, why=why, barred=barred, blind=False)
 
 
+def _staged(candidate: Candidate, stage: Stage | None) -> Candidate:
+    """Applies what AWS says of the server's life, which outweighs its checks."""
+    if stage is None or (stage is Stage.LAUNCHING and candidate.desired.departs):
+        return candidate
+    if stage is Stage.LAUNCHING:
+        desired = Desired.AS_IS if candidate.desired is Desired.IN else candidate.desired
+        why = f"{stage.description}; {candidate.why}"
+        return replace(candidate, desired=desired, why=why, barred=True, blind=False)
+    desired = Desired.WITHDRAWN if stage is Stage.DRAINING else Desired.DELETED
+    ending = _leaving(candidate, desired, stage.description)
+    return replace(ending, is_ending=True, pinned="", unlisted=False)
+
+
 def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:
     """Applies the sink's `requires`. A workload that fails such a check leaves, even if pinned."""
     candidate = replace(candidate, role=found, qualifies=found.standing <= Standing.DOUBTFUL)
@@ -124,7 +137,8 @@ def within_bounds(
         listed = listing.listed.get(candidate.endpoint.key)
         if listed is None or candidate.desired in (Desired.IN, Desired.AS_IS, Desired.UNSELECTED):
             return candidate
-        deregisters = candidate.desired is Desired.UNQUALIFIED and sink.spec.registers
+        must_go = candidate.desired is Desired.UNQUALIFIED or candidate.is_ending
+        deregisters = must_go and sink.spec.registers
         why_not = None if deregisters and not candidate.foreign else listing.cannot_gate
         if listed.left_alone:
             why_not = f"{candidate.workload} should be out, but {listed.left_alone}"
@@ -207,7 +221,8 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
         return unprobed(Desired.AS_IS, "the workload has yet to be indexed")
     if indexed.withdrawn and indexed.found_in and not known.awaits_members:
         return unprobed(Desired.DELETED, "its Discovery was deleted")
-    return _unselected(sink, applied, indexed, assessment, retagged=bool(mark and mark.retagged))
+    found = _unselected(sink, applied, indexed, assessment, retagged=bool(mark and mark.retagged))
+    return _staged(found, indexed.stage)
 
 
 def _unselected(

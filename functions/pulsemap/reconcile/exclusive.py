@@ -120,7 +120,7 @@ def _to_leave(member: Member, listing: Listing, policy: Policy) -> Action | None
 def _to_release(member: Member, listing: Listing, policy: Policy) -> Action | None:
     if not member.desired.departs:
         return to_take_out(member) if member.desired is Desired.MAINTENANCE else None
-    is_ours = policy.manages(member) or member.desired is Desired.UNQUALIFIED
+    is_ours = policy.manages(member) or member.desired is Desired.UNQUALIFIED or member.is_ending
     return _to_leave(member, listing, policy) if is_ours else None
 
 

@@ -1,7 +1,8 @@
 """Decides which failing or leaving members stay in traffic, so that a sink keeps its floor.
 
 It holds the best members first. If no member passes, the sink fails open and all get traffic.
-It does not hold a member that AWS or a command has deleted, or one in maintenance.
+It does not hold a member that AWS or a command has deleted, or one in maintenance. One that AWS
+is about to stop stays only while it works and nobody else serves.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -151,7 +152,7 @@ def _stays_until_replaced(member: Member, policy: Policy) -> bool:
         return False
     fails = member.verdict is Desired.FAILING or member.had_failed
     lacks_the_role = member.only_silent or member.desired is Desired.UNQUALIFIED
-    return (member.is_leaving and not fails) or lacks_the_role
+    return ((member.is_leaving or member.is_ending) and not fails) or lacks_the_role
 
 
 def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member]) -> list[Member]:

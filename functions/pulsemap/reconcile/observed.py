@@ -45,6 +45,7 @@ class Candidate:
     inherited: bool = False  # See `LastApplied`.
     unproven: bool = False  # It fails a check that has never passed anywhere.
     may_be_found: bool = False  # It is leaving, and a new Discovery has yet to list its servers.
+    is_ending: bool = False  # AWS is removing or stopping its server, which may still work.
     has_a_say: bool = True  # See `reconcile.sharing`.
 
     @property
@@ -182,6 +183,9 @@ def locate(
 def _representative(sharing: list[Candidate]) -> Candidate:
     """Returns the worst candidate on a shared endpoint, preferring those that are not departing."""
     living = [each for each in sharing if each.has_a_say and not each.desired.departs] or sharing
+    # What AWS says of an instance holds for every workload on it.
+    instances = {each.instance for each in living}
+    living = [each for each in sharing if each.is_ending and each.instance in instances] or living
     worst = max(reversed(living), key=lambda each: each.desired.value)
     pin = next((each.pinned for each in living if each.pinned), "")
     role = max((each.role for each in living), key=lambda each: each.standing)

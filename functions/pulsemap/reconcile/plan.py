@@ -79,7 +79,7 @@ def _kept_by_an_operator(member: Member, policy: Policy) -> str | None:
     """
     if member.pinned and member.desired is not Desired.IN:
         return member.pinned
-    if not policy.is_frozen:
+    if not policy.is_frozen or member.is_ending:
         return None
     # A freeze does not block a deletion, a move or maintenance, which someone asked for by name.
     # Nor does it keep a server that answers that it has the wrong role.
@@ -158,7 +158,7 @@ def to_depart(member: Member, policy: Policy) -> Action | None:
         marked_unhealthy = member.observed is Observed.OUT and policy.can_mark_unhealthy
         listed = member.registered or marked_unhealthy
         return Action.DEREGISTER if listed or member.in_doubt else None
-    if member.desired is Desired.UNQUALIFIED:
+    if member.desired is Desired.UNQUALIFIED or member.is_ending:
         return to_take_out(member)
     # A server that was deleted is probably gone, and its address may be someone else's by now.
     stays_out = member.desired is not Desired.UNSELECTED and (

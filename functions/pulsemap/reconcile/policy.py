@@ -40,7 +40,8 @@ class Policy:
         return self.registers and not member.foreign
 
     def may_add(self, member: Member) -> bool:
-        if member.observed is Observed.DRAINING or (member.barred and not member.pinned):
+        is_barred = member.barred and not member.pinned
+        if member.observed is Observed.DRAINING or member.is_ending or is_barred:
             return False
         return member.qualifies and (self.manages(member) or member.taken_out)
 

@@ -15,6 +15,7 @@ from pulsemap.reconcile import conditions, exclusive, grace, plan
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.capacity import peak_of
 from pulsemap.reconcile.desired import DesiredMembers
+from pulsemap.reconcile.drains import with_drains
 from pulsemap.reconcile.election import Election
 from pulsemap.reconcile.guard import Holds, measure
 from pulsemap.reconcile.observed import Member
@@ -76,7 +77,7 @@ def reconcile(
     alert = _judge_floor(sink, members, policy, applier)
     told = applier.state.announced
     is_news = election and conditions.is_lasting(election, told, applier.read_at)
-    statuses = member_statuses(desired, members, holds)
+    statuses = with_drains(member_statuses(desired, members, holds), desired, members, applier)
     return applier.save(
         announced=announce(context, applier.state.sink, told, conflict if is_news else alert),
         members=statuses,

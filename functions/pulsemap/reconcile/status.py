@@ -31,7 +31,7 @@ def member_statuses(
     for candidate in desired.candidates:
         name, member = candidate.workload, by_key[candidate.endpoint.key]
         is_listed = member.registered or (member.key in holds.needed and not member.expired)
-        if member.desired.has_left and not is_listed:
+        if member.desired.has_left and not (is_listed or candidate.is_ending):
             continue
         traffic, why = _place(member, holds)
         why = misfits.get(name, why)
@@ -54,7 +54,8 @@ def _place(member: Member, holds: Holds) -> tuple[Traffic, str]:
         return traffic, why
     why = f"{why}; {member.why}" if (member.registered or member.lingers) and why else member.why
     if member.registered and member.key in holds.reasons:
-        return traffic if member.pinned else Traffic.HELD, f"{holds.reasons[member.key]}; {why}"
+        is_routine = member.pinned or (member.is_ending and member.passes_checks)
+        return traffic if is_routine else Traffic.HELD, f"{holds.reasons[member.key]}; {why}"
     return traffic, why
 
 

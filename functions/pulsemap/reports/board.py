@@ -158,6 +158,10 @@ class Board:
         status, trouble = self.overview.status_of(ref), self.overview.listing_trouble(ref)
         missing = [f"{len(status['missing'])} no longer found"] if status["missing"] else []
         remarks = [trouble.message] if trouble else [*missing, *status["notices"][:1]]
+        if group := status.get("group"):
+            counts = {"waiting for a hook": group["waiting"], "not replaced": group["notReplaced"]}
+            remarks += [f"{len(each)} {words}" for words, each in counts.items() if each]
+            remarks += [f"replacing {group['replacing']}"] if group["replacing"] else []
         return "; ".join(remarks) or "in sync"
 
     def sink(self, ref: Ref) -> SinkRow:
@@ -205,7 +209,9 @@ class Board:
         why = next((place.why for place in places if place.traffic in notable), why)
         why = why or next((each.summary for each in assessment.results if each.doubtful), "")
         pinned = f"pinned {assessment.pin.description}" if assessment.pin else ""
-        why = "; ".join(filter(None, [pinned, why, *assessment.dissent]))
+        stage = assessment.stage.description if assessment.stage else ""
+        causes = [pinned, "" if stage in why else stage, why, *assessment.dissent]
+        why = "; ".join(filter(None, [*causes, "" if stage else overview.group_remark(ref)]))
         why = why or ", ".join(map(_advice, assessment.advice))
         lasting = age(overview.now - since) if since else "-"
         return WorkloadRow(ref, assessment.word, lasting, traffic or "-", self._timelines[ref], why)

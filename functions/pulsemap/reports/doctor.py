@@ -15,9 +15,10 @@ from pulsemap.history.condense import WINDOW
 from pulsemap.index.groups import rounds_at_once
 from pulsemap.messaging.pacing import AT_ONCE
 from pulsemap.model.clock import is_stale
-from pulsemap.model.duration import age
+from pulsemap.model.duration import age, format_duration
 from pulsemap.model.fields import ip_version
 from pulsemap.model.health import Health, Reason
+from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.plant import PlantCheck
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.history import KEPT
@@ -25,6 +26,7 @@ from pulsemap.model.records.rounds import source_of
 from pulsemap.model.records.sink_state import Exclusivity, SinkState, Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.reports import zones
+from pulsemap.reports.drain import acting_sinks
 from pulsemap.reports.overview import Overview
 from pulsemap.reports.statuses import trouble_of
 from pulsemap.sinks.balancer import Balancer
@@ -34,7 +36,8 @@ from pulsemap.sinks.types import ADAPTERS, adapter_for
 
 _BACKLOG = 100
 _FLAPS = 3
-_SAMPLE = 10  # How many workloads have their history read, in a subnet where all time out.
+_SAMPLE = 10  # How many workloads are looked at or named, where many may have one problem.
+_TO_NOTICE = 80  # Seconds until a sink has let a terminating instance go, if the event is lost.
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Doctor:
             ("table", self._table, "each item can be read"),
             ("sinks", self._sinks, "each can be read and gated, and is in sync"),
             ("sources", self._sources, "each Discovery has been listed lately, and is in sync"),
+            ("groups", self._groups, "each drain outlasts DNS, and no failing instance is kept"),
             ("other writers", self._auto_scaling, "no Auto Scaling group acts on ELB health"),
             ("checks", self._unproven, "each has passed, and none has lost all its targets"),
             ("roles", self._roles, "each advisory check answers, and no sink needs `exclusive`"),
@@ -189,6 +193,31 @@ class Doctor:
                 yield Diagnosis("error", f"{ref.title}: {trouble.message}", hint)
             if state := self._overview.listings.get(ref):
                 yield from (Diagnosis("warning", f"{ref.title}: {text}") for text in state.notices)
+
+    def _groups(self) -> Diagnoses:
+        overview = self._overview
+        for ref, state in sorted(overview.groups.items()):
+            for instance, why in [*state.refusals.items()][:_SAMPLE]:
+                text = f"{ref.title} does not replace {instance}: {why}"
+                yield Diagnosis("warning", text, f"See `pulsemap why {instance}`.")
+            discovery = overview.declared[ref].resource
+            assert isinstance(discovery, Discovery)
+            yield from self._drain(discovery)
+
+    def _drain(self, discovery: Discovery) -> Diagnoses:
+        """Finds the sinks whose DNS answers may outlive a draining instance."""
+        group, overview = discovery.spec.steered_group, self._overview
+        owned = (r for r, e in overview.declared.items() if e.declared_by == str(discovery.ref))
+        for sink in acting_sinks(overview, [*owned]) if group and group.drain else ():
+            state = overview.states.get(sink.ref)
+            if group and state and state.in_sync and sink.kind in ("RecordSet", "Service"):
+                (adapter := adapter_for(self._context.clients, state, sink)).read()
+                if (needed := adapter.cached_for + _TO_NOTICE) > (group.drain or 0):
+                    text = (
+                        f"clients of {sink.ref.title} may outlast the drain of {group.group_name}"
+                    )
+                    hint = f"Give drain {format_duration(needed)} or more, or lower the TTL."
+                    yield Diagnosis("warning", text, hint)
 
     def _listing(self, sink: Sink, state: SinkState) -> Diagnoses:
         title = sink.ref.title

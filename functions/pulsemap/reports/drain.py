@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from pulsemap.context import Context
-from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.sink import Sink
+from pulsemap.model.records.declared import ENDING
 from pulsemap.model.records.sink_state import SinkState, Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
@@ -27,14 +27,24 @@ def in_traffic(state: SinkState) -> set[str]:
     return listed - idle - leaving
 
 
+def is_going(overview: Overview, workload: Ref) -> bool:
+    """Returns whether the workload has gone, or will go as soon as its sinks allow."""
+    declared = overview.declared.get(workload)
+    return not declared or declared.withdrawn or declared.unmatched or declared.stage in ENDING
+
+
 def not_serving(overview: Overview, workloads: Iterable[Ref]) -> Iterator[str]:
     """Yields each reason why one of these workloads does not get traffic yet."""
     serving = {ref: in_traffic(state) for ref, state in overview.states.items()}
     for ref in workloads:
-        assessment = overview.health.get(ref)
-        if assessment is None or not assessment.health.serves:
-            state = f"{assessment.health.word} ({assessment.why})" if assessment else "gone"
-            yield f"{ref.short_name} is {state}"
+        if (assessment := overview.health.get(ref)) is None:
+            yield f"there is no workload {ref.short_name}"
+            continue
+        if not assessment.health.serves:
+            yield f"{ref.short_name} is {assessment.health.word} ({assessment.why})"
+            continue
+        if stage := assessment.stage:
+            yield f"{ref.short_name} is {stage} ({stage.description})"
             continue
         for sink in (s for s in acting_sinks(overview, [ref]) if s in overview.sinks_of(ref)):
             place = overview.places[ref].get(sink.ref)
@@ -72,13 +82,8 @@ def still_in_use(
             waits.append(f"{sink.ref.title} has not taken it out{why}")
             continue
         adapter = adapter_for(context.clients, overview.states[sink.ref], sink)
-        listed = adapter.read().listed
-        keys = {each.endpoint for each in places}
-        seen = {each.observed for key, each in listed.items() if key in keys}
-        if seen - {Observed.OUT}:
-            doing = "is draining" if Observed.DRAINING in seen else "has not acted yet"
+        listing = adapter.read()
+        if doing := listing.still_uses({e.endpoint for e in places}, bool(adapter.cached_for)):
             waits.append(f"{sink.ref.title} {doing}")
-        elif adapter.cached_for and all(e.observed is Observed.OUT for e in listed.values()):
-            waits.append(f"{sink.ref.title} has no healthy instance, so its DNS answers with all")
         cached_for = max(cached_for, adapter.cached_for)
     return waits, cached_for

@@ -54,6 +54,11 @@ class Overview:
         discovers = any(ref.kind == "Discovery" for ref in self.declared)
         listings = table.discoveries.values() if discovers else []
         self.listings = {Ref.parse(each.discovery): each for each in listings}
+        sources = (e.resource for e in self.declared.values() if isinstance(e.resource, Discovery))
+        names = {e.ref: group.group_name for e in sources if (group := e.spec.steered_group)}
+        stored = table.scaling.among({*names.values()})
+        # The state of each Auto Scaling group that pulsemap acts on, by its Discovery.
+        self.groups = {ref: stored[name].value for ref, name in names.items() if name in stored}
         self.overrides, rechecks = overrides_of(context), table.rechecks.values()
         self.unreadable = [*map(str, table.unreadable), *self.overrides.unreadable.values()]
         doubts = unreadable_statuses(table)
@@ -109,6 +114,8 @@ class Overview:
         """Returns whether a resource is fine. A pending check counts as fine."""
         if ref in self.health:
             assessment = self.health[ref]
+            if assessment.stage and not assessment.unreadable:
+                return True  # A server fails its checks as it starts and as it stops.
             ailing = (r.status is Health.CRITICAL or r.doubtful for r in assessment.results)
             return not (assessment.unreadable or any(ailing))
         if ref.kind == "Discovery":
@@ -123,6 +130,12 @@ class Overview:
     def listing_trouble(self, ref: Ref) -> Condition | None:
         found = statuses.discovery_conditions(self.listings.get(ref), self.now)
         return next((each for each in found if not each.holds), None)
+
+    def group_remark(self, workload: Ref) -> str:
+        """Says what pulsemap is doing, or refuses to do, to the workload's instance."""
+        declared = self.declared[workload]
+        state = self.groups.get(Ref.parse(declared.declared_by)) if declared.member else None
+        return state.remark_on(declared.member.id) if state and declared.member else ""
 
     def override_on(self, ref: Ref) -> Override | None:
         if ref in self.sinks:
@@ -176,7 +189,7 @@ class Overview:
         elif isinstance(resource, Discovery):
             listing = self.listings.get(resource.ref)
             conditions = statuses.discovery_conditions(listing, self.now)
-            status |= statuses.discovery_status(resource, listing)
+            status |= statuses.discovery_status(resource, listing, self.groups.get(resource.ref))
         elif declared.aws_id:
             status["atProvider"] = {"id": declared.aws_id}
         status["conditions"] = [condition.model_dump() for condition in conditions]

@@ -9,6 +9,7 @@ from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.discovery import DiscoveryState
 from pulsemap.model.records.rounds import ProbedStatus
+from pulsemap.model.records.scaling import GroupState
 from pulsemap.model.records.sink_state import Condition, MemberStatus, SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.rounds.cluster import initial
@@ -22,6 +23,7 @@ def health_status(assessment: Assessment, places: Mapping[Ref, MemberStatus]) ->
     return {
         "health": assessment.health,
         "reaped": assessment.reaped,
+        **({"stage": assessment.stage} if assessment.stage else {}),
         "checks": [*map(check_status, (*assessment.results, *assessment.advice))],
         "sinks": [
             {"kind": sink.kind, "name": sink.name, "traffic": place.traffic, "why": place.why}
@@ -32,7 +34,8 @@ def health_status(assessment: Assessment, places: Mapping[Ref, MemberStatus]) ->
 
 def sink_status(state: SinkState) -> Document:
     shown = {"observed_generation", "failed_open", "would", "at_provider"}
-    members = [each.model_dump(mode="json", exclude={"needed"}) for each in state.members]
+    internal = {"needed", "unused_at"}
+    members = [each.model_dump(mode="json", exclude=internal) for each in state.members]
     counts: Document = {"size": state.size, "floor": state.floor}
     if state.is_exclusive and (succession := state.succession):
         counts |= {"exclusive": True, "holder": succession.holder and succession.holder.workload}
@@ -85,7 +88,9 @@ def discovery_conditions(state: DiscoveryState | None, now: float) -> tuple[Cond
     return state.conditions
 
 
-def discovery_status(discovery: Discovery, state: DiscoveryState | None) -> Document:
+def discovery_status(
+    discovery: Discovery, state: DiscoveryState | None, group: GroupState | None
+) -> Document:
     state = state or DiscoveryState(discovery=str(discovery.ref))
     return {
         "observedGeneration": state.observed_generation,
@@ -94,6 +99,21 @@ def discovery_status(discovery: Discovery, state: DiscoveryState | None) -> Docu
         "missing": sorted(state.missing),
         "listedAt": state.listed_at and timestamp(state.listed_at),
         "notices": state.notices,
+        **({"group": _group_status(group)} if group else {}),
+    }
+
+
+def _group_status(state: GroupState) -> Document:
+    last = state.replacement
+    return {
+        "hooks": state.hooks,
+        "waiting": [
+            {"instance": id_, "state": each.state, "since": timestamp(each.since), "why": each.why}
+            for id_, each in state.waits.items()
+            if not each.is_answered
+        ],
+        "replacing": last.instance if last and last.successors is None else None,
+        "notReplaced": [{"instance": id_, "why": why} for id_, why in state.refusals.items()],
     }
 
 

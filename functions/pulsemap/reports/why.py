@@ -8,6 +8,7 @@ from pulsemap.model.duration import age, format_duration, timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.sink import Mode, Sink
+from pulsemap.model.records.declared import ENDING, Stage
 from pulsemap.model.records.history import Event, EventType
 from pulsemap.model.records.override import OverrideType
 from pulsemap.model.records.sink_state import MemberStatus, Traffic
@@ -18,6 +19,11 @@ from pulsemap.rounds.damping import wait
 
 _UNSELECTED = "No sink selects it, so pulsemap routes no traffic to it or away from it."
 _UNQUALIFIED = "It gets no traffic, as it does not pass what its sinks require."
+_STAGES = {
+    Stage.LAUNCHING: "A new instance waits until its checks pass, for at most awaitHealthy.",
+    Stage.DRAINING: "It leaves as far as the floors allow, and runs until no sink uses it.",
+    Stage.STOPPING: "It leaves at once, unless it works and no other member serves.",
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,9 @@ class Why:
         stale = [each.last_round or 0 for each in self.assessment.results if each.stale]
         if stale:
             return f"Not probed for {self._since(min(stale))}, so this verdict may be out of date."
+        if stage := self.assessment.stage:
+            is_in = any(each.traffic not in (None, Traffic.OUT) for each in self.places)
+            return f"{stage.description}. It {'still gets' if is_in else 'gets no'} traffic."
         if not self.places:
             return _UNQUALIFIED if self.left_out else _UNSELECTED
         if modes == {Mode.OBSERVE}:
@@ -100,6 +109,8 @@ class Why:
         assessment, decisive = self.assessment, self.assessment.decisive
         if assessment.reaped:
             return "It was critical for deregisterCriticalAfter, and is no longer probed."
+        if assessment.stage:
+            return _STAGES[assessment.stage]
         if self._claimed:
             return (
                 "An exclusive sink has one member, and keeps its holder for as long as that passes."
@@ -155,10 +166,14 @@ class Why:
         else:
             lines = [f"{owner.title} found it."]
         trouble = self._overview.listing_trouble(owner) if state else None
+        if remark := self._overview.group_remark(self._ref):
+            lines.append(f"{remark[0].upper()}{remark[1:]}.")
         return lines + ([trouble.message] if trouble else [])
 
     @property
     def remedies(self) -> list[str]:
+        if self.assessment.stage in ENDING:
+            return []
         if self.assessment.reaped:
             return [f"pulsemap revive {self._named(self._ref)}, or registering it again."]
         ailing = (each for each in self.assessment.results if each.stale or not each.status.serves)

@@ -11,6 +11,7 @@ from pulsemap.model.base import printable
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.kinds.discovery import MOST_FOUND, Discovery
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
+from pulsemap.model.records.declared import Stage
 from pulsemap.model.resource import Metadata
 from pulsemap.probes.addresses import AddressPolicy
 from pulsemap.sinks.base import SinkError
@@ -22,10 +23,18 @@ class Found(NamedTuple):
     member: Endpoint  # How its source or its sink knows it.
     spec: WorkloadSpec
     labels: Mapping[str, str] = {}
+    stage: Stage | None = None
 
     def workload(self, namespace: str, name: str) -> Workload:
         metadata = Metadata(name=name, namespace=namespace, labels=dict(self.labels))
         return Workload(metadata=metadata, spec=self.spec)
+
+
+class Ending(NamedTuple):
+    """What AWS says of a server that is stopping, gone or out of service."""
+
+    why: str
+    is_final: bool = False  # It is being terminated, so even a gated sink must take it out.
 
 
 class SourceError(Exception):
@@ -61,12 +70,13 @@ class Source(ABC):
     vpc_id: str = ""  # The stack's own VPC, if it has one.
     notices: list[str] = field(default_factory=list)  # About what the listing left out.
     refusals: list[str] = field(default_factory=list)  # About the addresses that it left out.
+    unseen: set[str] = field(default_factory=set)  # The members that AWS could not describe.
 
     @abstractmethod
     def _find(self) -> Iterator[Found]:
         """Yields what runs, with its tags as its labels. It raises if it cannot see all of it."""
 
-    def ended(self, members: Collection[Endpoint]) -> dict[str, str]:
+    def ended(self, members: Collection[Endpoint]) -> dict[str, Ending]:
         """Returns, by their keys, why AWS says that some of these members are stopping or gone.
 
         A member that AWS does not know of is not among them, because listings lag.

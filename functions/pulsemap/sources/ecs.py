@@ -11,7 +11,7 @@ from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.fields import PORT_NAME
 from pulsemap.model.kinds.discovery import MOST_FOUND, EcsSource
 from pulsemap.model.kinds.workload import WorkloadSpec
-from pulsemap.sources.base import Found, Source, pages
+from pulsemap.sources.base import Ending, Found, Source, pages
 
 _PER_CALL = 100
 _STARTING_OR_RUNNING = ("PROVISIONING", "PENDING", "ACTIVATING", "RUNNING")
@@ -36,9 +36,9 @@ class Ecs(Source):
                     definitions[arn] = reply["taskDefinition"]
                 yield from self._found(task, definitions[arn], hosts)
 
-    def ended(self, members: Collection[Endpoint]) -> dict[str, str]:
+    def ended(self, members: Collection[Endpoint]) -> dict[str, Ending]:
         return {
-            _id_of(task): "ECS says that it is stopping or has stopped"
+            _id_of(task): Ending("ECS says that it is stopping or has stopped")
             for described in self._describe([each.id for each in members])
             for task in described
             if task["desiredStatus"] == "STOPPED" or task["lastStatus"] not in _STARTING_OR_RUNNING

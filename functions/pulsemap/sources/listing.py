@@ -5,12 +5,18 @@ that lags, is likelier than a fleet that vanished. So a workload that is merely 
 as unmatched, and `lifecycle` deletes it once its sinks have let it go.
 """
 
+from collections.abc import Collection, Set
 from dataclasses import dataclass
 
 from pulsemap.context import Context
+from pulsemap.model.kinds.sink import Mode, Sink
+from pulsemap.model.records.declared import Stage
 from pulsemap.model.records.discovery import DiscoveryState
-from pulsemap.sources.base import Source
+from pulsemap.model.records.sink_state import Traffic
+from pulsemap.model.resource import Ref
+from pulsemap.sources.base import Found, Source
 from pulsemap.sources.owned import Edit, Owned
+from pulsemap.store.pages import naming
 
 CONFIRMATION = 50  # Seconds for which listings must miss a workload: less than between two sweeps.
 
@@ -24,9 +30,20 @@ class Comparison:
     distrusted: int  # How many workloads stay because the listing is empty, and confirms nothing.
 
 
-def compare(context: Context, source: Source, state: DiscoveryState) -> Comparison:
-    """Lists the source. It raises one of SOURCE_ERRORS unless it has seen all that it needs."""
-    found, now = source.list(), context.clock()
+def compare(
+    context: Context, source: Source, state: DiscoveryState, out_of_time: Set[str] = frozenset()
+) -> Comparison:
+    """Lists the source. It raises one of SOURCE_ERRORS unless it has seen all that it needs.
+
+    `out_of_time` has the draining members that no floor may hold any longer.
+    """
+
+    def is_stopping(each: Found) -> bool:
+        is_late = each.stage is Stage.DRAINING and each.member.id in out_of_time
+        return is_late or each.member.id in state.warned
+
+    found = [e._replace(stage=Stage.STOPPING) if is_stopping(e) else e for e in source.list()]
+    now = context.clock()
     owned = Owned(context, source.discovery.ref, state.members)
     changes, keys = owned.edits(found), {each.member.key for each in found}
     rows = {row.value.resource.name: row for row in owned.rows}
@@ -34,9 +51,16 @@ def compare(context: Context, source: Source, state: DiscoveryState) -> Comparis
     absent = {name: each for name, each in members.items() if each.key not in keys}
 
     ended = source.ended(absent.values()) if absent else {}
-    reasons = {name: ended[each.key] for name, each in absent.items() if each.key in ended}
-    edits = [Edit(rows[name], None) for name in reasons] + changes
-    missing = [name for name in absent if name not in reasons]
+    endings = {name: ended[each.key] for name, each in absent.items() if each.key in ended}
+    reasons = {name: each.why for name, each in endings.items()}
+    # A gated sink leaves a deleted workload's member where it is, so it must take that out first.
+    gated = _in_gated_sinks(context, [rows[n].value.key for n, e in endings.items() if e.is_final])
+    unmarked = (rows[name] for name in sorted(gated) if rows[name].value.stage != Stage.STOPPING)
+    edits = [Edit(rows[name], None) for name in endings if name not in gated]
+    edits += [*(Edit(row, row.value.enter(Stage.STOPPING, now)) for row in unmarked), *changes]
+    missing = [
+        n for n, each in absent.items() if n not in endings and each.key not in source.unseen
+    ]
     if not found:
         return Comparison(owned, edits, reasons, {}, len(missing))
     since = {name: min(state.missing.get(name, now), now) for name in missing}
@@ -45,3 +69,13 @@ def compare(context: Context, source: Source, state: DiscoveryState) -> Comparis
             edits.append(Edit(rows[name], rows[name].value.unmatch(now)))
             reasons[name] = "it is no longer found"
     return Comparison(owned, edits, reasons, since, 0)
+
+
+def _in_gated_sinks(context: Context, keys: Collection[str]) -> set[str]:
+    """Returns the names of those of these workloads to which a gated sink sends traffic."""
+    table, names = context.table.tolerant(), {Ref.parse(key).name for key in keys}
+    sinks = (each.resource for each in table.specs.in_force(table.sinks_of(keys)).values())
+    gated = (e for e in sinks if isinstance(e, Sink) and e.spec.effective_mode is Mode.GATE)
+    rows = (table.sinks.part(str(sink.ref), naming(names)) for sink in gated)
+    members = (member for row in rows if row for member in row.value.members)
+    return names & {each.workload for each in members if each.traffic is not Traffic.OUT}

@@ -10,7 +10,7 @@ from pulsemap.context import Context
 from pulsemap.inventory.expand import valid_name
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.endpoint import Endpoint
-from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.declared import ENDING, Declared
 from pulsemap.model.resource import Ref, Step
 from pulsemap.sources.base import Found
 from pulsemap.store.partition import Conflict, Row
@@ -28,6 +28,14 @@ class Edit(NamedTuple):
             return Step(self.new.resource.ref, "configured" if self.old else "created")
         assert self.old
         return Step(self.old.value.resource.ref, "deleted")
+
+    @property
+    def what(self) -> str:
+        """The word for the history: the stage that the server has entered, or the step's verb."""
+        old, new = self.old and self.old.value.stage, self.new and self.new.stage
+        if self.old and self.new and old is not new:
+            return new or "in service"
+        return self.step.verb
 
 
 def stem_of(member: Endpoint) -> str:
@@ -66,8 +74,9 @@ class Owned:
             ours = [key for key in keys if self._stands_for(key, server.member, {str(self._owner)})]
             inherited = [key for key in keys if self._stands_for(key, server.member, unclaimed)]
             free = [key for key in keys if key not in self._rows and key not in claimed]
-            if any(key in self._table.specs.unreadable for key in keys):
-                free = []  # That may be this member's workload, and it must not get a second.
+            # An unreadable workload may be this member's, and it must not get a second.
+            if server.stage in ENDING or any(key in self._table.specs.unreadable for key in keys):
+                free = []
             for key in (*ours, *inherited, *free)[:1]:
                 claimed.add(key)
                 old = self._rows.get(key)
@@ -119,7 +128,8 @@ class Owned:
     def _declared(self, ref: Ref, found: Found, row: Row[Declared] | None) -> Declared:
         """Returns the record to store, which is the very one in `row` if nothing changes."""
         resource, now = found.workload(ref.namespace, ref.name), self._context.clock()
-        fields = {"resource": resource, "declared_by": str(self._owner), "member": found.member}
+        origin = {"declared_by": str(self._owner), "member": found.member, "stage": found.stage}
+        fields = {"resource": resource, **origin}
         if row is None:
             uid = uuid.uuid4().hex[:12]
             return Declared.model_validate({**fields, "uid": uid, "updatedAt": now})

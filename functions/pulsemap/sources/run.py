@@ -12,13 +12,18 @@ from pulsemap.context import Context
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.inventory import limits
+from pulsemap.messaging.queues import SpotWarning
 from pulsemap.model.base import Invalid
 from pulsemap.model.kinds.discovery import Discovery
-from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.declared import Declared, Stage
 from pulsemap.model.records.discovery import DiscoveryState
+from pulsemap.model.records.history import Event
 from pulsemap.model.records.sink_state import Condition
 from pulsemap.model.resource import Ref
+from pulsemap.scaling.hooks import release_groups
+from pulsemap.scaling.steward import Steward
 from pulsemap.sources.base import SOURCE_ERRORS, Source, SourceError
+from pulsemap.sources.ec2 import AutoScaling
 from pulsemap.sources.listing import Comparison, compare
 from pulsemap.sources.owned import Edit, Owned, stem_of
 from pulsemap.sources.types import source_for
@@ -26,21 +31,24 @@ from pulsemap.store.partition import Stored, value_of
 
 _RESERVED_FOR_RECORD = 20  # Seconds of the function's time.
 _MOST_NOTICES = 5
+_SPOT_WARNING = 300  # Seconds for which it counts. EC2 takes the instance after two minutes.
 _LISTED = Condition.of("Ready", True, "Listed")
 
 
 @dataclass
 class Lister:
-    """Serves one request. Afterwards `state` is what it stored, and `edits` what it changed."""
+    """Serves one request. Afterwards `state` is what it stored, and `happened` what it did."""
 
     context: Context
     key: str
     time_left: Callable[[], float]
     state: DiscoveryState = field(init=False)
-    edits: list[Edit] = field(default_factory=list)
+    happened: list[Event] = field(default_factory=list)
+    is_waiting: bool = False  # Whether an instance waits for a hook, so that seconds matter.
     _stored: Stored[DiscoveryState] = None
+    _has_groups: bool = False
 
-    def run(self, in_vpc: bool, asked_at: float) -> bool:
+    def run(self, in_vpc: bool, asked_at: float, warning: SpotWarning | None = None) -> bool:
         """Returns whether it listed the source, or tried to."""
         table, now = self.context.table.tolerant(), self.context.clock()
         declared = table.specs.in_force([self.key]).get(self.key)
@@ -49,6 +57,8 @@ class Lister:
         if error := table.specs.unreadable.get(self.key):
             self._save(tried_at=now, conditions=_stopped(SourceError("Unreadable", str(error))))
             return True
+        if warning and self._stored:
+            self._heed(warning)
         if declared is None or not isinstance(discovery := declared.resource, Discovery):
             if not in_vpc:
                 self._finalize()
@@ -62,20 +72,41 @@ class Lister:
             return True
         return False
 
+    def _heed(self, warning: SpotWarning) -> None:
+        """Takes the instance out before the listing, which may be slow or fail."""
+        now, until = self.context.clock(), warning.at + _SPOT_WARNING
+        if until > now:
+            self._save(warned=self.state.warned | {warning.instance: until})
+            owned = Owned(self.context, Ref.parse(self.key), [warning.instance])
+            rows = [row for row in owned.rows if row.value.stage is not Stage.STOPPING]
+            edits = owned.write([Edit(row, row.value.enter(Stage.STOPPING, now)) for row in rows])
+            self._record(edits, {each.step.ref.name: "EC2 sent a Spot warning" for each in edits})
+
     def _list(self, declared: Declared, discovery: Discovery) -> None:
         settings, now = self.context.settings, self.context.clock()
         source = source_for(discovery, self.context.aws, settings.allowed_cidrs, settings.vpc_id)
-        self.state = self.state.revised(observed_generation=declared.generation, tried_at=now)
+        warned = {id_: until for id_, until in self.state.warned.items() if until > now}
+        self.state = self.state.revised(
+            observed_generation=declared.generation, tried_at=now, warned=warned
+        )
+        # The listing goes on if the hooks cannot be changed, and the hooks if it fails.
+        unreleased = self._release() if self.state.version != declared.version else None
+        group = discovery.spec.steered_group
+        steward = Steward(self.context, discovery.ref, group, self._has_time) if group else None
+        if steward:
+            steward.set_hooks()
         try:
-            comparison = compare(self.context, source, self.state)
+            out_of_time = steward.out_of_time if steward else frozenset()
+            comparison = compare(self.context, source, self.state, out_of_time)
         except SOURCE_ERRORS as raised:
             self._save(conditions=_stopped(SourceError.of(raised)))
             return
         specs = self.context.table.specs
-        if comparison.edits and specs.in_force([self.key]).get(self.key) != declared:
+        if (comparison.edits or steward) and specs.in_force([self.key]).get(self.key) != declared:
             return  # The edits are out of date. Whoever changed the spec has asked for a listing.
-        trouble, rows = self._write(comparison), comparison.owned.rows
+        trouble, rows = self._write(comparison) or unreleased, comparison.owned.rows
         names = {row.value.resource.name for row in rows}
+        refused = self._tend(steward, source, comparison.owned) if steward else None
         self._save(
             version=self.state.version if trouble else declared.version,
             listed_at=now,
@@ -83,8 +114,24 @@ class Lister:
             workloads=len(rows),
             missing={name: at for name, at in comparison.missing.items() if name in names},
             notices=_few(source.notices),
-            conditions=(_LISTED, trouble or _synced(source, comparison)),
+            conditions=(_LISTED, trouble or refused or _synced(source, comparison)),
         )
+
+    def _release(self) -> Condition | None:
+        """Lets go of the groups that it no longer acts on, and returns why not, if so."""
+        try:
+            self._has_groups = release_groups(self.context, self.key)
+        except AWS_ERRORS as raised:
+            return _refused("The hooks cannot be removed from their group", raised)
+        return None
+
+    def _tend(self, steward: Steward, source: Source, owned: Owned) -> Condition | None:
+        assert isinstance(source, AutoScaling)
+        workloads = {row.value.member.id: row.value for row in owned.rows if row.value.member}
+        steward.tend(source.group, workloads, owned.is_complete)
+        self.happened += steward.happened
+        self.is_waiting = steward.is_waiting
+        return next((_refused("The group cannot be acted on", e) for e in steward.errors), None)
 
     def _write(self, comparison: Comparison) -> Condition | None:
         """Makes the edits, and returns why some were not made, if so."""
@@ -100,27 +147,29 @@ class Lister:
         # The new members are stored first, so that a crash leaves no workload that is not known.
         self._save(members=_stems(owned, *(each.new for each in edits if each.new)))
         try:
-            self.edits = owned.write(edits, self._has_time)
+            made = owned.write(edits, self._has_time)
         except AWS_ERRORS as raised:
             error = SourceError.of(raised)
             self._save(conditions=(_LISTED, _not_synced(error.reason, str(error))))
             raise
-        self._record(comparison.reasons)
-        if left := len(edits) - len(self.edits):
+        self._record(made, comparison.reasons)
+        if left := len(edits) - len(made):
             return _not_synced("Unfinished", f"{left} changes wait for the next listing.")
         return trouble
 
     def _finalize(self) -> None:
         if self._stored is None:
             return
+        if unreleased := self._release():
+            self._save(conditions=(unreleased,))
         owned, now = Owned(self.context, Ref.parse(self.key)), self.context.clock()
         rows = (row for row in owned.rows if not row.value.withdrawn)
         edits = [Edit(row, row.value.withdraw(now)) for row in rows]
-        self.edits = owned.write(edits, self._has_time)
-        self._record({each.step.ref.name: "its Discovery was deleted" for each in self.edits})
+        made = owned.write(edits, self._has_time)
+        self._record(made, {each.step.ref.name: "its Discovery was deleted" for each in made})
         # A listing in the VPC may still be writing, so the state stays for one more look.
         is_quiet = abs(now - self.state.tried_at) > wiring.FUNCTIONS["discover"].timeout
-        if is_quiet and len(self.edits) == len(edits):
+        if is_quiet and len(made) == len(edits) and not (unreleased or self._has_groups):
             self.context.table.discoveries.delete(self._stored)
 
     def _has_time(self) -> bool:
@@ -130,11 +179,12 @@ class Lister:
         self.state = self.state.revised(**fields)
         self._stored = self.context.table.discoveries.put(self.state, over=self._stored)
 
-    def _record(self, reasons: Mapping[str, str]) -> None:
+    def _record(self, edits: Sequence[Edit], reasons: Mapping[str, str]) -> None:
         by, now = Ref.parse(self.key).title, self.context.clock()
-        steps = (edit.step for edit in self.edits)
-        done = [events.action(s.ref, s.verb, now, by, reasons.get(s.ref.name, "")) for s in steps]
+        steps = ((edit.step.ref, edit.what) for edit in edits)
+        done = [events.action(ref, what, now, by, reasons.get(ref.name, "")) for ref, what in steps]
         record_done(self.context, done)
+        self.happened += done
 
 
 def _stems(owned: Owned, *new: Declared) -> tuple[str, ...] | None:
@@ -149,6 +199,11 @@ def _few(messages: Sequence[str]) -> tuple[str, ...]:
 
 def _not_synced(reason: str, message: str) -> Condition:
     return Condition.of("Synced", False, reason, message)
+
+
+def _refused(what: str, raised: Exception) -> Condition:
+    error = SourceError.of(raised)
+    return _not_synced(error.reason, f"{what}. {error}")
 
 
 def _stopped(error: SourceError) -> tuple[Condition, ...]:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pulsemap.model.records.index import IndexSummary, SinkMembership, SinksByOwner
     from pulsemap.model.records.outbox import Announced, News, Sent, Unsent
     from pulsemap.model.records.override import MaintenanceWindow, Override, Recheck, Turn
+    from pulsemap.model.records.scaling import GroupState
     from pulsemap.model.records.sink_state import SinkState
     from pulsemap.model.records.uptime import Epoch, Pulse, Span
     from pulsemap.store.specs import Specs
@@ -73,6 +74,7 @@ class Table:
     summaries: _Lazy[IndexSummary] = _Lazy(Part.SUMMARY, "index:IndexSummary")
     sinks: _LazyPages[SinkState] = _LazyPages(Part.SINK, "sink_state:SinkState")
     discoveries: _Lazy[DiscoveryState] = _Lazy(Part.DISCOVERY, "discovery:DiscoveryState")
+    scaling: _Lazy[GroupState] = _Lazy(Part.SCALING, "scaling:GroupState")
     overrides: _Lazy[Override] = _Lazy(Part.OVERRIDE, "override:Override")
     rechecks: _Lazy[Recheck] = _Lazy(Part.RECHECK, "override:Recheck")
     turns: _Lazy[Turn] = _Lazy(Part.TURN, "override:Turn")

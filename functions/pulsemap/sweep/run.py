@@ -71,6 +71,7 @@ def sweep(context: Context) -> SweepReport:
     table = context.table
     synced = step("request syncs", lambda: _request_syncs(context, recorded_sinks(context)))
     step("request listings", lambda: enqueue_every_listing(context))
+    step("wake the updater", lambda: _wake_updater(context))
     step("end overrides", lambda: delete_expired(context))
     notified = step("notify", lambda: send_news(context))
     step("publish events", lambda: send_events_again(context))
@@ -112,6 +113,12 @@ def _claim_rebuild(context: Context) -> bool:
         return False
     context.table.summaries.update(summary.key, lambda old: old and old.revised(swept_at=now))
     return True
+
+
+def _wake_updater(context: Context) -> None:
+    """Lambda takes the network from a function that is idle for 14 days, so it runs twice a day."""
+    if context.clock() // 60 % 720 == 0:
+        context.queues.wake_updater()
 
 
 def _request_syncs(context: Context, sinks: set[str]) -> set[str]:

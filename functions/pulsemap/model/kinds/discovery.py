@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from pulsemap.model.base import Invalid, Model
+from pulsemap.model.duration import Duration, format_duration
 from pulsemap.model.fields import (
     DnsName,
     Port,
@@ -31,10 +32,38 @@ _MOST_LABELS, _MOST_LABEL_BYTES, _MOST_TAGS = 50, 4096, 10
 
 EcsName = Annotated[str, matching(r"[\w-]{1,255}", "a name in ECS", "Give it without the ARN.")]
 
+SHORTEST_HOOK, LONGEST_HOOK = 30, 7200  # AWS's limits on a lifecycle hook's timeout, in seconds.
+SPOT_WARNING = "EC2 Spot Instance Interruption Warning"
+_EC2_EVENTS: dict[str, Mapping[str, Any]] = {
+    "ec2": {
+        "source": ["aws.ec2"],
+        "detail-type": ["EC2 Instance State-change Notification"],
+        "detail": {"state": ["running", "stopping", "shutting-down"]},
+    },
+    "spot": {"source": ["aws.ec2"], "detail-type": [SPOT_WARNING]},
+}
+
+
+def _long_enough(seconds: float) -> float:
+    if seconds < SHORTEST_HOOK:
+        raise Invalid(f"{format_duration(seconds)} is too short", "Give 30s or more, like 10m.")
+    return seconds
+
+
+def _fits_a_hook(seconds: float) -> float:
+    if seconds > LONGEST_HOOK:
+        cause = f"{format_duration(seconds)} is longer than a lifecycle hook can wait"
+        raise Invalid(cause, "Give 2h or less.")
+    return seconds
+
+
+_Patience = Annotated[Duration, AfterValidator(_long_enough)]
+_HookPatience = Annotated[_Patience, AfterValidator(_fits_a_hook)]
+
 
 class SourceSpec(Model):
-    # The EventBridge pattern of the events that tell of a change in this type of source.
-    EVENTS: ClassVar[Mapping[str, Any]] = {}
+    # The patterns of the events that tell of a change in this type of source, by their rules' ids.
+    EVENTS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     @property
     def subject(self) -> str:
@@ -42,15 +71,12 @@ class SourceSpec(Model):
         raise NotImplementedError
 
     def is_affected_by(self, event: Mapping[str, Any]) -> bool:
-        return event.get("source") in self.EVENTS.get("source", ())
+        """Returns whether the event concerns the source, whichever servers it has found."""
+        return False
 
 
 class Ec2Source(SourceSpec):
-    EVENTS: ClassVar = {
-        "source": ["aws.ec2"],
-        "detail-type": ["EC2 Instance State-change Notification"],
-        "detail": {"state": ["running", "stopping", "shutting-down"]},
-    }
+    EVENTS: ClassVar = _EC2_EVENTS
 
     tags: Tags
     vpc_id: VpcId | None = None
@@ -58,6 +84,9 @@ class Ec2Source(SourceSpec):
     @property
     def subject(self) -> str:
         return ", ".join(f"{key}={value}" for key, value in self.tags.items())
+
+    def is_affected_by(self, event: Mapping[str, Any]) -> bool:
+        return bool(event.get("detail", {}).get("state") == "running")
 
     @model_validator(mode="after")
     def _names_some_tags(self) -> Self:
@@ -68,18 +97,29 @@ class Ec2Source(SourceSpec):
 
 
 class AutoScalingSource(SourceSpec):
-    EVENTS: ClassVar = {
-        "source": ["aws.autoscaling"],
-        "detail": {"EC2InstanceId": [{"exists": True}]},
+    EVENTS: ClassVar = _EC2_EVENTS | {
+        "autoScaling": {
+            "source": ["aws.autoscaling"],
+            "detail": {"EC2InstanceId": [{"exists": True}]},
+        }
     }
 
     group_name: Annotated[
         str, matching(r"[ -9;-~]{1,255}", "a group's name", "Give it without the ARN.")
     ]
+    await_healthy: _HookPatience | None = None
+    drain: _HookPatience | None = None
+    replace_after: _Patience | None = None
 
     @property
     def subject(self) -> str:
         return self.group_name
+
+    @property
+    def settings(self) -> dict[str, float]:
+        """The given settings that make pulsemap act on the group, by their names in a manifest."""
+        fields = "await_healthy", "drain", "replace_after"
+        return {to_camel(each): value for each in fields if (value := getattr(self, each))}
 
     def is_affected_by(self, event: Mapping[str, Any]) -> bool:
         return bool(event.get("detail", {}).get("AutoScalingGroupName") == self.group_name)
@@ -87,9 +127,11 @@ class AutoScalingSource(SourceSpec):
 
 class EcsSource(SourceSpec):
     EVENTS: ClassVar = {
-        "source": ["aws.ecs"],
-        "detail-type": ["ECS Task State Change"],
-        "detail": {"lastStatus": ["RUNNING", "DEACTIVATING", "STOPPED"]},
+        "ecs": {
+            "source": ["aws.ecs"],
+            "detail-type": ["ECS Task State Change"],
+            "detail": {"lastStatus": ["RUNNING", "DEACTIVATING", "STOPPED"]},
+        }
     }
 
     cluster: EcsName
@@ -156,6 +198,11 @@ class DiscoverySpec(Model):
     def source(self) -> SourceSpec:
         source: SourceSpec = getattr(self, self._given[0])
         return source
+
+    @property
+    def steered_group(self) -> AutoScalingSource | None:
+        """The source, if it is a group that pulsemap acts on and does not only list."""
+        return self.auto_scaling if self.auto_scaling and self.auto_scaling.settings else None
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -1,5 +1,6 @@
 """A resource as the table holds it, and the marks that pulsemap puts on workloads."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
@@ -10,6 +11,25 @@ from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.kinds.status import PushedStatus
 
 API, APPLY, DEPLOY = "api", "apply", "deploy"  # Values of `declared_by`.
+
+
+class Stage(StrEnum):
+    """Where a discovered server is in its life, while that decides its traffic."""
+
+    LAUNCHING = "launching"  # Its group has yet to put it in service, so it gets no traffic.
+    DRAINING = "draining"  # A hook delays its end, so it leaves as the floors allow.
+    STOPPING = "stopping"  # Its end is near, so it leaves at once.
+
+    @property
+    def description(self) -> str:
+        return {
+            Stage.LAUNCHING: "Auto Scaling has yet to put it in service",
+            Stage.DRAINING: "Auto Scaling is removing it",
+            Stage.STOPPING: "AWS is stopping it",
+        }[self]
+
+
+ENDING = Stage.DRAINING, Stage.STOPPING
 
 
 class Declared(Keyed):
@@ -24,6 +44,7 @@ class Declared(Keyed):
     # For a discovered workload: how the sink or the Discovery in `declared_by` knows it.
     member: Endpoint | None = None
     unmatched: bool = omit_default(False)  # Its Discovery no longer finds it.
+    stage: Stage | None = None
     # The workload is no longer wanted, but no command named it. Nothing selects it, and it is
     # deleted once its sinks have let it go.
     withdrawn: bool = omit_default(False)
@@ -59,6 +80,9 @@ class Declared(Keyed):
 
     def unmatch(self, now: float) -> "Declared":
         return self.revised(unmatched=True, updated_at=now, placed_at=self.at_address_since)
+
+    def enter(self, stage: Stage, now: float) -> "Declared":
+        return self.revised(stage=stage, updated_at=now, placed_at=self.at_address_since)
 
     @property
     def key(self) -> str:

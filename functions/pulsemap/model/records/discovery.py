@@ -18,6 +18,8 @@ class DiscoveryState(Keyed):
     workloads: int = 0
     # For each workload that the source no longer lists, when a listing first missed it.
     missing: dict[str, float] = Field(default_factory=dict)
+    # For each instance that has had a Spot warning, until when that counts.
+    warned: dict[str, float] = Field(default_factory=dict)
     notices: tuple[str, ...] = ()
     conditions: tuple[Condition, ...] = ()
 

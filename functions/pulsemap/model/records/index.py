@@ -8,7 +8,7 @@ from pydantic import Field
 from pulsemap.model.base import Keyed, Paged, Record, digest, omit_default
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.kinds.workload import Workload
-from pulsemap.model.records.declared import Reaped
+from pulsemap.model.records.declared import Reaped, Stage
 from pulsemap.model.resource import Ref
 
 
@@ -40,6 +40,7 @@ class IndexedWorkload(Record):
     member: Endpoint | None = None
     unmatched: bool = omit_default(False)
     withdrawn: bool = omit_default(False)
+    stage: Stage | None = None
     by_api: bool = omit_default(False)  # It registered itself.
     since: int = omit_default(0)  # When it got its address.
     # The end of the workload's uid, and the key of its Node or Plant, to see that they still exist.

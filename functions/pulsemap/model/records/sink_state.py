@@ -79,6 +79,8 @@ class MemberStatus(Record):
     traffic: Traffic
     why: str
     needed: bool = omit_default(False)  # It is leaving, and its workload must not be deleted yet.
+    # For a server that AWS is ending: when the last client will have stopped using it.
+    unused_at: float | None = None
 
 
 SERVING = "Serving"  # The type of a condition that a sink has only while it is false.

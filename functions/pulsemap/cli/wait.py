@@ -1,0 +1,116 @@
+"""The `wait` command, which lets a deploy pipeline go on once workloads get traffic."""
+
+from collections.abc import Container, Sequence
+from itertools import chain
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pulsemap.cli import options, output
+from pulsemap.cli.connect import STANDS, Connection, connect
+from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Into, Json, Labels, Patience, StackName
+from pulsemap.model.kinds.discovery import LABEL
+from pulsemap.model.records.override import Choice
+from pulsemap.model.resource import Ref
+from pulsemap.overrides.choice import chosen
+from pulsemap.reports.drain import acting_sinks, is_going, not_serving
+from pulsemap.reports.overview import Overview
+
+
+def wait(
+    names: Annotated[list[str] | None, Argument(help="The workloads.", show_default=False)] = None,
+    labels: Labels = None,
+    serving: Annotated[
+        int | None, Option(min=1, metavar="N", help="Return once this many of them serve.")
+    ] = None,
+    timeout: Patience = "10m",
+    namespace: Into = "default",
+    stack: StackName = DEFAULT_STACK,
+    json: Json = False,
+) -> None:
+    """Return once workloads serve in every sink that selects them.
+
+    They need not exist yet. After the timeout it says who is missing and why, and exits 1.
+    """
+    patience = options.duration("--timeout", timeout)
+    choice = Choice(namespace=namespace, names=options.names(names), labels=options.pairs(labels))
+    if not (choice.names or choice.labels):
+        raise BadUsage("name the workloads, or choose them with -l KEY=VALUE.")
+    if serving and choice.names and serving > len(choice.names):
+        raise BadUsage(f"--serving: {serving} is more than the {len(choice.names)} that are named.")
+    connection, ready = connect(stack), list[Ref]()
+
+    def obstacles() -> list[str]:
+        (matching,) = chosen(connection.context.table, [choice])
+        overview = Overview.about(connection.context, matching)
+        # With labels alone, a workload that is on its way out is no longer one of them.
+        refs = choice.refs or [ref for ref in matching if not is_going(overview, ref)]
+        unmatched = {
+            ref: [f"no workload {ref.short_name} has those labels"] for ref in {*refs} - {*matching}
+        }
+        reasons = {ref: unmatched.get(ref) or [*not_serving(overview, [ref])] for ref in refs}
+        ready[:] = [ref for ref in refs if not reasons[ref]]
+        needed = serving or max(len(refs), 1)
+        if len(ready) >= needed:
+            _report(overview, ready)
+            return []
+        missing = [why[0] for why in reasons.values() if why]
+        if needed > len(refs):
+            matches = output.count(len(refs), "workload") if refs else "no workload"
+            missing += [
+                f"{choice.description} matches {matches}",
+                *_troubles(connection, {namespace}),
+            ]
+        return [f"{len(ready)} of {needed} serve: {missing[0]}", *missing[1:]]
+
+    connection.poll(obstacles, patience)
+    if json:
+        output.print_json([{"subject": str(ref), "result": "serving"} for ref in ready])
+
+
+def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: float) -> None:
+    """Waits for these workloads, for each Discovery's listing, and then for what that found."""
+    table = connection.context.table.tolerant()
+    discoveries = [ref for ref in applied if ref.kind == "Discovery"]
+
+    def unlisted() -> list[str]:
+        specs = table.specs.in_force([*map(str, discoveries)])
+        states = {key: table.discoveries.get(key) for key in specs}
+        late = ((k, e) for k, e in states.items() if not (e and e.version == specs[k].version))
+        return [
+            f"{Ref.parse(key).title} has not been listed"
+            + (f" ({e.trouble.message})" if e and e.trouble else "")
+            for key, e in late
+        ]
+
+    def obstacles() -> list[str]:
+        if waiting := unlisted():
+            return waiting
+        choices = [Choice(namespace=e.namespace, labels={LABEL: e.name}) for e in discoveries]
+        found = chosen(connection.context.table, choices)
+        refs = [ref for ref in applied if ref.kind == "Workload"]
+        overview = Overview.about(connection.context, [*refs, *chain(*found)])
+        refs += [ref for ref in chain(*found) if not is_going(overview, ref)]
+        if not (waiting := [*not_serving(overview, refs)]):
+            for ref in (ref for ref, theirs in zip(discoveries, found, strict=True) if not theirs):
+                output.warn(f"notice: {ref.title} finds nothing.")
+            for trouble in _troubles(connection, {ref.namespace for ref in discoveries}):
+                output.warn(f"notice: {trouble}")
+            _report(overview, refs)
+        return waiting
+
+    connection.poll(obstacles, patience, STANDS)
+
+
+def _report(overview: Overview, workloads: Sequence[Ref]) -> None:
+    unrouted = [ref for ref in workloads if not acting_sinks(overview, [ref])]
+    for ref in unrouted:
+        output.warn(f"notice: {ref.title} is in no sink that pulsemap acts on.")
+    output.warn(f"{len(workloads) - len(unrouted)} of {len(workloads)} workloads get traffic")
+
+
+def _troubles(connection: Connection, namespaces: Container[str]) -> list[str]:
+    """Returns what is wrong with the Discoveries there, which may be why a workload is missing."""
+    states = connection.context.table.tolerant().discoveries.values()
+    troubled = ((Ref.parse(each.key), each.trouble) for each in states if each.trouble)
+    return [f"{ref.title}: {e.message}" for ref, e in troubled if ref.namespace in namespaces]

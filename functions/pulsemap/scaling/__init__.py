@@ -1,0 +1,1 @@
+"""Acts on an Auto Scaling group: holds launches, drains terminations, and replaces the dead."""
