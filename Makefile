@@ -22,7 +22,7 @@ help: ## List the targets
 
 install: .venv/.cli ## Install the command line as .venv/bin/pulsemap
 
-demo: .venv/.cli ## Watch a server fail, leave traffic and come back
+demo: .venv/.cli ## Watch a group lose a server and roll, and count the lost requests
 	@$(BIN)/pulsemap demo
 
 # The end-to-end tests mostly wait for the clock, so they run beside the others.

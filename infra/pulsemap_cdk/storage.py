@@ -39,15 +39,14 @@ class Storage(Construct):
         for queue in (self.dead_letters, self.dead_syncs):
             accept(queue, "SQS3", "This is a dead-letter queue.")
         rounds = [numbered("Rounds", number) for number in range(1, probers + 1)]
-        # AWS's events go here too, and EventBridge gives a message no deduplication id.
+        # AWS's events join the listings, and EventBridge gives a message no deduplication id.
         by_content = {"content_based_deduplication": True}
-        listings = self._source("Listings", "discover", self.dead_syncs, **by_content)
         # For each kind of queue, its one queue, or one for each zone.
         self.sources = {
             Queue.ROUNDS: [self._source(id, "probe", self.dead_letters) for id in rounds],
             Queue.SYNCS: [self._source("Syncs", "sync", self.dead_syncs)],
             Queue.UPDATES: [self._source("Updates", "updater", self.dead_syncs)],
-            Queue.LISTINGS: [listings],
+            Queue.LISTINGS: [self._source("Listings", "discover", self.dead_syncs, **by_content)],
             Queue.WAVES: [self._source("Waves", "dispatch", self.dead_letters)],
         }
         self.queues = [*chain(*self.sources.values()), self.dead_letters, self.dead_syncs]

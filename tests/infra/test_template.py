@@ -361,3 +361,25 @@ def test_the_dashboards_link_follows_the_partition(shop_stack):
     link = json.dumps(shop_stack.template["Outputs"]["PulsemapDashboard"])
     for console in ("aws.amazon.com", "amazonaws.cn", "amazonaws-us-gov.com"):
         assert f"console.{console}" in link
+
+
+def test_aws_events_reach_discover_through_its_queue(shop_stack):
+    rules = shop_stack.properties("Rule")
+    (queue,) = (id_ for id_ in shop_stack.of_type("Queue") if "Listings" in id_)
+    assert [each["Targets"][0]["Arn"] for each in rules] == [{"Fn::GetAtt": [queue, "Arn"]}] * 5
+    assert shop_stack.of_type("Queue")[queue]["Properties"]["ContentBasedDeduplication"]
+    (of_tasks,) = (e["EventPattern"] for e in rules if e["EventPattern"]["source"] == ["aws.ecs"])
+    assert ":cluster/prod" in json.dumps(of_tasks["detail"]["clusterArn"])
+
+
+def test_only_a_group_that_asks_is_granted_and_its_policy_is_never_changed_in_place(synth):
+    def policies(**settings):
+        found = synth(document("Discovery", "shop", autoScaling={"groupName": "shop", **settings}))
+        return {id_: json.dumps(each) for id_, each in found.of_type("ManagedPolicy").items()}
+
+    assert policies() == {}
+    ((draining, rights),) = policies(drain="5m").items()
+    assert ("PutLifecycleHook" in rights, "SetInstanceHealth" in rights) == (True, False)
+    ((replacing, rights),) = policies(replaceAfter="5m").items()
+    assert ("PutLifecycleHook" in rights, "SetInstanceHealth" in rights) == (False, True)
+    assert draining != replacing

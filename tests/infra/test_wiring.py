@@ -18,7 +18,7 @@ from pulsemap.wiring import FUNCTIONS, Part, Queue, variable
 from tests.simulation.fleet import registration
 from tests.simulation.history import History
 from tests.simulation.shop import open_shop
-from tests.support.cloud import DISCOVERIES, NAME, ZONE, Cloud, web_checks
+from tests.support.cloud import DISCOVERIES, NAME, SETTINGS, ZONE, Cloud, web_checks
 from tests.support.cloudformation import delete_instances, deploy_manifests
 from tests.support.documents import (
     NEEDY,
@@ -41,6 +41,7 @@ from tests.support.iam import (
 )
 from tests.support.outage import widget_of
 from tests.support.programs import DnsServer
+from tests.support.rollout import Rollout, shop_checks
 from tests.support.servers import Servers, reply
 from tests.support.ssm import RunCommand
 from tests.support.world import open_world
@@ -243,6 +244,15 @@ def discover(world, dns):
     assert world.table.discoveries.values() == []
 
 
+def roll_a_group(world):
+    shop = Rollout(world, 3, deploy=deploy_manifests, check=shop_checks("30s"), **SETTINGS)
+    shop.call("put_warm_pool", MaxGroupPreparedCapacity=4)
+    shop.fail(shop.first[0])
+    shop.run(600, step=30)
+    assert shop.first[0] not in shop.states()
+    deploy_manifests(world, request_type="Delete")
+
+
 def have_two_primaries(world, servers):
     both = [workload(name, servers.http(reply())) for name in ("web-1", "web-2")]
     world.apply(checks(), *both, *sinks(exclusive=True))
@@ -251,7 +261,7 @@ def have_two_primaries(world, servers):
 
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    """What was done with one prober, with three, with sources, and with two primaries."""
+    """What was done with one prober, with three, with sources, a group, and two primaries."""
     with open_world() as world, Servers() as servers:
         RunCommand.serving(world, tmp_path_factory.mktemp("ssm"))
         tell_the_story(world, servers)
@@ -261,7 +271,11 @@ def story(tmp_path_factory):
         discover(finding, DnsServer(servers))
     with open_world() as contested, Servers() as servers:
         have_two_primaries(contested, servers)
-    world.calls += zoned.calls + finding.calls
+    with open_world() as rolling:
+        roll_a_group(rolling)
+    # The template has no rights to the record set of that story.
+    of_the_group = [each for each in rolling.calls if each.service != "route53"]
+    world.calls += zoned.calls + finding.calls + of_the_group
     world.metrics += zoned.metrics + contested.metrics
     return world
 
@@ -407,6 +421,12 @@ def test_rights_stop_at_the_declared_record_set(policies, zone, name, type_):
     changed = {"Name": name, "Type": type_}
     request = on_a_record_set("route53:ChangeResourceRecordSets", zone, changed)
     assert not policies.allows("sync", request)
+
+
+@pytest.mark.parametrize("action", ["SetInstanceHealth", "PutLifecycleHook"])
+def test_rights_stop_at_the_group_that_asks(policies, action):
+    other = ARN("autoscaling", "autoScalingGroup:0123:autoScalingGroupName/shop-2")
+    assert not policies.allows("discover", Request(f"autoscaling:{action}", other))
 
 
 def widgets(stack):

@@ -8,7 +8,9 @@ from pulsemap.cost.usage import per_minute
 from pulsemap.index.build import index_of
 from pulsemap.index.update import rebuild
 from pulsemap.local.pump import Delivery
+from tests.support.cloud import SETTINGS
 from tests.support.documents import checks, document, edge, parsed, sinks, workload
+from tests.support.rollout import Rollout, discovery, shop_checks
 from tests.support.servers import reply
 
 
@@ -49,6 +51,17 @@ def test_the_model_counts_the_calls_of_a_steady_run(world, servers, stack):
     assert [writes[f] for f in ("probe", "dispatch")] == pytest.approx(
         [model[f].write_units for f in ("probe", "dispatch")]
     )
+
+
+@pytest.mark.parametrize("settings", [{}, {"drain": "5m"}, SETTINGS])
+def test_the_model_counts_the_calls_of_a_groups_listing(world, settings):
+    shop = Rollout(world, 3, check=shop_checks("30s"), **settings)
+    world.skip(minutes=1)
+    world.calls.clear()
+    world.skip(minutes=1)
+    found = [workload(f"web-{n}", 80, {"app": "shop", "pulsemap/discovery": "shop"}) for n in "123"]
+    model = per_minute(index_of(parsed(discovery(**settings), *shop.rules, *found)))["discover"]
+    assert sum(e.function == "discover" for e in world.calls) == pytest.approx(model.calls, rel=0.1)
 
 
 def test_a_steady_round_is_two_reads_and_one_write(site):

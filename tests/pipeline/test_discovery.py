@@ -67,6 +67,30 @@ def test_it_finds_running_instances_with_all_the_tags_in_the_vpc(world, cloud):
     assert f"The tag Owner of {found} is not a valid label" in status["notices"][0]
 
 
+def test_fifty_tags_leave_no_room_for_other_filters_and_find_the_same(world, cloud):
+    tags = {f"Key{n}": "x" for n in range(50)}
+    found, stopped = cloud.launch(2, tags)
+    cloud.ec2.stop_instances(InstanceIds=[stopped])
+    elsewhere = [{"ResourceType": "instance", "Tags": [{"Key": k, "Value": "x"} for k in tags]}]
+    cloud.ec2.run_instances(ImageId="ami-1", MinCount=1, MaxCount=1, TagSpecifications=elsewhere)
+    world.apply(cloud.discovery(ec2={"tags": tags, "vpcId": cloud.vpc}))
+    assert names(world) == [found]
+    (listing,) = (each for each in world.calls if each.operation == "DescribeInstances")
+    assert listing.params["IncludeManagedResources"]
+
+
+def test_a_stopping_instance_prompts_only_the_discoveries_that_have_it(world, cloud, fleet):
+    (other,) = cloud.launch(1, {"Role": "other"})
+    world.run(11)
+    world.calls.clear()
+    cloud.ec2.terminate_instances(InstanceIds=[other])
+    world.run(11)
+    assert [each for each in world.calls if each.service == "ec2"] == []
+    cloud.ec2.stop_instances(InstanceIds=fleet[:1])
+    world.settle()
+    assert in_traffic(world, cloud) == cloud.at(*fleet[1:])
+
+
 def test_what_aws_says_is_ending_leaves_at_once_whatever_the_floor(world, cloud, fleet):
     cloud.ec2.terminate_instances(InstanceIds=fleet[:2])
     cloud.ec2.stop_instances(InstanceIds=fleet[2:])

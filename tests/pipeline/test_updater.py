@@ -158,3 +158,10 @@ def test_an_updater_that_hangs_delays_no_other_sink(world, receiver, servers):
         eventually(others, (SERVING, "READY"), 30)
         assert phase(world) == ("PENDING", 0)
         released.set()
+
+
+def test_an_idle_updater_is_invoked_twice_a_day_and_does_nothing(world):
+    world.clock.now += 12 * 3600 - world.clock.now % (12 * 3600) - 120
+    world.skip(minutes=4)
+    assert sum(each.function == "updater" for each in world.delivered) == 1
+    assert [each for each in world.calls if each.function == "updater"] == []

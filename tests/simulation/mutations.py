@@ -248,5 +248,104 @@ MUTATIONS = {
     "no alarm fires for two primaries": Mutation(
         "handlers/sync", "state.announced == TWO_PRIMARIES", "False", "split_brain"
     ),
+    "two instances are replaced at once": Mutation(
+        "scaling/budget",
+        "        if last.successors is None:\n            yield one_at",
+        "        if False:\n            yield one_at",
+        "several_servers_die",
+    ),
+    "one listing replaces two": Mutation(
+        "scaling/plan",
+        "budget.refusal(server) or obstacle or other",
+        "budget.refusal(server) or obstacle",
+        "several_servers_die",
+    ),
+    "a fault of over 20% is replaced": Mutation(
+        "scaling/budget", "return failing > 1 and", "return False and", "several_servers_die"
+    ),
+    "an instance is replaced though no peer passes": Mutation(
+        "scaling/budget", "if not self._is_alone(server):", "if False:", "a_server_dies"
+    ),
+    "replacing goes on after a replacement failed": Mutation(
+        "scaling/budget", "if failed := [", "if failed := [] and [", "bad_image"
+    ),
+    "a freeze stops no replacement": Mutation(
+        "scaling/budget",
+        "if self.is_frozen or any(each.frozen for each in server.places):",
+        "if False:",
+        "death_during",
+    ),
+    "a protected instance is replaced": Mutation(
+        "scaling/budget", "if server.instance.is_protected:", "if False:", "protected_server"
+    ),
+    "an instance is replaced in observe mode": Mutation(
+        "scaling/budget", "yield from _for_sinks(server)", "", "a_server_dies"
+    ),
+    "an instance in maintenance is replaced": Mutation(
+        "scaling/budget",
+        "if server.health.health is Health.MAINTENANCE:",
+        "if False:",
+        "off_for_maintenance",
+    ),
+    "an instance is replaced on a stale verdict": Mutation(
+        "scaling/budget", "yield from self._for_people(server)\n", "", "probes_stop_after"
+    ),
+    "an instance is replaced before its time": Mutation(
+        "scaling/plan",
+        "if now - since >= patience and",
+        "if now - since >= 30 and",
+        "a_server_ails",
+    ),
+    "the last to recover from a shared fault is replaced": Mutation(
+        "scaling/plan", "is_recovering = now -", "is_recovering = False and now -", "a_shared_fault"
+    ),
+    "a replacement is not stored before it is made": Mutation(
+        "scaling/steward", "        self._record.save(replacement=intent)\n", "", "aws_has_faults"
+    ),
+    "a launch waits for no pass": Mutation(
+        "scaling/plan", "return None if is_ready else", "return None if True else", "scaling_out"
+    ),
+    "a launching instance gets traffic": Mutation(
+        "reconcile/desired",
+        "if stage is None or (",
+        "if stage in (None, Stage.LAUNCHING) or (",
+        "scaling_out",
+    ),
+    "a drain waits for no sink": Mutation(
+        "scaling/plan",
+        "for each in server.places if not each.observes",
+        "for each in server.places if False",
+        "scaling_in",
+    ),
+    "a drain waits for no DNS cache": Mutation(
+        "reconcile/drains", "applier.read_at + cached_for", "applier.read_at", "scaling_in"
+    ),
+    "a draining instance skips the floor": Mutation(
+        "reconcile/desired",
+        "Desired.WITHDRAWN if stage is Stage.DRAINING else Desired.DELETED",
+        "Desired.DELETED",
+        "a_refresh",
+    ),
+    "the floor holds an instance to the end of its drain": Mutation(
+        "scaling/plan", "if now - each.since >= held_for", "if False", "a_refresh"
+    ),
+    "a hook abandons by default": Mutation(
+        "scaling/calls",
+        '{"DefaultResult": "CONTINUE"',
+        '{"DefaultResult": "ABANDON"',
+        "pulsemap_stops",
+    ),
+    "deleting a hook abandons what waits": Mutation(
+        "scaling/calls", "for instance in waiting:", "for instance in ():", "settings_go"
+    ),
+    "a deploy does not wait for its hooks to go": Mutation(
+        "handlers/custom_resources",
+        "    _await_unhooking(context, wait)\n    return",
+        "    return",
+        "settings_go",
+    ),
+    "a Spot warning is ignored": Mutation(
+        "sources/run", "if warning and self._stored:", "if False:", "spot_warning"
+    ),
     "the sweep asks for no syncs": Mutation("sweep/run", "enqueue_sync(sinks,", "enqueue_sync((),"),
 }

@@ -1,11 +1,13 @@
 """Plays the history of a seed.
 
-Even seeds race each other's calls, and odd ones judge outcomes: one in four of a database cluster.
+Even seeds race each other's calls, and odd ones judge outcomes: one in four of a database cluster,
+and one in eight of an Auto Scaling group.
 """
 
 import traceback
 from typing import NamedTuple
 
+from tests.simulation.groups.history import GroupHistory
 from tests.simulation.history import History
 from tests.simulation.observer import Broken
 from tests.simulation.outcomes.history import OutcomeHistory
@@ -21,6 +23,8 @@ class Played(NamedTuple):
 def history_of(seed):
     if seed % 8 == 7:
         return PrimaryHistory(seed // 8)
+    if seed % 16 == 3:
+        return GroupHistory(seed // 16)
     return (OutcomeHistory if seed % 2 else History)(seed // 2)
 
 

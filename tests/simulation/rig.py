@@ -74,7 +74,7 @@ class _Log:
 class Rig:
     """With no faults and no lag until a test asks for them."""
 
-    def __init__(self, kind=sinks.TargetGroup, seed=0, zones=(), second_kind=None):
+    def __init__(self, kind=sinks.TargetGroup, seed=0, zones=(), second_kind=None, compute=Compute):
         self.random, self.time, self.observer = Random(seed), Scheduler(), Observer()
         self.fault_rate, self.lags, self.clock_error = 0.0, False, 0.0
         self.sweeps = self.streams = True
@@ -100,7 +100,7 @@ class Rig:
 
         self.sinks = [each(self) for each in (kind, second_kind) if each]
         self.sink, self.table = self.sinks[0], aws.Table(self._on_change)
-        self.schedules, self.compute = aws.Scheduler(), Compute(self)
+        self.schedules, self.compute = aws.Scheduler(), compute(self)
         services = {
             "dynamodb": self.table,
             "sqs": aws.Queues(self._on_message, lambda: self.time.now),
@@ -257,10 +257,14 @@ class Rig:
                 delay + 0.05, lambda: self.invoke("dispatch", {"Records": [{"body": body}]})
             )
         else:
-            group = f"{queue} {json.loads(body)['sink']}"
+            group = f"{queue} {json.loads(body).get('sink', 'events')}"
             sent = {"SentTimestamp": str(int(self.clock() * 1000))}
             record = {"messageId": "1", "body": body, "attributes": sent}
             self._deliver(0.02, lambda: self._enqueue(group, record))
+
+    def send_event(self, body):
+        """One of AWS's own, which a rule passes to the queue of `discover`."""
+        self._on_message("discover", body, 0)
 
     def _on_change(self, key, old, new):
         part, name = key["pk"]["S"], key["sk"]["S"]

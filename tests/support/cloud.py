@@ -9,9 +9,10 @@ from tests.support.programs import free_port
 NAME = "web.corp.internal"
 WEB = {"labels": {"app": "web"}}
 ZONE = "Z0123456789"
+SETTINGS = {"awaitHealthy": "3m", "drain": "5m", "replaceAfter": "5m"}
 DISCOVERIES = [
     document("Discovery", "tagged", ec2={"tags": {"Role": "web"}}),
-    document("Discovery", "group", autoScaling={"groupName": "shop"}),
+    document("Discovery", "group", autoScaling={"groupName": "shop", **SETTINGS}),
     document("Discovery", "tasks", ecs={"cluster": "prod", "service": "orders"}),
     document("Discovery", "named", dns={"name": NAME}),
 ]

@@ -131,6 +131,10 @@ def requests_of(call):
         if "Target" in params:
             passed = (("iam:PassedToService", "scheduler.amazonaws.com"),)
             yield Request("iam:PassRole", params["Target"]["RoleArn"], passed)
+    elif call.service == "autoscaling" and call.writes:
+        group = params.get("AutoScalingGroupName", "shop")  # An instance's id names its group.
+        name = f"autoScalingGroup:0123:autoScalingGroupName/{group}"
+        yield Request(action, ARN("autoscaling", name))
     elif call.operation in ("GetOperation", "ListTagsForResource") or call.service in UNNAMED:
         cluster = params.get("cluster")
         keys = (("ecs:cluster", ARN("ecs", f"cluster/{cluster}")),) if cluster else ()

@@ -178,7 +178,7 @@ class World:
             return self.local.pump.deliver(delivery)
 
     def settle(self):
-        for _ in range(100):
+        for _ in range(500):
             deliveries = self.local.pump.poll()
             if not deliveries:
                 errors = [r for r in self.log.records if r.levelno >= logging.ERROR]

@@ -21,7 +21,8 @@ from pulsemap.probes.failure import Failure
 BROKEN_IMAGE = "ami-broken"  # An instance of this image answers 503.
 BOOT = 3  # Seconds from a launch until its server listens.
 
-_CLAIM_PORT = 45660
+_NETWORKS = [f"127.77.{number}.0/24" for number in range(1, 256)]
+_CLAIM_PORT = 45660  # A fleet listens here on its network's first address, to keep others off.
 
 
 class CannotListen(Exception):
@@ -37,7 +38,7 @@ class Fleet:
 
     def __init__(self, undo: ExitStack, ports: Collection[int], is_hidden: bool = False) -> None:
         self.ports, self._is_hidden = sorted(ports), is_hidden
-        self.network = IPv4Network("127.77.1.0/24") if is_hidden else _claim_network(undo, ports)
+        self.network = IPv4Network(_NETWORKS[0]) if is_hidden else _claim_network(undo, ports)
         self.servers: dict[str, dict[int, WebServer]] = {}  # By address and port.
         self._booting: dict[
             tuple[str, str], float
@@ -102,7 +103,7 @@ class Fleet:
 
 def _claim_network(undo: ExitStack, ports: Collection[int]) -> IPv4Network:
     """Returns loopback addresses that no other fleet on this machine has, where the ports work."""
-    for network in [*IPv4Network("127.77.0.0/16").subnets(new_prefix=24)][1:]:
+    for network in map(IPv4Network, _NETWORKS):
         try:
             undo.enter_context(socket.create_server((str(network[1]), _CLAIM_PORT)))
         except OSError as error:

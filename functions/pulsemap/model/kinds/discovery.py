@@ -34,12 +34,10 @@ EcsName = Annotated[str, matching(r"[\w-]{1,255}", "a name in ECS", "Give it wit
 
 SHORTEST_HOOK, LONGEST_HOOK = 30, 7200  # AWS's limits on a lifecycle hook's timeout, in seconds.
 SPOT_WARNING = "EC2 Spot Instance Interruption Warning"
-_EC2_EVENTS: dict[str, Mapping[str, Any]] = {
-    "ec2": {
-        "source": ["aws.ec2"],
-        "detail-type": ["EC2 Instance State-change Notification"],
-        "detail": {"state": ["running", "stopping", "shutting-down"]},
-    },
+_STATE_CHANGE = {"source": ["aws.ec2"], "detail-type": ["EC2 Instance State-change Notification"]}
+# Each rule's events wait in a line of their own, so a burst of launches delays no Spot warning.
+_ENDINGS: dict[str, Mapping[str, Any]] = {
+    "stopping": {**_STATE_CHANGE, "detail": {"state": ["stopping", "shutting-down"]}},
     "spot": {"source": ["aws.ec2"], "detail-type": [SPOT_WARNING]},
 }
 
@@ -76,7 +74,7 @@ class SourceSpec(Model):
 
 
 class Ec2Source(SourceSpec):
-    EVENTS: ClassVar = _EC2_EVENTS
+    EVENTS: ClassVar = _ENDINGS | {"ec2": {**_STATE_CHANGE, "detail": {"state": ["running"]}}}
 
     tags: Tags
     vpc_id: VpcId | None = None
@@ -97,7 +95,7 @@ class Ec2Source(SourceSpec):
 
 
 class AutoScalingSource(SourceSpec):
-    EVENTS: ClassVar = _EC2_EVENTS | {
+    EVENTS: ClassVar = _ENDINGS | {
         "autoScaling": {
             "source": ["aws.autoscaling"],
             "detail": {"EC2InstanceId": [{"exists": True}]},

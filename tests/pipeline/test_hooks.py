@@ -1,0 +1,291 @@
+"""An Auto Scaling group launches and terminates through pulsemap's hooks, and loses no request."""
+
+from datetime import UTC, datetime
+from json import dumps
+
+import pytest
+
+from tests.support.cloud import SETTINGS
+from tests.support.cloudformation import deploy_manifests
+from tests.support.documents import document
+from tests.support.rollout import RECORD, SHOP, SINKS, Rollout, discovery
+from tests.support.world import World
+
+HOOKS = {"awaitHealthy": "3m", "drain": "5m"}
+OURS = {
+    "pulsemap-Pulsemap-launch": (300, "CONTINUE"),
+    "pulsemap-Pulsemap-terminate": (300, "CONTINUE"),
+}
+
+
+def is_an_event(delivery):
+    return any("detail-type" in each.get("body", "") for each in delivery.event.get("Records", ()))
+
+
+def serving(number):
+    return ["InService"] * number
+
+
+def put_theirs(shop, transition, timeout=600):
+    transition = f"autoscaling:EC2_INSTANCE_{transition}"
+    hook = {"LifecycleTransition": transition, "HeartbeatTimeout": timeout}
+    shop.call("put_lifecycle_hook", LifecycleHookName="theirs", **hook)
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_scaling_and_a_refresh_lose_no_request_in_any_sink(world, has_events):
+    shop = Rollout(world, 2, SINKS, **SETTINGS)
+    world.lose = lambda delivery: not has_events and is_an_event(delivery)
+    assert shop.hooks() == OURS
+    shop.scale(3)
+    assert shop.tally() == [*serving(2), "Pending:Wait"]
+    assert shop.until(lambda: shop.tally() == serving(3)) <= (30 if has_events else 90)
+    shop.scale(2)
+    assert 70 <= shop.until(lambda: shop.tally() == serving(2)) <= (100 if has_events else 160)
+    old = {*shop.states()}
+    shop.call("start_instance_refresh")
+    shop.until(shop.has_refreshed)
+    shop.run(20)
+    assert shop.in_record() == {*shop.states()} - old
+    assert [(each.sent > 50, each.lost) for each in shop.clients.values()] == [(True, 0)] * 3
+    assert (shop.told(), max(world.metric("Held")), shop.ended_by_pulsemap()) == ("", 0, [])
+
+
+def test_without_the_settings_a_scale_in_loses_requests_until_caches_expire(world):
+    shop = Rollout(world, 3)
+    shop.run(5)
+    shop.scale(2)
+    world.settle()
+    assert (shop.hooks(), len(shop.clients["RecordSet"].resolve()[0])) == ({}, 2)
+    shop.run(30)
+    assert shop.lost() == 1
+
+
+@pytest.mark.parametrize(("size", "least"), [(1, 90), (4, 0)])
+def test_old_instances_serve_until_enough_new_ones_do(world, size, least):
+    shop = Rollout(world, size, SINKS, **HOOKS)
+    shop.call("start_instance_refresh", Preferences={"MinHealthyPercentage": least})
+    world.settle()
+    assert shop.in_record() == {*shop.first}
+    shop.until(shop.has_refreshed)
+    assert shop.lost() == 0
+
+
+def test_a_floor_does_not_hold_an_instance_to_the_end_of_its_drain(world):
+    shop = Rollout(world, 4, awaitHealthy="10m", drain="5m")
+    shop.use_image("ami-broken")
+    for each in shop.first[:3]:
+        world.aws.autoscaling.terminate_instance_in_auto_scaling_group(
+            InstanceId=each, ShouldDecrementDesiredCapacity=False
+        )
+    shop.run(120)
+    assert len(shop.in_record()) == 2
+    shop.run(200)
+    assert (shop.in_record(), shop.lost()) == ({shop.first[3]}, 0)
+
+
+def test_the_group_finishes_late_with_pulsemap_stopped(world):
+    shop = Rollout(world, 2, **SETTINGS)
+    world.lose = lambda delivery: True
+    shop.scale(3)
+    assert shop.until(lambda: shop.tally() == serving(3)) == 300
+    shop.scale(2)
+    assert shop.until(lambda: shop.tally() == serving(2)) == 300
+    shop.call("start_instance_refresh")
+    assert shop.until(shop.has_refreshed) == 600
+
+
+@pytest.mark.parametrize("transition", ["LAUNCHING", "TERMINATING"])
+def test_a_users_own_hook_is_left_alone(world, transition):
+    shop = Rollout(world, 2, **HOOKS)
+    put_theirs(shop, transition)
+    shop.scale(3 if transition == "LAUNCHING" else 1)
+    shop.run(200)
+    (waiting,) = (id_ for id_, state in shop.states().items() if state.endswith(":Wait"))
+    assert waiting not in shop.in_record()
+    assert sum(each.operation == "CompleteLifecycleAction" for each in world.calls) == 1
+    action = {"InstanceId": waiting, "LifecycleActionResult": "CONTINUE"}
+    shop.call("complete_lifecycle_action", LifecycleHookName="theirs", **action)
+    shop.run(20)
+    assert shop.in_record() == {*shop.states()}
+    world.delete("Discovery", "shop")
+    assert [*shop.hooks()] == ["theirs"]
+
+
+@pytest.mark.parametrize("state", ["Stopped", "Running"])
+def test_a_warm_pool_fills_at_once_and_takes_back_a_drained_instance(world, state):
+    shop = Rollout(world, 2, **HOOKS)
+
+    def warm():
+        return [each["LifecycleState"] for each in shop.call("describe_warm_pool")["Instances"]]
+
+    reuse = {"InstanceReusePolicy": {"ReuseOnScaleIn": True}}
+    shop.call("put_warm_pool", MaxGroupPreparedCapacity=3, PoolState=state, **reuse)
+    shop.run(10)
+    assert (warm(), world.status("Discovery", "shop")["workloads"]) == ([f"Warmed:{state}"], 2)
+    shop.scale(3)
+    shop.until(lambda: len(shop.in_record()) == 3, 40)
+    shop.scale(2)
+    assert shop.until(lambda: warm() == [f"Warmed:{state}"], 100) >= 70
+    shop.run(60)
+    assert (world.status("Discovery", "shop")["workloads"], shop.lost()) == (2, 0)
+
+
+def test_an_instance_that_returns_to_a_running_pool_leaves_at_once_with_no_setting(world):
+    shop = Rollout(world, 2)
+    reuse = {"InstanceReusePolicy": {"ReuseOnScaleIn": True}}
+    shop.call("put_warm_pool", MaxGroupPreparedCapacity=2, PoolState="Running", **reuse)
+    shop.scale(1)
+    shop.run(60)
+    assert len(shop.clients["RecordSet"].resolve()[0]) == 1
+
+
+def test_standby_leaves_and_returns(world):
+    shop = Rollout(world, 2, **SETTINGS)
+    shop.call("enter_standby", InstanceIds=shop.first[:1], ShouldDecrementDesiredCapacity=True)
+    shop.run(60)
+    assert shop.in_record() == {shop.first[1]}
+    shop.call("exit_standby", InstanceIds=shop.first[:1])
+    shop.run(60)
+    assert (shop.in_record(), shop.lost()) == ({*shop.first}, 0)
+
+
+def test_removing_a_hook_abandons_no_instance(world):
+    shop = Rollout(world, 2, **HOOKS)
+    shop.use_image("ami-broken")
+    shop.scale(3)
+    shop.run(20)
+    instances = {*shop.states()}
+    world.apply(discovery(drain="10m"))
+    assert shop.hooks() == {"pulsemap-Pulsemap-terminate": (600, "CONTINUE")}
+    assert shop.states() == dict.fromkeys(instances, "InService")
+
+
+def test_a_hook_that_someone_deletes_or_changes_is_put_again(world):
+    shop = Rollout(world, 1, **HOOKS)
+    launch, terminate = OURS
+    shop.call("delete_lifecycle_hook", LifecycleHookName=terminate)
+    transition = {"LifecycleTransition": "autoscaling:EC2_INSTANCE_LAUNCHING"}
+    shop.call("put_lifecycle_hook", LifecycleHookName=launch, **transition)
+    shop.run(60)
+    assert shop.hooks() == OURS
+    world.calls.clear()
+    shop.run(120)
+    assert [e for e in world.calls if e.writes and "scaling" in (e.partition or e.service)] == []
+
+
+@pytest.mark.parametrize("declare", [deploy_manifests, World.apply])
+def test_destroying_the_stack_leaves_no_hook(world, declare):
+    shop = Rollout(world, 1, deploy=declare, **HOOKS)
+    assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"
+    assert shop.hooks() == {}
+    shop.run(120)
+    assert shop.hooks() == {}
+
+
+def test_a_deploy_fails_while_a_hook_cannot_be_removed(world):
+    shop = Rollout(world, 1, deploy=deploy_manifests, **HOOKS)
+    world.expect_errors = True
+    with world.refusing(lambda call: call.operation == "DeleteLifecycleHook", "AccessDenied"):
+        answer = deploy_manifests(world, *shop.rules)
+    assert answer["Reason"].startswith(
+        "The group shop still has the stack's hooks. The hooks cannot"
+    )
+    assert deploy_manifests(world, *shop.rules)["Status"] == "SUCCESS"
+    assert (shop.hooks(), world.table.scaling.values()) == ({}, [])
+
+
+def test_the_hooks_go_when_the_discovery_names_a_group_that_does_not_exist(world):
+    shop = Rollout(world, 1, **HOOKS)
+    world.apply(discovery(groupName="typo", **HOOKS))
+    assert shop.hooks() == {}
+    world.delete("Discovery", "shop")
+    shop.run(240, step=30)
+    assert world.table.scaling.values() == world.table.discoveries.values() == []
+
+
+def test_renaming_the_discovery_leaves_the_hooks_and_the_drain_as_they_are(world):
+    shop = Rollout(world, 2, deploy=deploy_manifests, **HOOKS)
+    shop.scale(1)
+    shop.run(20)
+    world.calls.clear()
+    deploy_manifests(world, discovery("renamed", **HOOKS), *shop.rules)
+    assert shop.until(lambda: shop.tally() == serving(1)) >= 50
+    assert [e for e in world.calls if e.operation.endswith("LifecycleHook")] == []
+
+
+def test_without_the_rights_it_says_so_and_still_lists(world):
+    with world.refusing(lambda call: "LifecycleHook" in call.operation, "AccessDenied"):
+        shop = Rollout(world, 2, **HOOKS)
+        synced = world.status("Discovery", "shop")["conditions"][1]
+        assert (synced["reason"], len(shop.in_record())) == ("Denied", 2)
+        assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"
+
+
+def test_an_instance_drains_though_a_second_discovery_finds_it(world):
+    shop = Rollout(world, 2, **HOOKS)
+    tagged = document("Discovery", "tagged", ec2={"tags": {"aws:autoscaling:groupName": "shop"}})
+    tagged["spec"] |= {"ports": {"http": 8080}, **SHOP}
+    world.apply(tagged)
+    shop.scale(1)
+    assert shop.until(lambda: shop.tally() == serving(1)) <= 100
+    assert shop.lost() == 0
+
+
+GATED = RECORD | {"spec": RECORD["spec"] | {"adopt": True, "mode": "gate"}}
+
+
+@pytest.mark.parametrize("settings", [{}, HOOKS])
+def test_a_gated_sink_takes_out_an_instance_that_is_terminated(world, settings):
+    shop = Rollout(world, 3, [GATED], **settings)
+    shop.scale(2)
+    shop.run(5)
+    assert len(shop.clients["RecordSet"].resolve()[0]) == 2
+    shop.run(160)
+    assert world.status("Discovery", "shop")["workloads"] == 2
+
+
+def warn(shop, instance, ago=0):
+    entry = {
+        "Source": "aws.ec2",
+        "DetailType": "EC2 Spot Instance Interruption Warning",
+        "Detail": dumps({"instance-id": instance, "instance-action": "terminate"}),
+        "Time": datetime.fromtimestamp(shop.world.clock.now - ago, UTC),
+    }
+    shop.aws.events.put_events(Entries=[entry])
+    shop.world.settle()
+
+
+@pytest.mark.parametrize("sink", [RECORD, GATED])
+def test_a_spot_warning_takes_out_at_once_all_but_the_last(world, sink):
+    shop = Rollout(world, 4, [sink])
+    warn(shop, shop.first[0], ago=600)
+    assert len(shop.in_record()) == 4
+    with world.refusing(lambda call: call.service == "autoscaling"):
+        for each in shop.first:
+            warn(shop, each)
+    assert shop.in_record() == {shop.first[3]}
+    shop.run(120)
+    assert (shop.in_record(), shop.lost()) == ({shop.first[3]}, 0)
+    shop.run(240, step=30)  # EC2 has not taken them after all.
+    assert len(shop.in_record()) == 4
+
+
+def test_a_group_is_listed_zone_by_zone_while_one_zone_is_down(world):
+    shop = Rollout(world, 2)
+    vpc = world.aws.ec2.describe_instances()["Reservations"][0]["Instances"][0]["VpcId"]
+    world.aws.ec2.associate_vpc_cidr_block(VpcId=vpc, CidrBlock="127.78.0.0/24")
+    other = {"VpcId": vpc, "CidrBlock": "127.78.0.0/24", "AvailabilityZone": "us-east-1b"}
+    subnet = world.aws.ec2.create_subnet(**other)["Subnet"]["SubnetId"]
+    shop.call("update_auto_scaling_group", VPCZoneIdentifier=subnet, DesiredCapacity=3)
+
+    def touches_the_zone(call):
+        return call.service == "ec2" and {*call.params.get("InstanceIds", shop.first)} & {
+            *shop.first
+        }
+
+    with world.refusing(touches_the_zone, "InternalError"):
+        shop.run(180, step=30)
+    status = world.status("Discovery", "shop")
+    assert (status["workloads"], status["missing"]) == (3, [])
+    assert "EC2 cannot describe the instances in us-east-1a" in status["notices"][0]

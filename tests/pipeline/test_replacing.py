@@ -1,0 +1,107 @@
+"""An instance is replaced or abandoned only for a fault of its own, and within the budget."""
+
+import pytest
+
+from tests.support.cloud import SETTINGS
+from tests.support.rollout import Rollout, shop_checks
+
+
+def opened(world, size):
+    return Rollout(world, size, check=shop_checks("30s", failuresBeforeCritical=1), **SETTINGS)
+
+
+def what_happened(world, instance):
+    return [each.what for each in world.history(instance)]
+
+
+def refusals(world):
+    return {
+        e["instance"]: e["why"] for e in world.status("Discovery", "shop")["group"]["notReplaced"]
+    }
+
+
+def test_one_of_ten_is_replaced_alone_and_once(world):
+    shop = opened(world, 10)
+    shop.fail(dead := shop.first[3])
+    shop.run(300, step=30)
+    assert shop.ended_by_pulsemap() == []
+    shop.run(900, step=30)
+    assert shop.ended_by_pulsemap() == [dead]
+    assert {*shop.first} - {*shop.states()} == {dead}
+    assert len(shop.in_record()) == 10
+    assert what_happened(world, dead).count("replaced") == 1
+    assert (
+        f"1 instance replaced:\n- `Workload {dead}`: `critical for 5m on ready: GET" in shop.told()
+    )
+
+
+def test_when_every_instance_fails_none_is_replaced_or_abandoned(world):
+    shop = opened(world, 4)
+    shop.fail(*shop.first)
+    shop.use_image("ami-broken")
+    shop.scale(5)
+    shop.run(900, step=30)
+    assert (shop.ended_by_pulsemap(), shop.tally()) == ([], ["InService"] * 5)
+    assert {*refusals(world).values()} == {
+        "over 20% of the group is failing, so the fault may be shared"
+    }
+    assert "4 failing instances not replaced" in shop.told()
+    assert what_happened(world, shop.first[0]).count("not replaced") == 1
+
+    *others, slowest = shop.states()
+    shop.fail(*others, fails=False)
+    shop.run(240, step=30)
+    assert "has only just ended" in refusals(world)[slowest]
+    shop.run(180, step=30)
+    assert shop.ended_by_pulsemap() == [slowest]
+
+
+def test_two_of_ten_are_replaced_one_after_the_other(world):
+    shop = opened(world, 10)
+    shop.fail(*shop.first[:2])
+    shop.run(330, step=30)
+    shop.until(shop.ended_by_pulsemap)
+    (first,) = shop.ended_by_pulsemap()
+    assert [*refusals(world).values()] == [
+        f"{first} is being replaced, and the budget is one instance at a time"
+    ]
+    shop.run(300, step=30)
+    assert sorted(shop.ended_by_pulsemap()) == sorted(shop.first[:2])
+
+
+def test_a_bad_image_costs_one_instance_until_its_successor_is_dealt_with(world):
+    shop = opened(world, 3)
+    shop.use_image("ami-broken")
+    shop.scale(4)
+    (abandoned,) = {*shop.states()} - {*shop.first}
+    shop.run(1200, step=30)
+    (successor,) = {*shop.states()} - {*shop.first}
+    assert (shop.ended_by_pulsemap(), shop.lost()) == ([abandoned], 0)
+    assert "abandoned" in what_happened(world, abandoned)
+    assert refusals(world)[successor].startswith(f"{successor} took the place of {abandoned}")
+
+    shop.use_image("ami-web")
+    world.aws.ec2.terminate_instances(InstanceIds=[successor])
+    shop.fail(shop.first[0])
+    shop.run(600, step=30)
+    assert shop.ended_by_pulsemap() == [abandoned, shop.first[0]]
+
+
+@pytest.mark.parametrize("process", ["Launch", "ReplaceUnhealthy"])
+def test_nothing_is_replaced_that_the_group_would_not_replace(world, process):
+    shop = opened(world, 3)
+    shop.call("suspend_processes", ScalingProcesses=[process])
+    shop.fail(shop.first[0])
+    shop.run(450, step=30)
+    assert refusals(world) == {shop.first[0]: f"the group's process {process} is suspended"}
+
+
+def test_a_refused_call_spends_no_budget(world):
+    shop = opened(world, 3)
+    shop.fail(shop.first[0])
+    with world.refusing(lambda call: call.operation == "SetInstanceHealth", "AccessDenied"):
+        shop.run(450, step=30)
+    assert world.status("Discovery", "shop")["conditions"][1]["reason"] == "Denied"
+    assert "instance replaced" not in shop.told()
+    shop.run(210, step=30)
+    assert shop.first[0] not in shop.states()
