@@ -106,8 +106,15 @@ def test_an_override_stops_a_replacement_and_every_view_says_so(shop, pulsemap, 
     assert f"`Workload {dead}`: `{why}`" in shop.told()
 
 
+def test_hooks_that_cannot_be_removed_raise_the_alarm_and_doctor_names_them(world, shop, pulsemap):
+    with world.refusing(lambda call: call.operation == "DeleteLifecycleHook", "AccessDenied"):
+        world.delete("Discovery", "shop")
+        assert "the group shop still has hooks" in pulsemap("doctor").words
+    assert any(each.msg == "discovery out of sync" for each in world.log.records)
+
+
 def test_doctor_finds_a_drain_that_dns_outlasts(world, pulsemap):
-    Rollout(world, 2, drain="1m")
+    Rollout(world, 2, drain="1m").run(60, step=30)
     assert "Give drain 2m30s or more" in pulsemap("doctor").words
 
 

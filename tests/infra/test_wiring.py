@@ -32,6 +32,7 @@ from tests.support.documents import (
 from tests.support.files import ROOT
 from tests.support.iam import (
     ARN,
+    GROUP,
     Policies,
     Request,
     listed,
@@ -425,8 +426,7 @@ def test_rights_stop_at_the_declared_record_set(policies, zone, name, type_):
 
 @pytest.mark.parametrize("action", ["SetInstanceHealth", "PutLifecycleHook"])
 def test_rights_stop_at_the_group_that_asks(policies, action):
-    other = ARN("autoscaling", "autoScalingGroup:0123:autoScalingGroupName/shop-2")
-    assert not policies.allows("discover", Request(f"autoscaling:{action}", other))
+    assert not policies.allows("discover", Request(f"autoscaling:{action}", f"{GROUP}-2"))
 
 
 def widgets(stack):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cloud import SETTINGS
 from tests.support.cloudformation import deploy_manifests
-from tests.support.documents import document
+from tests.support.documents import document, workload
 from tests.support.rollout import RECORD, SHOP, SINKS, Rollout, discovery
 from tests.support.world import World
 
@@ -20,6 +20,10 @@ OURS = {
 
 def is_an_event(delivery):
     return any("detail-type" in each.get("body", "") for each in delivery.event.get("Records", ()))
+
+
+def record_set(**spec):
+    return RECORD | {"spec": RECORD["spec"] | spec}
 
 
 def serving(number):
@@ -222,17 +226,69 @@ def test_without_the_rights_it_says_so_and_still_lists(world):
         assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"
 
 
-def test_an_instance_drains_though_a_second_discovery_finds_it(world):
+@pytest.mark.parametrize("has_the_same_sink", [True, False])
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"ec2": {"tags": {"aws:autoscaling:groupName": "shop"}}},
+        {"autoScaling": {"groupName": "shop"}},
+    ],
+    ids=["by tags", "by group"],
+)
+def test_an_instance_drains_from_the_sinks_of_a_second_discovery(world, source, has_the_same_sink):
     shop = Rollout(world, 2, **HOOKS)
-    tagged = document("Discovery", "tagged", ec2={"tags": {"aws:autoscaling:groupName": "shop"}})
-    tagged["spec"] |= {"ports": {"http": 8080}, **SHOP}
-    world.apply(tagged)
+    labels = SHOP if has_the_same_sink else {"labels": {"app": "api"}}
+    twin = document("Discovery", "twin", ports={"http": 8080}, **source)
+    twin["spec"] |= labels
+    world.apply(twin, record_set(workloads=labels))
+    shop.run(150)
     shop.scale(1)
-    assert shop.until(lambda: shop.tally() == serving(1)) <= 100
+    assert 70 <= shop.until(lambda: shop.tally() == serving(1)) <= 110
+    shop.run(20)
     assert shop.lost() == 0
 
 
-GATED = RECORD | {"spec": RECORD["spec"] | {"adopt": True, "mode": "gate"}}
+def test_a_group_that_has_just_left_its_sink_waits_for_dns_caches(world):
+    shop = Rollout(world, 2, [record_set(ttl=60)], **HOOKS)
+    green = workload("green-1", 8080, {"app": "green"})
+    world.apply(green, record_set(ttl=60, workloads={"labels": {"app": "green"}}))
+    shop.clients.clear()
+    shop.run(25)
+    assert shop.in_record() == set()
+    shop.scale(0)
+    assert 90 <= shop.until(lambda: not shop.states()) <= 120
+
+
+def test_a_drain_goes_on_while_ec2_describes_nothing(world):
+    shop = Rollout(world, 3, **HOOKS)
+    with world.refusing(lambda call: call.service == "ec2"):
+        shop.scale(2)
+        assert shop.until(lambda: shop.tally() == serving(2)) <= 100
+        assert world.status("Discovery", "shop")["conditions"][0]["reason"] == "ListingFailed"
+    assert shop.lost() == 0
+
+
+def test_a_launch_stops_waiting_once_no_other_instance_is_left(world):
+    shop = Rollout(world, 1, awaitHealthy="10m", drain="3m")
+    world.lose = lambda delivery: delivery.function == "probe"
+    shop.call("start_instance_refresh")
+    shop.run(175)
+    assert (shop.tally(), shop.lost()) == (["Pending:Wait", "Terminating:Wait"], 0)
+    shop.run(35)
+    assert shop.in_record() == {*shop.states()} != set()
+
+
+def test_an_instance_that_works_is_not_given_up_for_one_that_fails(world):
+    shop = Rollout(world, 2, **HOOKS)
+    shop.fail(shop.first[1])
+    shop.run(45)
+    shop.clients["RecordSet"].lost = 0
+    shop.scale(1)
+    shop.run(290)
+    assert (shop.in_record(), shop.lost()) == ({shop.first[0]}, 0)
+
+
+GATED = record_set(adopt=True, mode="gate")
 
 
 @pytest.mark.parametrize("settings", [{}, HOOKS])

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.cloud import SETTINGS
+from tests.support.documents import document
 from tests.support.rollout import Rollout, shop_checks
 
 
@@ -52,7 +53,7 @@ def test_when_every_instance_fails_none_is_replaced_or_abandoned(world):
     shop.fail(*others, fails=False)
     shop.run(240, step=30)
     assert "has only just ended" in refusals(world)[slowest]
-    shop.run(180, step=30)
+    shop.run(240, step=30)
     assert shop.ended_by_pulsemap() == [slowest]
 
 
@@ -80,11 +81,36 @@ def test_a_bad_image_costs_one_instance_until_its_successor_is_dealt_with(world)
     assert "abandoned" in what_happened(world, abandoned)
     assert refusals(world)[successor].startswith(f"{successor} took the place of {abandoned}")
 
+    assert world.status("Discovery", "shop")["conditions"][1]["reason"] == "LaunchFailed"
+
     shop.use_image("ami-web")
     world.aws.ec2.terminate_instances(InstanceIds=[successor])
     shop.fail(shop.first[0])
     shop.run(600, step=30)
     assert shop.ended_by_pulsemap() == [abandoned, shop.first[0]]
+
+
+def test_a_successor_that_ec2_is_slow_to_start_settles_no_replacement(world):
+    shop = opened(world, 4)
+    shop.use_image("ami-broken")
+    surge = {"MinHealthyPercentage": 100, "MaxHealthyPercentage": 110}
+    shop.call("start_instance_refresh", Preferences=surge)
+    shop.until(shop.ended_by_pulsemap)
+    with world.refusing(lambda call: call.service == "ec2"):
+        shop.run(60, step=10)
+    shop.run(240, step=10)
+    assert len(shop.ended_by_pulsemap()) == 1
+
+
+def test_a_second_discoverys_sink_keeps_an_instance_from_being_replaced(world):
+    shop = opened(world, 3)
+    api = {"labels": {"app": "api"}}
+    twin = document("Discovery", "twin", autoScaling={"groupName": "shop"}, ports={"http": 8080})
+    twin["spec"] |= api
+    world.apply(twin, document("TargetGroup", "api", workloads=api))
+    shop.fail(shop.first[0])
+    shop.run(450, step=30)
+    assert refusals(world) == {shop.first[0]: "TargetGroup api still sends it traffic"}
 
 
 @pytest.mark.parametrize("process", ["Launch", "ReplaceUnhealthy"])

@@ -256,8 +256,8 @@ MUTATIONS = {
     ),
     "one listing replaces two": Mutation(
         "scaling/plan",
-        "budget.refusal(server) or obstacle or other",
-        "budget.refusal(server) or obstacle",
+        "_budget.refusal(server) or obstacle or other",
+        "_budget.refusal(server) or obstacle",
         "several_servers_die",
     ),
     "a fault of over 20% is replaced": Mutation(
@@ -271,24 +271,24 @@ MUTATIONS = {
     ),
     "a freeze stops no replacement": Mutation(
         "scaling/budget",
-        "if self.is_frozen or any(each.frozen for each in server.places):",
+        "if self.is_frozen or any(each.frozen for each in places):",
         "if False:",
         "death_during",
     ),
     "a protected instance is replaced": Mutation(
         "scaling/budget", "if server.instance.is_protected:", "if False:", "protected_server"
     ),
-    "an instance is replaced in observe mode": Mutation(
-        "scaling/budget", "yield from _for_sinks(server)", "", "a_server_dies"
+    "an instance that its sink holds is replaced": Mutation(
+        "scaling/budget", "yield from _for_sinks(server)", "", "server_dies"
     ),
     "an instance in maintenance is replaced": Mutation(
         "scaling/budget",
-        "if server.health.health is Health.MAINTENANCE:",
+        "if any(each.health is Health.MAINTENANCE for each in healths):",
         "if False:",
         "off_for_maintenance",
     ),
     "an instance is replaced on a stale verdict": Mutation(
-        "scaling/budget", "yield from self._for_people(server)\n", "", "probes_stop_after"
+        "scaling/budget", "if is_unreadable or any(", "if False and any(", "probes_stop_after"
     ),
     "an instance is replaced before its time": Mutation(
         "scaling/plan",
@@ -313,12 +313,12 @@ MUTATIONS = {
     ),
     "a drain waits for no sink": Mutation(
         "scaling/plan",
-        "for each in server.places if not each.observes",
+        "for each in server.all_places if not each.observes",
         "for each in server.places if False",
         "scaling_in",
     ),
     "a drain waits for no DNS cache": Mutation(
-        "reconcile/drains", "applier.read_at + cached_for", "applier.read_at", "scaling_in"
+        "reconcile/drains", "left_at[key] + cached_for if", "left_at[key] if", "scaling_in"
     ),
     "a draining instance skips the floor": Mutation(
         "reconcile/desired",
@@ -327,7 +327,7 @@ MUTATIONS = {
         "a_refresh",
     ),
     "the floor holds an instance to the end of its drain": Mutation(
-        "scaling/plan", "if now - each.since >= held_for", "if False", "a_refresh"
+        "model/records/scaling", "if now < wait.held_until", "if True", "a_refresh"
     ),
     "a hook abandons by default": Mutation(
         "scaling/calls",

@@ -11,6 +11,9 @@ NAMED = {
     "sns": "{TopicArn}",
     "secretsmanager": ARN("secretsmanager", "secret:{SecretId}-AbCdEf"),
 }
+GROUP = ARN(
+    "autoscaling", "autoScalingGroup:0123:autoScalingGroupName/shop"
+)  # The tests' only one.
 UNNAMED = ("ec2", "ecs", "autoscaling")
 
 
@@ -131,14 +134,10 @@ def requests_of(call):
         if "Target" in params:
             passed = (("iam:PassedToService", "scheduler.amazonaws.com"),)
             yield Request("iam:PassRole", params["Target"]["RoleArn"], passed)
-    elif call.service == "autoscaling" and call.writes:
-        group = params.get("AutoScalingGroupName", "shop")  # An instance's id names its group.
-        name = f"autoScalingGroup:0123:autoScalingGroupName/{group}"
-        yield Request(action, ARN("autoscaling", name))
     elif call.operation in ("GetOperation", "ListTagsForResource") or call.service in UNNAMED:
         cluster = params.get("cluster")
         keys = (("ecs:cluster", ARN("ecs", f"cluster/{cluster}")),) if cluster else ()
-        yield Request(action, "*", keys)
+        yield Request(action, GROUP if call.service == "autoscaling" and call.writes else "*", keys)
     elif call.service == "servicediscovery":
         service = ARN("servicediscovery", f"service/{params.get('ServiceId') or params['Id']}")
         yield Request(action, service, (("aws:ResourceTag/pulsemap:stack", "Pulsemap"),))

@@ -90,6 +90,8 @@ def _discovered(discoveries: Sequence[Discovery]) -> tuple[list[Workload], bool]
         title, namespace = discovery.ref.title, discovery.metadata.namespace
         try:
             found = source.list()
+            if source.failure:
+                raise source.failure
         except SOURCE_ERRORS as raised:
             output.warn(f"error: {title}: {SourceError.of(raised)}")
             all_listed = False

@@ -44,7 +44,7 @@ PROBES = {
 _PER_SIGHTING = 0.002  # Assumed: the CPU that parsing one described instance or task takes.
 _SWEEP_QUERIES, _READS_OF_SERVERS = 36, 16
 # For each type of source: the calls that any listing makes, and the servers that add one more.
-_LISTINGS = {"ec2": (0, 1000), "autoScaling": (1, 190), "ecs": (2, 50), "dns": (0, math.inf)}
+_LISTINGS = {"ec2": (0, 1000), "autoScaling": (2, 190), "ecs": (2, 50), "dns": (0, math.inf)}
 
 
 @dataclass(frozen=True)

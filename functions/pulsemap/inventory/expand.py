@@ -66,3 +66,8 @@ def without_route53(
         "spec": {"workloads": spec.workloads, "healthChecks": [check]},
     }
     return converted, HealthChecks.model_validate(document)
+
+
+def names_of_discovered(stem: str, owner: Ref) -> tuple[str, str]:
+    """Returns a member's own name, and a fallback for when another workload has that name."""
+    return valid_name(stem), valid_name(stem, str(owner))

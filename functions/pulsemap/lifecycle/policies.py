@@ -26,6 +26,7 @@ class Place(NamedTuple):
     settled: bool  # Its last sync succeeded, and held no member.
     in_use: bool  # The workload gets traffic, or may have to again.
     under_floor: bool = False
+    cached_for: int = 0
     unused_at: float | None = None  # See `MemberStatus`.
 
     @property

@@ -21,6 +21,7 @@ class _Summary(NamedTuple):
     in_use: Set[str]  # The workloads that get traffic, or that the sink says it needs.
     listed: Set[str]
     is_under_floor: bool
+    cached_for: int
     unused_at: Mapping[str, float]
 
 
@@ -70,6 +71,7 @@ class Places:
             settled=bool(sink and summary and summary.is_settled),
             in_use=summary is None or workload.name in summary.in_use,
             under_floor=bool(summary and summary.is_under_floor),
+            cached_for=summary.cached_for if summary else 0,
             unused_at=summary.unused_at.get(workload.name) if summary else None,
         )
 
@@ -82,5 +84,6 @@ class Places:
             in_use={e.workload for e in members if e.needed or e.traffic is not Traffic.OUT},
             listed={each.workload for each in members},
             is_under_floor=state.under_floor_since is not None,
+            cached_for=state.cached_for,
             unused_at={e.workload: e.unused_at for e in members if e.unused_at},
         )

@@ -113,7 +113,12 @@ def is_under_floor(
 def _serving(members: Iterable[Member]) -> int:
     """A sink that cannot be empty keeps its last member, even one that has ended or drained."""
     unfit = Desired.DELETED, Desired.MAINTENANCE
-    return sum(e.serving and (e.desired not in unfit or bool(e.pinned)) for e in members)
+    works = (
+        e
+        for e in members
+        if e.desired not in unfit or e.pinned or (e.is_ending and e.passes_checks)
+    )
+    return sum(each.serving for each in works)
 
 
 def serving(

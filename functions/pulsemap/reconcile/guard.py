@@ -72,6 +72,8 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
 
     kinds = (*SELECTED, Desired.REAPED)
     usable = [m for m in members if (m.desired in kinds or m.is_leaving) and is_usable(m)]
+    if all(each.verdict is Desired.FAILING for each in usable):
+        usable += (m for m in members if _is_the_last_hope(m))
     # `healthy` will be in the sink whatever the guard does. `spare` can make up the floor.
     healthy = [each for each in usable if _needs_no_hold(each)]
     spare = [each for each in usable if not _needs_no_hold(each)]
@@ -96,6 +98,12 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     reasons |= _reasons(renamed, "its server has yet to be registered under its new name")
     needed = _still_needed(members, policy, is_short=bool(reasons))
     return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)
+
+
+def _is_the_last_hope(member: Member) -> bool:
+    """Returns whether AWS is about to stop a member that works, which is better than none."""
+    is_stopping = member.is_ending and member.desired is Desired.DELETED
+    return is_stopping and member.serving and member.passes_checks and not member.barred
 
 
 def _when_none_passes(
@@ -189,12 +197,22 @@ def _preference(member: Member) -> tuple[object, ...]:
     return rank, nearness, fails, not member.only_silent, -member.since, member.workload
 
 
+def _may_be_cached(member: Member, policy: Policy) -> bool:
+    """Returns whether clients may still use a discovered instance, which a drain must know."""
+    applied, is_known = member.last_applied, member.discovered and member.instance
+    if not (is_known and applied and applied.served and policy.cached_for):
+        return False
+    return policy.now - (applied.idle_since or policy.now) < policy.cached_for
+
+
 def _still_needed(members: Sequence[Member], policy: Policy, is_short: bool) -> set[str]:
     """Returns the leaving members that may have to return, or that still count for the size."""
     has_shrunk = sum(_is_selected(each, policy) for each in members) < (policy.peak or 0)
 
     def is_needed(member: Member) -> bool:
         if is_short and member.is_leaving and policy.manages(member):
+            return True
+        if _may_be_cached(member, policy):
             return True
         # If the other members fail soon too, this was an outage, and the member counts again.
         has_just_failed = member.unlisted and policy.now - member.since < _OUTAGE

@@ -218,7 +218,7 @@ def _observe(
         if observed := _explained_by_call(applied, action, listed, listing):
             return observed, applied
     # No call of ours explains the state, so trust the listing and clear the last call.
-    may_return = candidate.is_leaving or not candidate.desired.has_left
+    may_return = candidate.is_leaving or candidate.is_ending or not candidate.desired.has_left
     has_a_place = applied is not None and applied.served and may_return
     awaited_since = _awaited_since(applied, listing, now) if applied and listed is None else None
     if listed is None and not has_a_place and not awaited_since:

@@ -24,6 +24,7 @@ class Policy:
     is_full: bool = False  # AWS has refused an addition for want of room.
     sends_whole_list: bool = False
     exclusive: bool = False
+    cached_for: float = 0  # Seconds from a removal until no client uses the member, if it is DNS.
     relapses: Relapses = field(default_factory=Relapses)
     freeze: Override | None = None
     unreadable_freeze: str = ""  # The error for an unreadable item that may be a freeze.
@@ -58,6 +59,7 @@ def policy_of(
         peak=peak_of(state.capacity, now),
         now=now,
         runs_checks=listing.runs_checks,
+        cached_for=state.cached_for and state.cached_for + listing.lag,
         relapses=state.relapses or Relapses(),
         freeze=overrides.freeze_of(sink.ref),
         unreadable_freeze=overrides.unreadable_freeze_of(sink.ref),

@@ -38,6 +38,7 @@ def reconcile(
     desired = read_desired(context, sink, workloads, applier.adapter, listing, stored)
     desired = _without_departed(source, desired, applier) if sink.spec.discovers else desired
     members = applier.update_records(desired.candidates)
+    applier.state = applier.state.revised(cached_for=applier.adapter.cached_for)
     policy = policy_of(sink, applier.state, listing, desired.overrides, applier.read_at)
     succession, election = follow(sink, desired, members, applier.state.succession, listing, policy)
     applier.state = applier.state.revised(succession=succession)
@@ -77,7 +78,8 @@ def reconcile(
     alert = _judge_floor(sink, members, policy, applier)
     told = applier.state.announced
     is_news = election and conditions.is_lasting(election, told, applier.read_at)
-    statuses = with_drains(member_statuses(desired, members, holds), desired, members, applier)
+    statuses = member_statuses(desired, members, holds)
+    statuses = with_drains(statuses, desired, members, stored, applier)
     return applier.save(
         announced=announce(context, applier.state.sink, told, conflict if is_news else alert),
         members=statuses,

@@ -29,6 +29,8 @@ from pulsemap.reports import zones
 from pulsemap.reports.drain import acting_sinks
 from pulsemap.reports.overview import Overview
 from pulsemap.reports.statuses import trouble_of
+from pulsemap.scaling.hooks import with_unwanted_hooks
+from pulsemap.scaling.plan import TO_NOTICE
 from pulsemap.sinks.balancer import Balancer
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.cloudmap import is_ecs_task
@@ -37,7 +39,6 @@ from pulsemap.sinks.types import ADAPTERS, adapter_for
 _BACKLOG = 100
 _FLAPS = 3
 _SAMPLE = 10  # How many workloads are looked at or named, where many may have one problem.
-_TO_NOTICE = 80  # Seconds until a sink has let a terminating instance go, if the event is lost.
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,11 @@ class Doctor:
 
     def _groups(self) -> Diagnoses:
         overview = self._overview
+        for each in with_unwanted_hooks(self._context):
+            text = f"the group {each.group} still has hooks that no Discovery asks for"
+            yield Diagnosis(
+                "error", text, "They go within a minute. If not, read the log of discover."
+            )
         for ref, state in sorted(overview.groups.items()):
             for instance, why in [*state.refusals.items()][:_SAMPLE]:
                 text = f"{ref.title} does not replace {instance}: {why}"
@@ -207,17 +213,15 @@ class Doctor:
     def _drain(self, discovery: Discovery) -> Diagnoses:
         """Finds the sinks whose DNS answers may outlive a draining instance."""
         group, overview = discovery.spec.steered_group, self._overview
+        if not (group and group.drain):
+            return
         owned = (r for r, e in overview.declared.items() if e.declared_by == str(discovery.ref))
-        for sink in acting_sinks(overview, [*owned]) if group and group.drain else ():
-            state = overview.states.get(sink.ref)
-            if group and state and state.in_sync and sink.kind in ("RecordSet", "Service"):
-                (adapter := adapter_for(self._context.clients, state, sink)).read()
-                if (needed := adapter.cached_for + _TO_NOTICE) > (group.drain or 0):
-                    text = (
-                        f"clients of {sink.ref.title} may outlast the drain of {group.group_name}"
-                    )
-                    hint = f"Give drain {format_duration(needed)} or more, or lower the TTL."
-                    yield Diagnosis("warning", text, hint)
+        for ref in (each.ref for each in acting_sinks(overview, [*owned])):
+            cached_for = overview.states[ref].cached_for if ref in overview.states else 0
+            if cached_for and (needed := cached_for + TO_NOTICE) > group.drain:
+                text = f"clients of {ref.title} may outlast the drain of {group.group_name}"
+                hint = f"Give drain {format_duration(needed)} or more, or lower the TTL."
+                yield Diagnosis("warning", text, hint)
 
     def _listing(self, sink: Sink, state: SinkState) -> Diagnoses:
         title = sink.ref.title

@@ -104,7 +104,7 @@ def discovery_status(
 
 
 def _group_status(state: GroupState) -> Document:
-    last = state.replacement
+    last, refusals = state.replacement, state.failed_launches | state.refusals
     return {
         "hooks": state.hooks,
         "waiting": [
@@ -113,7 +113,7 @@ def _group_status(state: GroupState) -> Document:
             if not each.is_answered
         ],
         "replacing": last.instance if last and last.successors is None else None,
-        "notReplaced": [{"instance": id_, "why": why} for id_, why in state.refusals.items()],
+        "notReplaced": [{"instance": id_, "why": why} for id_, why in refusals.items()],
     }
 
 

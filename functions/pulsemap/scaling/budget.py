@@ -16,7 +16,7 @@ from pulsemap.scaling.instances import IN_SERVICE, LAUNCH_WAIT, Group, Server
 
 _MOST_CRITICAL = 20  # Percent of the group.
 _PROBATION = 3600  # Seconds in which a successor's failure counts against the replacement.
-_IGNORED = 600  # Seconds after which the group has evidently not acted on a report.
+_IGNORED = 600  # Seconds after which the group has evidently done all that it will.
 _NEEDED = "Launch", "Terminate", "ReplaceUnhealthy"  # The group's processes.
 
 
@@ -33,8 +33,13 @@ def followed(
         return last if now - last.at < _IGNORED else None
     newcomers = [*_newcomers(last, servers)]
     old = group.instances.get(last.instance)
-    is_over = group.is_whole and not (old and old.is_staying)
-    if is_over and all(e.instance.state == IN_SERVICE and _passes(e.health) for e in newcomers):
+    staying = [each for each in group.instances.values() if each.is_staying]
+    is_at_rest = all(each.state == IN_SERVICE for each in staying) and old not in staying
+    # The group may launch no successor, because it has scaled in, or none yet.
+    has_answered = bool(newcomers) or now - last.at >= _IGNORED
+    is_known = all(each.id in servers for each in staying) or now - last.at >= _IGNORED
+    is_over = group.is_whole and is_at_rest and has_answered and is_known
+    if is_over and all(_passes(each.health) for each in newcomers):
         return last.revised(successors=tuple(e.instance.id for e in newcomers), settled_at=now)
     return last
 
@@ -67,7 +72,8 @@ class Budget:
 
     def _refusals(self, server: Server) -> Iterator[str]:
         yield from self._for_people(server)
-        if server.health.unreadable or any(e.doubtful or e.blind for e in server.health.results):
+        is_unreadable = any(each.health.unreadable for each in (server, *server.twins))
+        if is_unreadable or any(each.doubtful or each.blind for each in server.health.results):
             yield "its verdict may be out of date"
         if self._is_widespread:
             yield f"over {_MOST_CRITICAL}% of the group is failing, so the fault may be shared"
@@ -81,15 +87,16 @@ class Budget:
             yield f"the group's process {suspended[0]} is suspended"
 
     def _for_people(self, server: Server) -> Iterator[str]:
-        if self.is_frozen or any(each.frozen for each in server.places):
+        places, healths = server.all_places, [each.health for each in (server, *server.twins)]
+        if self.is_frozen or any(each.frozen for each in places):
             yield "removals are frozen"
-        if server.health.pin:
+        if any(each.pin for each in healths):
             yield "it is pinned"
-        if server.health.health is Health.MAINTENANCE:
+        if any(each.health is Health.MAINTENANCE for each in healths):
             yield "it is in maintenance"
         if server.instance.is_protected:
             yield "it is protected from scale-in"
-        yield from (f"{_title(e.sink)} is only observed" for e in server.places if e.observes)
+        yield from (f"{_title(e.sink)} is only observed" for e in places if e.observes)
 
     def _for_the_last(self, server: Server) -> Iterator[str]:
         last = self.last
@@ -136,7 +143,7 @@ class Budget:
 
 
 def _for_sinks(server: Server) -> Iterator[str]:
-    for place in server.places:
+    for place in server.all_places:
         if place.in_use:
             yield f"{_title(place.sink)} still sends it traffic"
         elif place.under_floor:

@@ -1,12 +1,12 @@
 """An Auto Scaling group and its instances, as the group describes them and as pulsemap does."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from pulsemap.health.assessment import Assessment
 from pulsemap.lifecycle.policies import Place
-from pulsemap.model.kinds.discovery import AutoScalingSource
 from pulsemap.model.records.declared import Declared, Stage
+from pulsemap.model.records.scaling import Hook
 
 IN_SERVICE, LAUNCH_WAIT = "InService", "Pending:Wait"
 
@@ -32,12 +32,16 @@ class Instance:
         """Whether it is in service, or on its way there."""
         return self.state.startswith((IN_SERVICE, "Pending"))
 
-    def stage(self, source: AutoScalingSource) -> Stage | None:
+    @property
+    def is_leaving(self) -> bool:
+        """Whether it has left service, and a hook may yet keep it running."""
+        return self.state.removesuffix(":Wait") in _BEFORE_A_DRAIN
+
+    def stage(self, hooks: Container[Hook]) -> Stage | None:
         """Returns its stage, if it is not in service and should have a workload all the same."""
         if self.state.startswith("Pending"):
-            return Stage.LAUNCHING if source.await_healthy else None
-        is_leaving = self.state.removesuffix(":Wait") in _BEFORE_A_DRAIN
-        return Stage.DRAINING if is_leaving and source.drain else None
+            return Stage.LAUNCHING if Hook.LAUNCH in hooks else None
+        return Stage.DRAINING if self.is_leaving and Hook.TERMINATE in hooks else None
 
 
 @dataclass(frozen=True)
@@ -62,3 +66,9 @@ class Server:
     declared: Declared
     health: Assessment
     places: Sequence[Place]
+    twins: Sequence["Server"] = ()  # The same instance, as other Discoveries have found it.
+
+    @property
+    def all_places(self) -> list[Place]:
+        places = (place for each in (*self.twins, self) for place in each.places)
+        return [*{each.sink: each for each in places}.values()]

@@ -1,7 +1,7 @@
 """Decides which waiting instances go on, and which failing one is replaced."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from pulsemap.health.assessment import Desired
@@ -12,13 +12,13 @@ from pulsemap.model.records.declared import ENDING
 from pulsemap.model.records.scaling import GroupState, Hook, Wait
 from pulsemap.model.resource import Ref
 from pulsemap.scaling.budget import Budget, one_at_a_time
-from pulsemap.scaling.instances import IN_SERVICE, LAUNCH_WAIT, Group, Instance, Server
+from pulsemap.scaling.instances import IN_SERVICE, LAUNCH_WAIT, Instance, Server
 
+TO_NOTICE = 80  # Seconds until a sink has let a terminating instance go, if the event is lost.
+
+_TO_LEAVE = 150  # The least seconds of a drain in which no floor holds it. An NLB is slow to act.
 # Seconds by which the launch hook outlasts `awaitHealthy`, so that a listing can still abandon.
 _TO_DECIDE = 120
-# Seconds of a drain in which no floor holds the instance. It allows for a lost event, which costs
-# up to a minute, and for Route 53.
-_TO_LEAVE = 150
 _LONGEST_WHY = 200
 _RECOVERING = "a fault that the group shared has only just ended, so it has time to recover"
 
@@ -26,14 +26,6 @@ _RECOVERING = "a fault that the group shared has only just ended, so it has time
 class Verdict(NamedTuple):
     instance: str
     why: str
-
-
-@dataclass
-class Plan:
-    waits: dict[str, Wait] = field(default_factory=dict)
-    continuing: list[Verdict] = field(default_factory=list)
-    doomed: Verdict | None = None  # It is abandoned if it is launching, and otherwise replaced.
-    refusals: dict[str, str] = field(default_factory=dict)
 
 
 def timeouts(source: AutoScalingSource) -> dict[Hook, int]:
@@ -53,53 +45,109 @@ def hooks_at(instance: Instance) -> tuple[Hook, ...]:
     return (Hook.TERMINATE,) if "Terminating" in instance.state else tuple(Hook)
 
 
-def out_of_time(source: AutoScalingSource, state: GroupState, now: float) -> set[str]:
-    """Returns the draining instances that must leave their sinks now, whatever the floors."""
-    held_for = min((source.drain or 0) / 2, (source.drain or 0) - _TO_LEAVE)
-    draining = ((id_, each) for id_, each in state.waits.items() if each.state != LAUNCH_WAIT)
-    return {id_ for id_, each in draining if now - each.since >= held_for}
+class Plan:
+    """The calls to make now, and what to store before making them."""
 
+    def __init__(
+        self, source: AutoScalingSource, state: GroupState, budget: Budget, now: float
+    ) -> None:
+        self._source, self._budget, self._now = source, budget, now
+        self._group, self._servers = budget.group, budget.servers
+        self.continuing: list[Verdict] = []
+        self.doomed: Verdict | None = None  # It is abandoned if it is launching, or else replaced.
+        self.refusals: dict[str, str] = {}
+        launches = state.failed_launches.items()
+        self.failed_launches = {id_: why for id_, why in launches if self._still_fails(id_)}
+        has_ended = state.has_shared_fault and not budget.has_shared_fault
+        self.calm_since = now if has_ended else state.calm_since
+        self.waits = {id_: self._judge(id_, wait) for id_, wait in self._waits(state)}
+        is_recovering = now - self.calm_since < (source.replace_after or 0)
+        for server, why in self._overdue():
+            self._doom(server, why, _RECOVERING if is_recovering else None)
 
-def plan(source: AutoScalingSource, state: GroupState, budget: Budget, now: float) -> Plan:
-    group, servers, planned = budget.group, budget.servers, Plan()
+    def _waits(self, state: GroupState) -> Iterator[tuple[str, Wait]]:
+        for id_, instance in sorted(self._group.instances.items()):
+            known = state.waits.get(id_)
+            if known and known.state == instance.state and known.since <= self._now:
+                yield id_, known
+            elif instance.is_waiting and {*hooks_at(instance)} & {*state.hooks}:
+                yield id_, Wait(state=instance.state, since=self._now)
+            elif known and instance.state == "Terminating:Proceed":
+                yield id_, known.revised(is_answered=True, why="")  # EC2 may still call it running.
 
-    def is_doomed(server: Server, why: str, obstacle: str | None = None) -> bool:
-        id_ = server.instance.id
-        other = planned.doomed and one_at_a_time(planned.doomed.instance)
-        if refusal := budget.refusal(server) or obstacle or other:
-            planned.refusals[id_] = refusal
+    def _judge(self, id_: str, wait: Wait) -> Wait:
+        if wait.is_answered:
+            return wait
+        judge = self._judge_launch if wait.state == LAUNCH_WAIT else self._judge_drain
+        return judge(id_, wait, self._servers.get(id_))
+
+    def _judge_launch(self, id_: str, wait: Wait, server: Server | None) -> Wait:
+        obstacle = _why_unready(server)
+        patience = min(self._source.await_healthy or 0, LONGEST_HOOK - _TO_DECIDE)
+        if not obstacle:
+            return self._continue(id_, wait, "its checks pass")
+        if self._now - wait.since >= patience:
+            why = f"it did not pass in {format_duration(patience)}: {obstacle}"
+            if server and server.health.health is Health.CRITICAL:
+                if self._doom(server, why):
+                    return wait
+                self.failed_launches[id_] = self.refusals[id_]
+            return self._continue(id_, wait, why)
+        if wait.had_peers and not self._has_peers:  # It may work, and only fail its checks.
+            return self._continue(id_, wait, "no other instance is left to serve")
+        return wait.revised(why=obstacle, had_peers=self._has_peers)
+
+    def _judge_drain(self, id_: str, wait: Wait, server: Server | None) -> Wait:
+        if server is None:
+            return self._continue(id_, wait, "it has no workload, and so nothing to drain")
+        needed = max([_TO_LEAVE, *(each.cached_for + TO_NOTICE for each in server.all_places)])
+        wait = wait.revised(held_until=wait.since + (self._source.drain or 0) - needed)
+        if obstacle := _why_in_use(server, self._now):
+            return wait.revised(why=obstacle)
+        return self._continue(id_, wait, "no sink sends it traffic")
+
+    def _continue(self, id_: str, wait: Wait, why: str) -> Wait:
+        self.continuing.append(Verdict(id_, why))
+        return wait.revised(why="")
+
+    def _doom(self, server: Server, why: str, obstacle: str | None = None) -> bool:
+        other = self.doomed and one_at_a_time(self.doomed.instance)
+        if refusal := self._budget.refusal(server) or obstacle or other:
+            self.refusals[server.instance.id] = refusal
         else:
-            planned.doomed = Verdict(id_, why)
+            self.doomed = Verdict(server.instance.id, why)
         return not refusal
 
-    for id_, wait in _waits(group, state, now):
-        server, planned.waits[id_] = servers.get(id_), wait
-        if wait.is_answered:
-            continue
-        if wait.state != LAUNCH_WAIT:
-            obstacle = _why_in_use(server, now) if server else None
-            why = "no sink sends it traffic"
-        else:
-            obstacle, why = _why_unready(server), "its checks pass"
-            patience = min(source.await_healthy or 0, LONGEST_HOOK - _TO_DECIDE)
-            if obstacle and now - wait.since >= patience:
-                why, obstacle = f"it did not pass in {format_duration(patience)}: {obstacle}", None
-                if server and server.health.health is Health.CRITICAL and is_doomed(server, why):
-                    continue
-        planned.waits[id_] = wait.revised(why=obstacle or "")
-        planned.continuing += [] if obstacle else [Verdict(id_, why)]
-    is_recovering = now - state.shared_fault_at < (source.replace_after or 0)
-    for server, why in _overdue(source, group, servers, now):
-        is_doomed(server, why, _RECOVERING if is_recovering else None)
-    return planned
+    @cached_property
+    def _has_peers(self) -> bool:
+        """Whether some instance is in service, or drains and may still serve."""
+        instances = (each.instance for each in self._servers.values())
+        return any(each.state == IN_SERVICE or each.is_leaving for each in instances)
 
+    def _still_fails(self, id_: str) -> bool:
+        server = self._servers.get(id_)
+        return bool(server and server.instance.is_staying and not server.health.health.serves)
 
-def _waits(group: Group, state: GroupState, now: float) -> Iterator[tuple[str, Wait]]:
-    for id_, instance in sorted(group.instances.items()):
-        if instance.is_waiting and {*hooks_at(instance)} & {*state.hooks}:
-            known = state.waits.get(id_)
-            is_known = known and known.state == instance.state and known.since <= now
-            yield id_, known if known and is_known else Wait(state=instance.state, since=now)
+    def _overdue(self) -> Iterator[tuple[Server, str]]:
+        """Yields the instances in service that have failed for `replaceAfter`, oldest first."""
+        if not (patience := self._source.replace_after):
+            return
+        found, now = [], self._now
+        for id_, server in self._servers.items():
+            health, instance, changed_at = (
+                server.health,
+                server.instance,
+                server.declared.updated_at,
+            )
+            failures = [e for e in health.results if e.status is Health.CRITICAL and e.since]
+            if not (failures and instance.state == IN_SERVICE and instance.is_healthy):
+                continue
+            first = min(failures, key=lambda each: each.since or now)
+            since = max(first.since or now, health.restarted_at, changed_at)
+            if now - since >= patience and now - changed_at >= self._group.grace_period:
+                found.append((since, id_, first.summary[:_LONGEST_WHY]))
+        for _, id_, summary in sorted(found):
+            yield self._servers[id_], f"critical for {format_duration(patience)} on {summary}"
 
 
 def _why_unready(server: Server | None) -> str | None:
@@ -113,31 +161,10 @@ def _why_unready(server: Server | None) -> str | None:
 def _why_in_use(server: Server, now: float) -> str | None:
     if server.declared.stage not in ENDING:
         return "its sinks have yet to be told"
-    for place in (each for each in server.places if not each.observes):
+    for place in (each for each in server.all_places if not each.observes):
         title = Ref.parse(place.sink).title
         if place.unused_at is None:
             return f"{title} {'still has it' if place.in_use else 'is letting it go'}"
         if place.unused_at > now:
             return f"DNS caches may have it from {title} until {timestamp(place.unused_at)}"
     return None
-
-
-def _overdue(
-    source: AutoScalingSource, group: Group, servers: Mapping[str, Server], now: float
-) -> Iterator[tuple[Server, str]]:
-    """Yields the instances in service that have been critical for `replaceAfter`, oldest first."""
-    if not (patience := source.replace_after):
-        return
-    found = []
-    for id_, server in servers.items():
-        health, instance = server.health, server.instance
-        failures = [e for e in health.results if e.status is Health.CRITICAL and e.since]
-        if not (failures and instance.state == IN_SERVICE and instance.is_healthy):
-            continue
-        first = min(failures, key=lambda each: each.since or now)
-        since = max(first.since or now, health.restarted_at, server.declared.updated_at)
-        is_new = now - server.declared.updated_at < group.grace_period
-        if now - since >= patience and not is_new:
-            found.append((since, id_, first.summary[:_LONGEST_WHY]))
-    for _, id_, summary in sorted(found):
-        yield servers[id_], f"critical for {format_duration(patience)} on {summary}"

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
+from pulsemap.health.read import overrides_of
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.model.kinds.discovery import AutoScalingSource
 from pulsemap.model.records import outbox
-from pulsemap.model.records.declared import ENDING, Declared
+from pulsemap.model.records.declared import Declared, Stage
 from pulsemap.model.records.history import Event
+from pulsemap.model.records.override import EVERY_SINK
 from pulsemap.model.records.scaling import REPLACED, SPARED, Hook, Replacement
 from pulsemap.model.resource import Ref
 from pulsemap.scaling import budget, plan
@@ -39,8 +41,8 @@ class Steward:
         self.is_waiting = False  # Whether another listing should follow within seconds.
 
     @property
-    def out_of_time(self) -> set[str]:
-        return plan.out_of_time(self._source, self._record.state, self._context.clock())
+    def failed_launches(self) -> Mapping[str, str]:
+        return self._record.state.failed_launches
 
     def set_hooks(self) -> None:
         with self._catching():
@@ -49,14 +51,17 @@ class Steward:
     def tend(self, group: Group, workloads: Mapping[str, Declared], is_complete: bool) -> None:
         """`workloads` go by their instances' ids, and are incomplete if some are unreadable."""
         state, source = self._record.state, self._source
-        is_busy = any(each.is_waiting for each in group.instances.values())
+        is_waiting = any(each.is_waiting for each in group.instances.values())
+        is_busy = is_waiting or state.waits or state.replacement or state.failed_launches
         if state.is_closed or not is_complete:
             return
-        if not (is_busy or source.replace_after or state.replacement):
-            self._record.save(waits={}, refusals={})
+        if not (is_busy or source.replace_after):
+            self._record.save(refusals={})
             return
         self._keys = {id_: each.key for id_, each in workloads.items()}
-        servers, is_frozen = read_servers(self._context, group, workloads.values())
+        overrides = overrides_of(self._context)
+        servers = read_servers(self._context, group, workloads.values(), overrides)
+        is_frozen = EVERY_SINK in overrides.in_force or EVERY_SINK in overrides.unreadable
         if servers.keys() != workloads.keys() & group.instances.keys():
             return  # A workload has just changed, which has asked for another listing.
         try:
@@ -72,14 +77,15 @@ class Steward:
             last = self._accepted(last)  # The answer to the call was lost.
         last = budget.followed(last, group, servers, now)
         allowance = budget.Budget(group, servers, last, is_frozen)
-        planned = plan.plan(self._source, state, allowance, now)
+        planned = plan.Plan(self._source, state, allowance, now)
         self._tell_of_refusals(planned.refusals)
-        has_shared_fault = allowance.has_shared_fault and self._source.replace_after
         self._record.save(
             waits=planned.waits,
             replacement=last,
             refusals=planned.refusals,
-            shared_fault_at=now if has_shared_fault else state.shared_fault_at,
+            failed_launches=planned.failed_launches,
+            has_shared_fault=allowance.has_shared_fault,
+            calm_since=planned.calm_since,
         )
         with self._catching():
             if planned.doomed and self._go_on():
@@ -125,19 +131,22 @@ class Steward:
         return replacement.revised(is_accepted=True)
 
     def _tell_of_refusals(self, refusals: Mapping[str, str]) -> None:
-        known = self._record.state.refusals
+        known = self._record.state.failed_launches | self._record.state.refusals
         self._notify(SPARED, {id_: why for id_, why in refusals.items() if id_ not in known})
         for id_, why in refusals.items():
             if why != known.get(id_):
                 self._note(id_, "not replaced", why)
 
     def _follow_up(self, servers: Mapping[str, Server]) -> None:
-        """Asks for the syncs that will show whether the draining instances have left."""
+        """Asks for the listings and syncs that will take the draining instances out."""
         waits = self._record.state.waits
-        draining = (e for id_, e in servers.items() if id_ in waits and e.declared.stage in ENDING)
-        places = (place for each in draining for place in each.places)
-        sinks = {each.sink for each in places if each.unused_at is None and not each.observes}
-        self._context.queues.enqueue_sync(sinks, self._context.clock())
+        ids = (id_ for id_, each in waits.items() if each.held_until and not each.is_answered)
+        draining = [servers[id_] for id_ in ids if id_ in servers]
+        places = (place for each in draining for place in each.all_places)
+        keys = {each.sink for each in places if each.unused_at is None and not each.observes}
+        twins = (twin.declared for each in draining for twin in each.twins)
+        keys |= {each.declared_by for each in twins if each.stage is not Stage.STOPPING}
+        self._context.queues.enqueue_sync(keys, self._context.clock())
         self.is_waiting |= bool(waits)
 
     def _subject(self, id_: str) -> str:

@@ -1,7 +1,7 @@
 """The interface of a source: list what runs, and tell what has ended."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.kinds.discovery import MOST_FOUND, Discovery
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
 from pulsemap.model.records.declared import Stage
+from pulsemap.model.records.scaling import GroupState
 from pulsemap.model.resource import Metadata
 from pulsemap.probes.addresses import AddressPolicy
 from pulsemap.sinks.base import SinkError
@@ -68,9 +69,14 @@ class Source(ABC):
     aws: Aws
     policy: AddressPolicy
     vpc_id: str = ""  # The stack's own VPC, if it has one.
+    # Returns what the stack has stored about an Auto Scaling group that some Discovery acts on.
+    group_state: Callable[[str], GroupState | None] = lambda name: None
+    now: float = 0
     notices: list[str] = field(default_factory=list)  # About what the listing left out.
     refusals: list[str] = field(default_factory=list)  # About the addresses that it left out.
-    unseen: set[str] = field(default_factory=set)  # The members that AWS could not describe.
+    # The members that it knows of and could not describe, each with its stage.
+    unseen: dict[str, Stage | None] = field(default_factory=dict)
+    failure: Exception | None = None  # Why it could describe none of them.
 
     @abstractmethod
     def _find(self) -> Iterator[Found]:

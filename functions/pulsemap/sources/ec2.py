@@ -1,7 +1,7 @@
 """The sources of EC2 instances: by their tags, or by their Auto Scaling group."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ from pulsemap.ec2 import describe_in_one_zone, describe_instances, describe_name
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.kinds.workload import WorkloadSpec
 from pulsemap.model.records.declared import Stage
+from pulsemap.model.records.scaling import GroupState
 from pulsemap.scaling.calls import describe_group
 from pulsemap.scaling.instances import IN_SERVICE, Group
 from pulsemap.sinks.base import SinkError
@@ -49,60 +50,71 @@ class Ec2(_Instances):
         # The tags may leave no room for the last two filters, so those are applied here too.
         for each in describe_instances(self.aws, dict(islice(filters.items(), _MOST_FILTERS))):
             if not vpc or each.get("VpcId") == vpc:
-                yield from self._found(each)
+                yield from map(self._with_its_drain, self._found(each))
+
+    def _with_its_drain(self, found: Found) -> Found:
+        """Another Discovery may act on the instance's group."""
+        group = found.labels.get("aws:autoscaling:groupName")
+        state = self.group_state(group) if group else None
+        return found._replace(stage=state.drain_of(found.member.id, self.now)) if state else found
 
 
 class AutoScaling(_Instances):
     group: Group  # As the listing saw it.
+    _stages: Mapping[str, Stage | None] = {}  # Of each instance that should have a workload.
 
     def _find(self) -> Iterator[Found]:
-        source = self.discovery.spec.auto_scaling
-        assert source
-        if (group := describe_group(self.aws, source.group_name)) is None:
-            message = f"There is no Auto Scaling group {source.group_name}."
-            raise SourceError("NotFound", f"{message} Check the name, and the stack's region.")
-        self.group = group
-        # An instance runs in many other states too, such as Standby and Warmed:Running.
-        stages = {
-            id_: stage
-            for id_, each in group.instances.items()
-            if (stage := each.stage(source)) or each.state == IN_SERVICE
-        }
-        for each in self._describe(stages):
-            yield from self._found(each, stages[each["InstanceId"]])
+        name = self.discovery.spec.source.subject
+        if (group := describe_group(self.aws, name)) is None:
+            hint = "Check the name, and the stack's region."
+            raise SourceError("NotFound", f"There is no Auto Scaling group {name}. {hint}")
+        self.group, state = group, self.group_state(name)
+        self._stages = dict(self._staged(state or GroupState(group=name, discovery="")))
+        for each in self._describe():
+            yield from self._found(each, self._stages[each["InstanceId"]])
 
-    def _describe(self, ids: Collection[str]) -> list[Any]:
-        """While a zone is down, EC2 answers only calls that name the instances of other zones."""
+    def _staged(self, state: GroupState) -> Iterator[tuple[str, Stage | None]]:
+        """An instance runs in many other states too, such as Standby and Warmed:Running."""
+        for id_, each in self.group.instances.items():
+            if (stage := each.stage(state.hooks)) is Stage.DRAINING:
+                yield id_, state.drain_of(id_, self.now) or stage
+            elif stage or each.state == IN_SERVICE:
+                yield id_, stage
+
+    def _describe(self) -> list[Any]:
+        """What the group says of its instances holds even if EC2 cannot describe them."""
         try:
-            return [*describe_named(self.aws, ids, _RUNNING)]
+            return [*describe_named(self.aws, self._stages, _RUNNING)]
         except AWS_ERRORS as raised:
-            if (error := SinkError.of(raised)).denied or error.throttled:
-                raise
-            described = [*self._describe_by_zone(ids)]
-            if len(self.unseen) == len(ids):
-                raise
+            self.unseen, error = dict(self._stages), SinkError.of(raised)
+            described = [] if error.denied or error.throttled else [*self._describe_by_zone()]
+            self.failure = None if described else raised
             return described
 
-    def _describe_by_zone(self, ids: Collection[str]) -> Iterator[Any]:
+    def _describe_by_zone(self) -> Iterator[Any]:
+        """While a zone is down, EC2 answers only calls that name the instances of other zones."""
         by_zone = defaultdict(list)
-        for id_ in ids:
+        for id_ in self._stages:
             by_zone[self.group.instances[id_].zone].append(id_)
         for zone, there in sorted(by_zone.items()):
             try:
-                yield from describe_in_one_zone(self.aws, there)
+                described = [*describe_in_one_zone(self.aws, there)]
             except AWS_ERRORS as raised:
-                self.unseen.update(there)
                 cause = f"EC2 cannot describe the instances in {zone} ({SinkError.of(raised)})"
                 self.notices.append(f"{cause}. Their workloads stay as they are.")
+                continue
+            self.unseen = {
+                k: v for k, v in self.unseen.items() if self.group.instances[k].zone != zone
+            }
+            yield from described
 
     def ended(self, members: Collection[Endpoint]) -> dict[str, Ending]:
-        source, instances = self.discovery.spec.auto_scaling, self.group.instances
-        assert source
+        instances = self.group.instances
         known = (instances[each.id] for each in members if each.id in instances)
         by_the_group = {
             e.id: Ending(f"Auto Scaling says that it is {e.state}", "Terminat" in e.state)
             for e in known
-            if not (e.is_staying or e.stage(source))
+            if not (e.is_staying or e.id in self._stages)
         }
         rest = [] if self.unseen else [each for each in members if each.id not in by_the_group]
         return super().ended(rest) | by_the_group

@@ -5,7 +5,7 @@ that lags, is likelier than a fleet that vanished. So a workload that is merely 
 as unmatched, and `lifecycle` deletes it once its sinks have let it go.
 """
 
-from collections.abc import Collection, Set
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pulsemap.context import Context
@@ -14,7 +14,7 @@ from pulsemap.model.records.declared import Stage
 from pulsemap.model.records.discovery import DiscoveryState
 from pulsemap.model.records.sink_state import Traffic
 from pulsemap.model.resource import Ref
-from pulsemap.sources.base import Found, Source
+from pulsemap.sources.base import Source
 from pulsemap.sources.owned import Edit, Owned
 from pulsemap.store.pages import naming
 
@@ -30,19 +30,13 @@ class Comparison:
     distrusted: int  # How many workloads stay because the listing is empty, and confirms nothing.
 
 
-def compare(
-    context: Context, source: Source, state: DiscoveryState, out_of_time: Set[str] = frozenset()
-) -> Comparison:
-    """Lists the source. It raises one of SOURCE_ERRORS unless it has seen all that it needs.
+def compare(context: Context, source: Source, state: DiscoveryState) -> Comparison:
+    """Lists the source. It raises one of SOURCE_ERRORS unless it has seen all that it needs."""
 
-    `out_of_time` has the draining members that no floor may hold any longer.
-    """
+    def stage_of(id_: str, listed: Stage | None) -> Stage | None:
+        return Stage.STOPPING if id_ in state.warned else listed
 
-    def is_stopping(each: Found) -> bool:
-        is_late = each.stage is Stage.DRAINING and each.member.id in out_of_time
-        return is_late or each.member.id in state.warned
-
-    found = [e._replace(stage=Stage.STOPPING) if is_stopping(e) else e for e in source.list()]
+    found = [each._replace(stage=stage_of(each.member.id, each.stage)) for each in source.list()]
     now = context.clock()
     owned = Owned(context, source.discovery.ref, state.members)
     changes, keys = owned.edits(found), {each.member.key for each in found}
@@ -55,12 +49,13 @@ def compare(
     reasons = {name: each.why for name, each in endings.items()}
     # A gated sink leaves a deleted workload's member where it is, so it must take that out first.
     gated = _in_gated_sinks(context, [rows[n].value.key for n, e in endings.items() if e.is_final])
-    unmarked = (rows[name] for name in sorted(gated) if rows[name].value.stage != Stage.STOPPING)
+    unseen = {n: e.id for n, e in absent.items() if e.id in source.unseen and n not in endings}
+    stages = {name: stage_of(id_, source.unseen[id_]) for name, id_ in unseen.items()}
+    stages |= dict.fromkeys(sorted(gated), Stage.STOPPING)
+    staged = ((rows[name], each) for name, each in stages.items() if rows[name].value.stage != each)
     edits = [Edit(rows[name], None) for name in endings if name not in gated]
-    edits += [*(Edit(row, row.value.enter(Stage.STOPPING, now)) for row in unmarked), *changes]
-    missing = [
-        n for n, each in absent.items() if n not in endings and each.key not in source.unseen
-    ]
+    edits += [*(Edit(row, row.value.enter(stage, now)) for row, stage in staged), *changes]
+    missing = [name for name in absent if name not in endings and name not in unseen]
     if not found:
         return Comparison(owned, edits, reasons, {}, len(missing))
     since = {name: min(state.missing.get(name, now), now) for name in missing}

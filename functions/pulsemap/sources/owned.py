@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pulsemap.aws import side_by_side
 from pulsemap.context import Context
-from pulsemap.inventory.expand import valid_name
+from pulsemap.inventory.expand import names_of_discovered
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.records.declared import ENDING, Declared
@@ -105,8 +105,7 @@ class Owned:
         return row.value.declared_by == str(self._owner)
 
     def _keys(self, stem: str) -> list[str]:
-        """Returns a member's own name, and a fallback for when another workload has that name."""
-        names = valid_name(stem), valid_name(stem, str(self._owner))
+        names = names_of_discovered(stem, self._owner)
         return [str(Ref("Workload", self._owner.namespace, name)) for name in names]
 
     def _fetch(self, stems: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ Like a sync it is level-triggered, and a FIFO queue gives each Discovery one wri
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from pulsemap import wiring
 from pulsemap.aws import AWS_ERRORS
@@ -49,7 +50,7 @@ class Lister:
     _has_groups: bool = False
 
     def run(self, in_vpc: bool, asked_at: float, warning: SpotWarning | None = None) -> bool:
-        """Returns whether it listed the source, or tried to."""
+        """Returns whether the conditions in `state` are those of this run."""
         table, now = self.context.table.tolerant(), self.context.clock()
         declared = table.specs.in_force([self.key]).get(self.key)
         self._stored = table.discoveries.stored(self.key)
@@ -60,9 +61,8 @@ class Lister:
         if warning and self._stored:
             self._heed(warning)
         if declared is None or not isinstance(discovery := declared.resource, Discovery):
-            if not in_vpc:
-                self._finalize()
-        elif discovery.spec.dns and not in_vpc:
+            return not in_vpc and self._finalize()
+        if discovery.spec.dns and not in_vpc:
             self.context.queues.pass_into_vpc(self.key)
         # A listing that began after the request has answered it, so that no backlog builds up.
         elif not (
@@ -85,6 +85,7 @@ class Lister:
     def _list(self, declared: Declared, discovery: Discovery) -> None:
         settings, now = self.context.settings, self.context.clock()
         source = source_for(discovery, self.context.aws, settings.allowed_cidrs, settings.vpc_id)
+        source.group_state, source.now = cache(self.context.table.tolerant().scaling.get), now
         warned = {id_: until for id_, until in self.state.warned.items() if until > now}
         self.state = self.state.revised(
             observed_generation=declared.generation, tried_at=now, warned=warned
@@ -96,8 +97,7 @@ class Lister:
         if steward:
             steward.set_hooks()
         try:
-            out_of_time = steward.out_of_time if steward else frozenset()
-            comparison = compare(self.context, source, self.state, out_of_time)
+            comparison = compare(self.context, source, self.state)
         except SOURCE_ERRORS as raised:
             self._save(conditions=_stopped(SourceError.of(raised)))
             return
@@ -107,6 +107,10 @@ class Lister:
         trouble, rows = self._write(comparison) or unreleased, comparison.owned.rows
         names = {row.value.resource.name for row in rows}
         refused = self._tend(steward, source, comparison.owned) if steward else None
+        if source.failure:
+            stopped = _stopped(SourceError.of(source.failure))
+            self._save(members=_stems(comparison.owned), conditions=stopped)
+            return
         self._save(
             version=self.state.version if trouble else declared.version,
             listed_at=now,
@@ -131,7 +135,12 @@ class Lister:
         steward.tend(source.group, workloads, owned.is_complete)
         self.happened += steward.happened
         self.is_waiting = steward.is_waiting
-        return next((_refused("The group cannot be acted on", e) for e in steward.errors), None)
+        for error in steward.errors:
+            return _refused("The group cannot be acted on", error)
+        for instance, why in steward.failed_launches.items():
+            cause = f"{instance} did not pass within awaitHealthy, and was not abandoned: {why}."
+            return _not_synced("LaunchFailed", f"{cause} If a refresh is under way, cancel it.")
+        return None
 
     def _write(self, comparison: Comparison) -> Condition | None:
         """Makes the edits, and returns why some were not made, if so."""
@@ -157,9 +166,10 @@ class Lister:
             return _not_synced("Unfinished", f"{left} changes wait for the next listing.")
         return trouble
 
-    def _finalize(self) -> None:
+    def _finalize(self) -> bool:
+        """Returns whether a hook could not be removed."""
         if self._stored is None:
-            return
+            return False
         if unreleased := self._release():
             self._save(conditions=(unreleased,))
         owned, now = Owned(self.context, Ref.parse(self.key)), self.context.clock()
@@ -171,6 +181,7 @@ class Lister:
         is_quiet = abs(now - self.state.tried_at) > wiring.FUNCTIONS["discover"].timeout
         if is_quiet and len(made) == len(edits) and not (unreleased or self._has_groups):
             self.context.table.discoveries.delete(self._stored)
+        return bool(unreleased)
 
     def _has_time(self) -> bool:
         return self.time_left() > _RESERVED_FOR_RECORD

@@ -1,4 +1,4 @@
-"""Judges hooks and replacements by the group's truth, and by where the sink really sends traffic."""
+"""Judges hooks and replacements by the group's truth, and by where traffic really goes."""
 
 from tests.simulation.groups.group import THEIRS
 from tests.simulation.observer import Judge
@@ -16,6 +16,7 @@ class Referee(Judge):
         self.rig, self.sink, self.group, self.world = rig, rig.sink, rig.compute, None
         self.ended, self.ended_at = [], 0  # The hosts that pulsemap has replaced or abandoned.
         self._serving, self._sizes = Timeline(self.time), Timeline(self.time)
+        self._running = Timeline(self.time)  # How many instances are in service, or drain.
         # Since the last of those: the hosts that have started, and whether the group became whole.
         self._successors, self._whole_at = set(), None
         self._shared_at = 0  # When so many were last failing that pulsemap must have seen it.
@@ -51,6 +52,8 @@ class Referee(Judge):
         facts.set(facts.now - {"launching", "in service", "leaving"} | {word})
         if word == "launching" and self.ended and self._whole_at is None:
             self._successors.add(host)
+        running = self.group.having("InService", "Terminating", "Warmed:Pending")
+        self._running.set({len({*running} - self.rig.stopped)})
 
     def on_change(self, sink, key):
         self._serving.set({*map(sink.host_of, sink.serving)})
@@ -128,7 +131,10 @@ class Referee(Judge):
         elif waited < self.world.setting.await_healthy:
             is_reused = "in service" in facts.ever(self._since())
             has_worked = "down" not in facts.always(instance.since)
-            self.require(has_worked or is_reused, f"host {host} went into service without a pass")
+            is_alone = 0 in self._running.ever(self.time.now - _ONE_RUN)
+            self.require(
+                has_worked or is_reused or is_alone, f"host {host} went into service without a pass"
+            )
 
     def _judge_drain(self, host, instance, by):
         facts, now = self.world.servers[host], self.time.now

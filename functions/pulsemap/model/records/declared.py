@@ -81,7 +81,7 @@ class Declared(Keyed):
     def unmatch(self, now: float) -> "Declared":
         return self.revised(unmatched=True, updated_at=now, placed_at=self.at_address_since)
 
-    def enter(self, stage: Stage, now: float) -> "Declared":
+    def enter(self, stage: Stage | None, now: float) -> "Declared":
         return self.revised(stage=stage, updated_at=now, placed_at=self.at_address_since)
 
     @property

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from pulsemap.model.base import Keyed, Record, omit_default
 from pulsemap.model.duration import timestamp
+from pulsemap.model.kinds.discovery import LONGEST_HOOK
+from pulsemap.model.records.declared import Stage
 
 REPLACED, SPARED = "Replaced", "NotReplaced"  # The reasons of notifications.
 
@@ -22,6 +24,8 @@ class Wait(Record):
     since: float  # When a listing first showed that.
     why: str = ""  # What pulsemap is waiting for.
     is_answered: bool = omit_default(False)  # If it still waits, that is for someone else's hook.
+    held_until: float | None = None  # For a drain: until when a floor may hold the instance.
+    had_peers: bool = omit_default(False)  # For a launch: another instance has served meanwhile.
 
 
 class Replacement(Record):
@@ -46,11 +50,21 @@ class GroupState(Keyed):
     waits: dict[str, Wait] = Field(default_factory=dict)
     replacement: Replacement | None = None
     refusals: dict[str, str] = Field(default_factory=dict)  # Why each is not replaced, though due.
-    shared_fault_at: float = 0  # When too many instances were last seen to fail.
+    # The instances that did not pass in time and still fail, and why each was not abandoned.
+    failed_launches: dict[str, str] = Field(default_factory=dict)
+    has_shared_fault: bool = omit_default(False)
+    calm_since: float = 0  # When the last such fault was seen to have ended.
 
     @property
     def key(self) -> str:
         return self.group
+
+    def drain_of(self, instance: str, now: float) -> Stage | None:
+        """Returns the stage of an instance that the terminate hook is known to hold."""
+        wait = self.waits.get(instance)
+        if wait is None or wait.held_until is None or now - wait.since > LONGEST_HOOK:
+            return None
+        return Stage.DRAINING if now < wait.held_until else Stage.STOPPING
 
     def remark_on(self, instance: str) -> str:
         wait, last = self.waits.get(instance), self.replacement
@@ -60,4 +74,5 @@ class GroupState(Keyed):
             return f"it may go on from {wait.state}, unless someone else's hook keeps it"
         if last and last.instance == instance and last.is_accepted:
             return f"it is being replaced: {last.why}"
-        return f"not replaced: {why}" if (why := self.refusals.get(instance)) else ""
+        why = self.refusals.get(instance) or self.failed_launches.get(instance)
+        return f"not replaced: {why}" if why else ""

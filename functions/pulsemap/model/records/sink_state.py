@@ -180,6 +180,7 @@ class SinkState(Paged):
     capacity: Capacity | None = Field(None, validation_alias=AliasChoices("capacity", "turnover"))
     relapses: Relapses | None = None
     succession: Succession | None = None
+    cached_for: int = omit_default(0)  # Seconds for which clients may use a member that has left.
     size: int = 0
     floor: int = 0
     under_floor_since: float | None = None
