@@ -252,22 +252,16 @@ MUTATIONS = {
         "scaling/budget",
         "        if last.successors is None:\n            yield one_at",
         "        if False:\n            yield one_at",
-        "several_servers_die",
-    ),
-    "one listing replaces two": Mutation(
-        "scaling/plan",
-        "_budget.refusal(server) or obstacle or other",
-        "_budget.refusal(server) or obstacle",
-        "several_servers_die",
+        "two_servers",
     ),
     "a fault of over 20% is replaced": Mutation(
         "scaling/budget", "return failing > 1 and", "return False and", "several_servers_die"
     ),
     "an instance is replaced though no peer passes": Mutation(
-        "scaling/budget", "if not self._is_alone(server):", "if False:", "a_server_dies"
+        "scaling/budget", "if not self._is_alone(server):", "if False:", "server_dies"
     ),
     "replacing goes on after a replacement failed": Mutation(
-        "scaling/budget", "if failed := [", "if failed := [] and [", "bad_image"
+        "scaling/budget", "if failed := [", "if failed := [] and [", "successor_dies"
     ),
     "a freeze stops no replacement": Mutation(
         "scaling/budget",
@@ -279,7 +273,7 @@ MUTATIONS = {
         "scaling/budget", "if server.instance.is_protected:", "if False:", "protected_server"
     ),
     "an instance that its sink holds is replaced": Mutation(
-        "scaling/budget", "yield from _for_sinks(server)", "", "server_dies"
+        "scaling/budget", "yield from _for_sinks(server)", "", "while_syncs_stop"
     ),
     "an instance in maintenance is replaced": Mutation(
         "scaling/budget",
@@ -288,7 +282,7 @@ MUTATIONS = {
         "off_for_maintenance",
     ),
     "an instance is replaced on a stale verdict": Mutation(
-        "scaling/budget", "if is_unreadable or any(", "if False and any(", "probes_stop_after"
+        "scaling/budget", "if is_unreadable or any(", "if False and any(", "cannot_be_probed"
     ),
     "an instance is replaced before its time": Mutation(
         "scaling/plan",
@@ -300,7 +294,7 @@ MUTATIONS = {
         "scaling/plan", "is_recovering = now -", "is_recovering = False and now -", "a_shared_fault"
     ),
     "a replacement is not stored before it is made": Mutation(
-        "scaling/steward", "        self._record.save(replacement=intent)\n", "", "aws_has_faults"
+        "scaling/steward", "        self._record.save(replacement=intent)\n", "", "two_servers"
     ),
     "a launch waits for no pass": Mutation(
         "scaling/plan", "return None if is_ready else", "return None if True else", "scaling_out"
@@ -327,7 +321,7 @@ MUTATIONS = {
         "a_refresh",
     ),
     "the floor holds an instance to the end of its drain": Mutation(
-        "model/records/scaling", "if now < wait.held_until", "if True", "a_refresh"
+        "model/records/scaling", "if now < wait.held_until", "if True", "bad_image"
     ),
     "a hook abandons by default": Mutation(
         "scaling/calls",

@@ -41,6 +41,8 @@ class Prober:
         rig, host = self._rig, sinks.host_of(target.address)
         if check.http and check.http.url.endswith("/typo"):
             return critical(Reason.STATUS, "404")
+        if host in rig.unprobed:
+            return prober_error("its secret cannot be read")
         wrong = ZONE_FAULTS.get(rig.bad_zones.get(self._zone))
         if check.name == "primary":
             if wrong and wrong.reason is Reason.OK and not rig.cut_off:

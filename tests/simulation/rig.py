@@ -92,6 +92,7 @@ class Rig:
         self.mute = set()  # They do not answer whether they are.
         self.starting = set()  # They answer that they serve no one yet.
         self.locked = set()  # They refuse the login by which their role is asked for.
+        self.unprobed = set()  # Each probe of them is a prober error.
         self.sick = set()  # They fail their other checks, and still say their role.
         self.leaving = {}  # Since when Auto Scaling has been removing each.
         self.cut_off = None  # The verdict of every probe, while the prober is cut off.

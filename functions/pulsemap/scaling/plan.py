@@ -120,9 +120,11 @@ class Plan:
 
     @cached_property
     def _has_peers(self) -> bool:
-        """Whether some instance is in service, or drains and may still serve."""
-        instances = (each.instance for each in self._servers.values())
-        return any(each.state == IN_SERVICE or each.is_leaving for each in instances)
+        """Whether some instance is in service, is about to be, or drains and may still serve."""
+        return any(
+            each.instance.state == IN_SERVICE or each.instance.is_leaving or not _why_unready(each)
+            for each in self._servers.values()
+        )
 
     def _still_fails(self, id_: str) -> bool:
         server = self._servers.get(id_)

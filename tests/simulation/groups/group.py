@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from tests.simulation.aws import error
 from tests.simulation.compute import Compute
+from tests.simulation.scheduler import Died
 from tests.simulation.sinks import address_of, host_of, instance_of
 
 LAUNCHING, TERMINATING = (f"autoscaling:EC2_INSTANCE_{e}" for e in ("LAUNCHING", "TERMINATING"))
@@ -32,6 +33,7 @@ class Group(Compute):
         self.desired = self.last_host = self.described_at = 0
         self.reuses = self.is_attached = False  # A warm pool; a sink in which it registers.
         self.lost_events = 0  # Their share, besides those that faults lose.
+        self.loses_an_answer = False  # The next caller of SetInstanceHealth dies before it hears.
         self.bad_zone = None  # EC2 cannot describe the instances there.
         self.on_start = self.on_stop = lambda host: None
 
@@ -207,6 +209,9 @@ class Group(Compute):
         if each.is_staying:
             self.rig.observer.on_report(host)
         each.is_healthy = False
+        if self.loses_an_answer:
+            self.loses_an_answer = False
+            raise Died
 
 
 def _zone_of(host):

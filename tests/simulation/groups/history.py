@@ -20,21 +20,23 @@ class GroupHistory:
         if isinstance(rig.sink, sinks.Balancer):
             rig.sink.warm_up, rig.sink.notices = choice([0, 8, 30]), choice([False, True])
         modes = ["manage"] * 5 + ["gate", "gate", "observe"] * (rig.sink.kind != "LoadBalancer")
+        self.plan = rig.random.choices(ALL, k=rig.random.randint(1, 4))
+        # Only in a group of ten are two deaths within the budget.
+        has_two_deaths = any(each.startswith("two_") for each in self.plan)
         self.setting = Setting(
-            size=choice([1, 2, 3, 4, 5, 10, 10]),
+            size=10 if has_two_deaths else choice([1, 2, 3, 4, 5, 10]),
             await_healthy=choice([None, 240, 240, 300]),
             drain=choice([None, 300, 300, 400]),
             replace_after=choice([None, 240, 240, 300, 300]),
-            mode=choice(modes),
+            mode=choice([*modes, "none"]),
             interval=choice([15, 20]),
             zones=zones,
         )
-        self.group.is_attached = self.setting.mode != "manage"
+        self.group.is_attached = self.setting.mode in ("gate", "observe")
         self.group.lost_events, self.group.reuses = choice([0, 0, 0.3, 1]), choice([0, 0, 0, 1])
         if transition := choice([None, None, None, LAUNCHING, TERMINATING]):
             theirs = {"LifecycleTransition": transition, "DefaultResult": "CONTINUE"}
             self.group.hooks[THEIRS] = theirs | {"HeartbeatTimeout": choice([30, 200])}
-        self.plan = rig.random.choices(ALL, k=rig.random.randint(1, 4))
         self.referee = rig.observer = Referee(rig)
 
     def play(self):
@@ -79,7 +81,7 @@ class GroupHistory:
         wanted, serving = {*group.having("InService")}, {*map(sink.host_of, sink.serving)}
         if self.setting.mode == "gate":  # A gated sink keeps an instance that may start again.
             serving -= {*group.having("Warmed")}
-        is_right = serving == wanted or self.setting.mode == "observe"
+        is_right = serving == wanted or not self.setting.steers
         require(is_right, f"in the end the sink has {sorted(serving)}, and not {sorted(wanted)}")
         told = " ".join(each["Message"] for each in self.rig.notified)
         for id_ in map(sinks.instance_of, self.referee.ended):

@@ -50,12 +50,13 @@ class Incidents:
     @incident(3)
     def a_bad_image(self):
         self.world.has_bad_image = True
-        self.random.choice([self.scaling_out, self.a_server_dies, self._one_is_terminated])()
+        self.random.choice([self.scaling_out, self.a_server_dies, self._some_are_terminated])()
         self._pause(100, 1500)
         self.world.has_bad_image = False
 
-    def _one_is_terminated(self):
-        for host in self._some():
+    def _some_are_terminated(self):
+        """One is, or all but one."""
+        for host in self._some(self.random.choice([1, max(self.group.desired - 1, 1)])):
             self.group.terminate(host)
 
     @incident(2)
@@ -77,9 +78,30 @@ class Incidents:
             self.world.set(host, "dead")
         return hosts
 
-    @incident(3)
+    @incident(2)
     def several_servers_die(self):
         self.a_server_dies(self.random.choice([2, 2, 3]))
+
+    @incident(2)
+    def two_servers_die(self):
+        """pulsemap may die too, just after it has reported the first."""
+        self.group.loses_an_answer = self.random.random() < 0.5
+        self.a_server_dies(2)
+        self._pause(900)
+
+    @incident(2)
+    def a_successor_dies_too(self):
+        before = self.group.last_host
+        self.a_server_dies()
+        self._pause(800)
+        for host in self.group.having("InService"):
+            self.world.set(host, "dead", host > before or "dead" in self.world.servers[host].now)
+        self._pause(700)
+
+    @incident(2)
+    def every_server_dies(self):
+        self.a_server_dies(99)
+        self._pause(700)
 
     @incident(2)
     def a_server_ails(self):
@@ -177,6 +199,23 @@ class Incidents:
             self.rig.halted -= functions
 
     @incident(2)
+    def a_death_while_syncs_stop(self):
+        with self.time.holding("halt"), self.world.being(None, "halted"):
+            self.rig.halted.add("sync")
+            self.a_server_dies()
+            self._pause(700)
+            self.rig.halted.remove("sync")
+
+    @incident(2)
+    def a_dead_server_cannot_be_probed(self):
+        for host in self.a_server_dies():
+            self._pause(120)
+            with self.time.holding(host), self.world.being(host, "unprobed"):
+                self.rig.unprobed.add(host)
+                self._pause(700)
+                self.rig.unprobed.remove(host)
+
+    @incident()
     def probes_stop_after_a_death(self):
         self.a_server_dies()
         self._pause(100)

@@ -52,7 +52,8 @@ class Referee(Judge):
         facts.set(facts.now - {"launching", "in service", "leaving"} | {word})
         if word == "launching" and self.ended and self._whole_at is None:
             self._successors.add(host)
-        running = self.group.having("InService", "Terminating", "Warmed:Pending")
+        draining = ("Terminating", "Warmed:Pending") if self.world.setting.drain else ()
+        running = self.group.having("InService", *draining)
         self._running.set({len({*running} - self.rig.stopped)})
 
     def on_change(self, sink, key):
@@ -138,7 +139,7 @@ class Referee(Judge):
 
     def _judge_drain(self, host, instance, by):
         facts, now = self.world.servers[host], self.time.now
-        if self.world.setting.mode == "observe" or "stopped" in facts.now:
+        if not self.world.setting.steers or "stopped" in facts.now:
             return
         cached = _DNS * (self.sink.kind == "RecordSet")
         is_in_use = host in self._serving.ever(now - cached)
@@ -156,6 +157,7 @@ class Referee(Judge):
         if host in self.ended:
             self.require(not self._is_calm(self.time.now - 200), f"host {host} was {verb} twice")
             return
+        self._note_if_whole()
         for holds, words in self._obstacles(host, verb):
             self.require(not holds, f"host {host} was {verb}, {words}")
         self.ended.append(host)
@@ -172,6 +174,7 @@ class Referee(Judge):
             "unprobed" in world.stack.always(now - 3 * setting.interval - 100),
             "on a stale verdict",
         )
+        yield "unprobed" in facts.always(now - 3 * setting.interval - 100), "on a stale verdict"
         yield "down" not in facts.ever(since), "and works"
         yield host in self._serving.always(since), "while its sink holds it"
         if verb == "abandoned":
@@ -209,21 +212,25 @@ class Referee(Judge):
         size = sum("in service" in each.ever(since) for each in servers.values())
         return failing > 1 and 5 * failing > size
 
-    def look(self):
-        group, since, now = self.group, self._since(), self.time.now
-        self._sizes.set({group.desired})
+    def _note_if_whole(self):
+        group, since = self.group, self._since()
         staying, serving = group.having("Pending", "InService"), group.having("InService")
         works = {*serving} - {*self._always("down", since, serving)}
         is_whole = len(serving) >= group.desired and {*staying} & self._successors <= works
         if self.ended and self._whole_at is None and is_whole and self.ended[-1] not in staying:
-            self._whole_at = now
+            self._whole_at = self.time.now
+
+    def look(self):
+        since, now = self._since(), self.time.now
+        self._sizes.set({self.group.desired})
+        self._note_if_whole()
         if self._is_shared(since) and self._is_calm(since):
             self._shared_at = now
         for host in self._always("warned", now - 60, self._serving.now - self.rig.stopped):
             is_free = self._is_calm(now - 200) and self._others_work(host, since)
             is_late = (
                 is_free
-                and self.world.setting.mode != "observe"
+                and self.world.setting.steers
                 and "in service" in self.world.servers[host].always(since)
             )
             self.require(not is_late, f"host {host} has had a Spot warning, and still serves")

@@ -17,9 +17,13 @@ class Setting:
     await_healthy: int | None
     drain: int | None
     replace_after: int | None
-    mode: str
+    mode: str  # Of the sink, or "none" if there is no sink.
     interval: int
     zones: tuple[str, ...]
+
+    @property
+    def steers(self):
+        return self.mode in ("manage", "gate")
 
 
 class World:
@@ -27,6 +31,7 @@ class World:
 
     | booting, broken, dead, ailing, stopped | Why it fails: for now, from its image, or for good |
     | down | Any of those |
+    | unprobed | The prober cannot run its check |
     | warned | pulsemap was sent a Spot warning about it |
     | protected, pinned, maintenance | With `!`, it certainly is. Without, it may be |
 
@@ -86,5 +91,6 @@ class World:
         found["spec"]["labels"] = {"app": "web"}
         adopted = setting.mode != "manage" or self.sink.kind not in ("RecordSet", "LoadBalancer")
         sink = self.sink.manifest(adopted, mode=setting.mode, workloads={"labels": {"app": "web"}})
-        documents = [checks(interval=setting.interval), sink, *[found] * has_discovery]
+        documents = [checks(interval=setting.interval), *[found] * has_discovery]
+        documents += [sink] * (setting.mode != "none")
         self.insist(lambda: self.operator.start_deploy(*documents))
