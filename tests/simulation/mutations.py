@@ -258,7 +258,7 @@ MUTATIONS = {
         "scaling/budget", "return failing > 1 and", "return False and", "several_servers_die"
     ),
     "an instance is replaced though no peer passes": Mutation(
-        "scaling/budget", "if not self._is_alone(server):", "if False:", "server_dies"
+        "scaling/budget", "if not self._is_alone(server):", "if False:", "every_server_dies"
     ),
     "replacing goes on after a replacement failed": Mutation(
         "scaling/budget", "if failed := [", "if failed := [] and [", "successor_dies"
@@ -318,10 +318,10 @@ MUTATIONS = {
         "reconcile/desired",
         "Desired.WITHDRAWN if stage is Stage.DRAINING else Desired.DELETED",
         "Desired.DELETED",
-        "a_refresh",
+        "most_are",
     ),
     "the floor holds an instance to the end of its drain": Mutation(
-        "model/records/scaling", "if now < wait.held_until", "if True", "bad_image"
+        "model/records/scaling", "if now < wait.held_until", "if True", "most_give_way"
     ),
     "a hook abandons by default": Mutation(
         "scaling/calls",

@@ -8,6 +8,13 @@ from tests.simulation.groups.referee import Referee
 from tests.simulation.groups.world import Setting, World
 from tests.simulation.rig import Rig
 
+_SIZES = {
+    "two_servers_die": [10],
+    "every_server_dies": [1, 1, 2, 5],
+    "most_are_terminated": [4, 10],
+    "most_give_way_to_a_bad_image": [4, 10],
+}
+
 
 class GroupHistory:
     requests = ()  # The referee judges each instance's end instead.
@@ -21,14 +28,15 @@ class GroupHistory:
             rig.sink.warm_up, rig.sink.notices = choice([0, 8, 30]), choice([False, True])
         modes = ["manage"] * 5 + ["gate", "gate", "observe"] * (rig.sink.kind != "LoadBalancer")
         self.plan = rig.random.choices(ALL, k=rig.random.randint(1, 4))
-        # Only in a group of ten are two deaths within the budget.
-        has_two_deaths = any(each.startswith("two_") for each in self.plan)
+        # Some incidents try the rules hardest in a group of one size, or with no sink to help.
+        sizes = next(filter(None, map(_SIZES.get, self.plan)), [1, 2, 3, 4, 5, 10])
+        modes += ["none"] * (8 if "every_server_dies" in self.plan else 1)
         self.setting = Setting(
-            size=10 if has_two_deaths else choice([1, 2, 3, 4, 5, 10]),
+            size=choice(sizes),
             await_healthy=choice([None, 240, 240, 300]),
             drain=choice([None, 300, 300, 400]),
             replace_after=choice([None, 240, 240, 300, 300]),
-            mode=choice([*modes, "none"]),
+            mode=choice(modes),
             interval=choice([15, 20]),
             zones=zones,
         )

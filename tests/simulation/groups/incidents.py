@@ -50,14 +50,21 @@ class Incidents:
     @incident(3)
     def a_bad_image(self):
         self.world.has_bad_image = True
-        self.random.choice([self.scaling_out, self.a_server_dies, self._some_are_terminated])()
+        self.random.choice([self.scaling_out, self.a_server_dies, self.most_are_terminated])()
         self._pause(100, 1500)
         self.world.has_bad_image = False
 
-    def _some_are_terminated(self):
-        """One is, or all but one."""
-        for host in self._some(self.random.choice([1, max(self.group.desired - 1, 1)])):
+    @incident(2)
+    def most_are_terminated(self):
+        for host in self._some(self.group.desired - 1):
             self.group.terminate(host)
+
+    @incident(2)
+    def most_give_way_to_a_bad_image(self):
+        self.world.has_bad_image = True
+        self.most_are_terminated()
+        self._pause(500)
+        self.world.has_bad_image = False
 
     @incident(2)
     def a_spot_warning(self):
@@ -166,6 +173,7 @@ class Incidents:
     @incident()
     def the_settings_go_and_return(self):
         self.scaling_out()
+        self._pause(8)
         with self.time.holding("manifests"), self.world.being(None, "unhooked"):
             self.world.deploy(has_settings=False)
             self.rig.observer.on_unhooked()
