@@ -135,7 +135,7 @@ class Budget:
     @cached_property
     def _steady(self) -> list[Assessment]:
         serving = (each.health for each in self._staying if each.instance.state == IN_SERVICE)
-        return [each for each in serving if _passes(each)]
+        return [each for each in serving if _passes(each) and not each.stage]
 
     @cached_property
     def _passed_checks(self) -> set[str | None]:

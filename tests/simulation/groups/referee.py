@@ -17,6 +17,7 @@ class Referee(Judge):
         self.ended, self.ended_at = [], 0  # The hosts that pulsemap has replaced or abandoned.
         self._serving, self._sizes = Timeline(self.time), Timeline(self.time)
         self._running = Timeline(self.time)  # How many instances are in service, or drain.
+        self._peak = 0  # The most that pulsemap must have seen serve at once.
         # Since the last of those: the hosts that have started, and whether the group became whole.
         self._successors, self._whole_at = set(), None
         self._shared_at = 0  # When so many were last failing that pulsemap must have seen it.
@@ -52,6 +53,9 @@ class Referee(Judge):
         facts.set(facts.now - {"launching", "in service", "leaving"} | {word})
         if word == "launching" and self.ended and self._whole_at is None:
             self._successors.add(host)
+        self._count_running()
+
+    def _count_running(self):
         draining = ("Terminating", "Warmed:Pending") if self.world.setting.drain else ()
         running = self.group.having("InService", *draining)
         self._running.set({len({*running} - self.rig.stopped)})
@@ -89,8 +93,8 @@ class Referee(Judge):
         is_steady = all(each.ever(since).isdisjoint(unwell) for each in facts)
         is_early = self.time.now - instance.since < 120 and not self.group.is_attached
         if is_early and is_steady and setting.await_healthy:
-            left = len(self._serving.ever(self.time.now - 60) - {host})
-            floor = min(*self._sizes.ever(since), setting.size) // 2
+            left = len(self._serving.now - {host})
+            floor = min(*self._sizes.ever(since), self._peak) // 2
             self.require(
                 left >= floor, f"host {host} drained at once, and left {left}: under the floor"
             )
@@ -125,6 +129,7 @@ class Referee(Judge):
     # Hooks
 
     def _judge_launch(self, host, instance, by):
+        self._count_running()
         waited, facts = self.time.now - instance.since, self.world.servers[host]
         if by == "its timeout":
             is_calm = self._is_calm(instance.since - 100)
@@ -223,7 +228,10 @@ class Referee(Judge):
     def look(self):
         since, now = self._since(), self.time.now
         self._sizes.set({self.group.desired})
+        self._count_running()
         self._note_if_whole()
+        if self._is_calm(since):
+            self._peak = max(self._peak, len(self._serving.always(since) - self.rig.down))
         if self._is_shared(since) and self._is_calm(since):
             self._shared_at = now
         for host in self._always("warned", now - 60, self._serving.now - self.rig.stopped):
