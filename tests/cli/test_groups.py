@@ -75,14 +75,14 @@ def test_a_rollout_is_explained_and_is_no_fault(shop, pulsemap):
     launching, draining = (pulsemap("why", each) for each in (newcomer(shop), shop.first[0]))
     assert "Auto Scaling has yet to put it in service. It gets no traffic." in launching.words
     assert "A hook has kept it in Pending:Wait since" in launching.words
-    assert "Auto Scaling is removing it. It gets no traffic." in draining.words
+    assert "Auto Scaling is replacing it. It gets no traffic." in draining.words
     assert "DNS caches may have it from RecordSet shop until" in draining.words
     status = pulsemap("status")
     assert (status.code, "2 waiting for a hook" in status.out) == (0, True)
     stages = [
         each["status"].get("stage", "") for each in pulsemap("status", "--json").json["workloads"]
     ]
-    assert sorted(stages) == ["", "", "draining", "launching"]
+    assert sorted(stages) == ["", "", "launching", "replacing"]
 
 
 @pytest.mark.parametrize(

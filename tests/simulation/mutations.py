@@ -316,12 +316,15 @@ MUTATIONS = {
     ),
     "a draining instance skips the floor": Mutation(
         "reconcile/desired",
-        "Desired.WITHDRAWN if stage is Stage.DRAINING else Desired.DELETED",
+        "Desired.DELETED if stage is Stage.STOPPING else Desired.WITHDRAWN",
         "Desired.DELETED",
         "most_are",
     ),
     "the floor holds an instance to the end of its drain": Mutation(
         "model/records/scaling", "if now < wait.held_until", "if True", "most_give_way"
+    ),
+    "an instance that is being replaced lowers the floor": Mutation(
+        "reconcile/observed", "(inferred or self.is_replaced)", "inferred", "most_are"
     ),
     "a hook abandons by default": Mutation(
         "scaling/calls",

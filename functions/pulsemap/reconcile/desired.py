@@ -108,9 +108,10 @@ def _staged(candidate: Candidate, stage: Stage | None) -> Candidate:
         desired = Desired.AS_IS if candidate.desired is Desired.IN else candidate.desired
         why = f"{stage.description}; {candidate.why}"
         return replace(candidate, desired=desired, why=why, barred=True, blind=False)
-    desired = Desired.WITHDRAWN if stage is Stage.DRAINING else Desired.DELETED
+    desired = Desired.DELETED if stage is Stage.STOPPING else Desired.WITHDRAWN
     ending = _leaving(candidate, desired, stage.description)
-    return replace(ending, is_ending=True, pinned="", unlisted=False)
+    is_replaced = stage is Stage.REPLACING
+    return replace(ending, is_ending=True, is_replaced=is_replaced, pinned="", unlisted=False)
 
 
 def _narrowed(candidate: Candidate, found: Qualification) -> Candidate:

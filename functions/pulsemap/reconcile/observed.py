@@ -46,6 +46,7 @@ class Candidate:
     unproven: bool = False  # It fails a check that has never passed anywhere.
     may_be_found: bool = False  # It is leaving, and a new Discovery has yet to list its servers.
     is_ending: bool = False  # AWS is removing or stopping its server, which may still work.
+    is_replaced: bool = False  # Its group is to launch another in its place.
     has_a_say: bool = True  # See `reconcile.sharing`.
 
     @property
@@ -101,7 +102,7 @@ class Member(Candidate):
         """Whether it counts for the sink's size although pulsemap has inferred that it is gone."""
         is_alive = self.passes_checks or self.verdict is Desired.AS_IS
         inferred = self.desired is Desired.REAPED or self.expired or (self.unlisted and is_alive)
-        return inferred and self.has_served and not self.long_idle
+        return (inferred or self.is_replaced) and self.has_served and not self.long_idle
 
     @property
     def held(self) -> bool:

@@ -8,7 +8,7 @@ from pulsemap.model.duration import age, format_duration, timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.sink import Mode, Sink
-from pulsemap.model.records.declared import ENDING, Stage
+from pulsemap.model.records.declared import DRAINS, ENDING, Stage
 from pulsemap.model.records.history import Event, EventType
 from pulsemap.model.records.override import OverrideType
 from pulsemap.model.records.sink_state import MemberStatus, Traffic
@@ -21,8 +21,10 @@ _UNSELECTED = "No sink selects it, so pulsemap routes no traffic to it or away f
 _UNQUALIFIED = "It gets no traffic, as it does not pass what its sinks require."
 _STAGES = {
     Stage.LAUNCHING: "A new instance waits until its checks pass, for at most awaitHealthy.",
-    Stage.DRAINING: "It leaves as far as the floors allow, and runs until no sink uses it.",
-    Stage.STOPPING: "It leaves at once, unless it works and no other member serves.",
+    **dict.fromkeys(
+        DRAINS, "It leaves as far as the floors allow, and runs until no sink uses it."
+    ),
+    Stage.STOPPING: "It leaves at once, unless it works and the other members do not.",
 }
 
 

@@ -75,9 +75,11 @@ class AutoScaling(_Instances):
 
     def _staged(self, state: GroupState) -> Iterator[tuple[str, Stage | None]]:
         """An instance runs in many other states too, such as Standby and Warmed:Running."""
+        draining = Stage.DRAINING if self.group.is_whole else Stage.REPLACING
         for id_, each in self.group.instances.items():
             if (stage := each.stage(state.hooks)) is Stage.DRAINING:
-                yield id_, state.drain_of(id_, self.now) or stage
+                is_late = state.drain_of(id_, self.now) is Stage.STOPPING
+                yield id_, Stage.STOPPING if is_late else draining
             elif stage or each.state == IN_SERVICE:
                 yield id_, stage
 

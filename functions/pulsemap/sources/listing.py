@@ -52,9 +52,9 @@ def compare(context: Context, source: Source, state: DiscoveryState) -> Comparis
     unseen = {n: e.id for n, e in absent.items() if e.id in source.unseen and n not in endings}
     stages = {name: stage_of(id_, source.unseen[id_]) for name, id_ in unseen.items()}
     stages |= dict.fromkeys(sorted(gated), Stage.STOPPING)
-    staged = ((rows[name], each) for name, each in stages.items() if rows[name].value.stage != each)
+    staged = (Edit(rows[name], rows[name].value.enter(each, now)) for name, each in stages.items())
     edits = [Edit(rows[name], None) for name in endings if name not in gated]
-    edits += [*(Edit(row, row.value.enter(stage, now)) for row, stage in staged), *changes]
+    edits += [*(each for each in staged if each.old and each.new is not each.old.value), *changes]
     missing = [name for name in absent if name not in endings and name not in unseen]
     if not found:
         return Comparison(owned, edits, reasons, {}, len(missing))

@@ -127,7 +127,8 @@ class Owned:
     def _declared(self, ref: Ref, found: Found, row: Row[Declared] | None) -> Declared:
         """Returns the record to store, which is the very one in `row` if nothing changes."""
         resource, now = found.workload(ref.namespace, ref.name), self._context.clock()
-        origin = {"declared_by": str(self._owner), "member": found.member, "stage": found.stage}
+        stage = row.value.next_stage(found.stage) if row else found.stage
+        origin = {"declared_by": str(self._owner), "member": found.member, "stage": stage}
         fields = {"resource": resource, **origin}
         if row is None:
             uid = uuid.uuid4().hex[:12]

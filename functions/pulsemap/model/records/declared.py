@@ -18,6 +18,8 @@ class Stage(StrEnum):
 
     LAUNCHING = "launching"  # Its group has yet to put it in service, so it gets no traffic.
     DRAINING = "draining"  # A hook delays its end, so it leaves as the floors allow.
+    # The same, but it counts for the floors, as its successor may have no workload yet.
+    REPLACING = "replacing"
     STOPPING = "stopping"  # Its end is near, so it leaves at once.
 
     @property
@@ -25,11 +27,13 @@ class Stage(StrEnum):
         return {
             Stage.LAUNCHING: "Auto Scaling has yet to put it in service",
             Stage.DRAINING: "Auto Scaling is removing it",
+            Stage.REPLACING: "Auto Scaling is replacing it",
             Stage.STOPPING: "AWS is stopping it",
         }[self]
 
 
-ENDING = Stage.DRAINING, Stage.STOPPING
+DRAINS = Stage.DRAINING, Stage.REPLACING
+ENDING = *DRAINS, Stage.STOPPING
 
 
 class Declared(Keyed):
@@ -82,7 +86,13 @@ class Declared(Keyed):
         return self.revised(unmatched=True, updated_at=now, placed_at=self.at_address_since)
 
     def enter(self, stage: Stage | None, now: float) -> "Declared":
+        if (stage := self.next_stage(stage)) is self.stage:
+            return self
         return self.revised(stage=stage, updated_at=now, placed_at=self.at_address_since)
+
+    def next_stage(self, listed: Stage | None) -> Stage | None:
+        """A drain keeps the kind that it began with, however the group's size changes."""
+        return self.stage if listed in DRAINS and self.stage in DRAINS else listed
 
     @property
     def key(self) -> str:
