@@ -21,6 +21,8 @@ QUICK = {
     "uptime claims the time without probes": "uptime says",
     "role: primary makes no sink exclusive": "as a second member",
     "a stale primary is as good as any": "a stale primary",
+    "a freeze stops no replacement": "during a freeze",
+    "replacing goes on after a replacement failed": "the last replacement has failed",
     "maintenance ends without a pass": "no pass since its maintenance",
 }
 

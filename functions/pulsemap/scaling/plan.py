@@ -8,7 +8,7 @@ from pulsemap.health.assessment import Desired
 from pulsemap.model.duration import format_duration, timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.discovery import LONGEST_HOOK, AutoScalingSource
-from pulsemap.model.records.declared import ENDING
+from pulsemap.model.records.declared import ENDING, Stage
 from pulsemap.model.records.scaling import GroupState, Hook, Wait
 from pulsemap.model.resource import Ref
 from pulsemap.scaling.budget import Budget, one_at_a_time
@@ -104,6 +104,8 @@ class Plan:
         wait = wait.revised(held_until=wait.since + (self._source.drain or 0) - needed)
         if obstacle := _why_in_use(server, self._now):
             return wait.revised(why=obstacle)
+        if server.declared.stage is Stage.REPLACING and self._floors_need_the_count:
+            return wait.revised(why="it counts for the floor until its successor is found")
         return self._continue(id_, wait, "no sink sends it traffic")
 
     def _continue(self, id_: str, wait: Wait, why: str) -> Wait:
@@ -125,6 +127,15 @@ class Plan:
             each.instance.state == IN_SERVICE or each.instance.is_leaving or not _why_unready(each)
             for each in self._servers.values()
         )
+
+    @cached_property
+    def _floors_need_the_count(self) -> bool:
+        """Whether a floor holds an old instance, and would fall if the others' workloads went."""
+        servers = self._servers.values()
+        found = sum(each.instance.weight for each in servers if each.instance.is_staying)
+        old = (each for each in servers if each.declared.stage is Stage.REPLACING)
+        is_held = any(place.in_use for each in old for place in each.places if not place.observes)
+        return is_held and found < self._group.desired
 
     def _still_fails(self, id_: str) -> bool:
         server = self._servers.get(id_)
