@@ -68,7 +68,10 @@ class Connection:
     def poll(self, obstacles: Callable[[], Sequence[str]], patience: float, hint: str = "") -> None:
         """Returns once there is no obstacle. After `patience` it lists them, and fails."""
         deadline, printed = self.context.clock() + patience, ""
-        while left := obstacles():
+        while True:
+            began = self.context.clock()
+            if not (left := obstacles()):
+                return
             message = left[0].rstrip(".") + (f", and {len(left) - 1} more" if left[1:] else "")
             if self.context.clock() >= deadline:
                 for each in left[1:_MOST_LISTED]:
@@ -77,7 +80,7 @@ class Connection:
             if message != printed:
                 output.warn(f"waiting: {message}")
                 printed = message
-            self.pause(2)
+            self.pause(max(2, self.context.clock() - began))  # A large fleet is read less often.
 
 
 def usual_aws() -> Aws:

@@ -10,13 +10,11 @@ from pulsemap.health.read import overrides_of, read_health
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.index.build import Index
-from pulsemap.lifecycle.policies import Expiry, expiry, may_delete
+from pulsemap.lifecycle.policies import SYNC_TIME, Expiry, expiry, may_delete
 from pulsemap.lifecycle.sinks import Places
 from pulsemap.model.records.declared import Declared, Kept
 from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.store.partition import Conflict, Row
-
-SYNC_TIME = 20  # Seconds that syncs get to see a change, before their states are relied on.
 
 _MOST = 500  # In one sweep, which has other work too.
 _WITNESSES = 5  # How many of each check's latest registrants are compared with a late one.

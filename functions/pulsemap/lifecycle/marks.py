@@ -9,7 +9,7 @@ from pulsemap.context import Context
 from pulsemap.health.read import overrides_of
 from pulsemap.index.inputs import Inputs, read_named
 from pulsemap.index.update import index_workloads
-from pulsemap.lifecycle.expire import SYNC_TIME
+from pulsemap.lifecycle.policies import SYNC_TIME
 from pulsemap.lifecycle.sinks import Places
 from pulsemap.model.records.declared import Kept
 from pulsemap.model.records.sink_state import MEMORY

@@ -11,6 +11,8 @@ from pulsemap.health.assessment import Assessment, CheckResult, Desired
 from pulsemap.model.duration import format_duration
 from pulsemap.model.health import Health, Reason
 
+SYNC_TIME = 20  # Seconds that syncs get to see a change, before their states are relied on.
+
 _AFTER_MAINTENANCE = 900  # Seconds that a server has to start and pass again.
 _IN_MAINTENANCE = 3600  # Seconds for which a server in maintenance may miss its deadline.
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pulsemap.health.assessment import Desired
+from pulsemap.lifecycle.policies import SYNC_TIME
 from pulsemap.model.duration import format_duration, timestamp
 from pulsemap.model.health import Health
 from pulsemap.model.kinds.discovery import LONGEST_HOOK, AutoScalingSource
@@ -132,7 +133,8 @@ class Plan:
     def _floors_need_the_count(self) -> bool:
         """Whether a floor holds an old instance, and would fall if the others' workloads went."""
         servers = self._servers.values()
-        found = sum(each.instance.weight for each in servers if each.instance.is_staying)
+        known = (e for e in servers if self._now - e.declared.at_address_since >= SYNC_TIME)
+        found = sum(each.instance.weight for each in known if each.instance.is_staying)
         old = (each for each in servers if each.declared.stage is Stage.REPLACING)
         is_held = any(place.in_use for each in old for place in each.places if not place.observes)
         return is_held and found < self._group.desired

@@ -90,7 +90,7 @@ class Lister:
         self.state = self.state.revised(
             observed_generation=declared.generation, tried_at=now, warned=warned
         )
-        # The listing goes on if the hooks cannot be changed, and the hooks if it fails.
+        # The hooks come first, as they must go even if the source cannot be listed.
         unreleased = self._release() if self.state.version != declared.version else None
         group = discovery.spec.steered_group
         steward = Steward(self.context, discovery.ref, group, self._has_time) if group else None
