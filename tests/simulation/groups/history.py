@@ -64,13 +64,7 @@ class GroupHistory:
             self.world.deploy()
             self.time.sleep(150)
         self.time.sleep(self.rig.random.choice([0, 300]))
-        incidents, threads = Incidents(self.world), []
-        for name in self.plan:
-            self.referee.note(name.replace("_", " ").upper())
-            threads.append(self.time.spawn("incident", getattr(incidents, name)))
-            self.time.sleep(self.rig.random.choice([0, 20, 100, 500]))
-        for thread in threads:
-            self.time.join(thread)
+        self.world.play(self.plan, Incidents(self.world))
         self.time.sleep(self.rig.random.choice([0, 700]))
         self._end_well()
         self._replace_one()

@@ -1,11 +1,9 @@
 """A group behind a sink: what is true of its servers, and its manifests."""
 
-from collections import Counter, defaultdict
-from contextlib import contextmanager
 from dataclasses import dataclass
 
+from tests.simulation.cast import Cast
 from tests.simulation.fleet import checks
-from tests.simulation.outcomes.timeline import Timeline
 from tests.support.documents import document
 
 _FAILING = {"booting", "broken", "dead", "ailing", "stopped"}
@@ -26,7 +24,7 @@ class Setting:
         return self.mode in ("manage", "gate")
 
 
-class World:
+class World(Cast):
     """Each server's timeline has the state that the group gives it, and these words.
 
     | booting, broken, dead, ailing, stopped | Why it fails: for now, from its image, or for good |
@@ -39,30 +37,18 @@ class World:
     """
 
     def __init__(self, operator, setting, note):
-        self.operator, self.rig, self.setting, self.note = operator, operator.rig, setting, note
-        self.time, self.sink, self.group = self.rig.time, self.rig.sink, self.rig.compute
-        self.servers, self.stack = defaultdict(lambda: Timeline(self.time)), Timeline(self.time)
-        self.discovery, self.has_bad_image, self._causes = "web", False, Counter()
+        super().__init__(operator, setting, note)
+        self.group, self.discovery, self.has_bad_image = self.rig.compute, "web", False
         self.group.on_start, self.group.on_stop = self._boot, self._stop
 
     def set(self, host, word, holds=True):
-        """`host` is None for the stack."""
-        timeline = self.servers[host] if host else self.stack
-        if holds != (word in timeline.now):
-            self.note(f"{f'host {host}' if host else 'the stack'}: {'' if holds else 'not '}{word}")
-        words = (timeline.now | {word} if holds else timeline.now - {word}) - {"down"}
-        timeline.set(words | {"down"} if words & _FAILING else words)
+        super().set(host, word, holds)
         if host:
-            (self.rig.down.add if words & _FAILING else self.rig.down.discard)(host)
+            facts = self.servers[host]
+            is_down = not facts.now.isdisjoint(_FAILING)
+            facts.set(facts.now | {"down"} if is_down else facts.now - {"down"})
+            (self.rig.down.add if is_down else self.rig.down.discard)(host)
             self.sink.reconsider(host)
-
-    @contextmanager
-    def being(self, host, word):
-        self._causes[host, word] += 1
-        self.set(host, word)
-        yield
-        self._causes[host, word] -= 1
-        self.set(host, word, bool(self._causes[host, word]))
 
     def _boot(self, host):
         self.set(host, "booting")
@@ -73,14 +59,6 @@ class World:
 
     def _stop(self, host):
         self.set(host, "stopped")
-
-    def insist(self, start):
-        while not (result := self.time.join(start())):
-            self.time.sleep(5)
-        return result
-
-    def command(self, *arguments, **options):
-        return self.insist(lambda: self.operator.start_command(*arguments, **options))
 
     def deploy(self, has_settings=True, has_discovery=True):
         setting, source = self.setting, {"groupName": "web"}

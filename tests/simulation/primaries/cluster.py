@@ -1,9 +1,8 @@
 """A database cluster behind an exclusive sink: what is true of its servers, and its manifests."""
 
-from collections import Counter
-from contextlib import contextmanager
 from dataclasses import dataclass
 
+from tests.simulation.cast import Cast
 from tests.simulation.fleet import checks, registration
 from tests.simulation.outcomes.timeline import Timeline
 
@@ -19,7 +18,7 @@ class Setting:
     zones: tuple[str, ...]
 
 
-class Cluster:
+class Cluster(Cast):
     """Each server's timeline has these words.
 
     | primary | It takes writes, or would if it ran |
@@ -33,11 +32,9 @@ class Cluster:
     """
 
     def __init__(self, operator, setting, note):
-        self.operator, self.rig, self.setting, self.note = operator, operator.rig, setting, note
-        self.time, self.sink = self.rig.time, self.rig.sink
+        super().__init__(operator, setting, note)
         self.hosts = range(1, setting.size + 1)
         self.servers = {host: Timeline(self.time) for host in self.hosts}
-        self.stack, self._causes = Timeline(self.time), Counter()
         self.names = {host: f"db-{host}" for host in self.hosts}
         self.sink_name, self.registered_by_others = "web", {}
         self.holding = self.time.holding
@@ -46,32 +43,12 @@ class Cluster:
         return [host for host, each in self.servers.items() if each.now >= {*words}]
 
     def set(self, host, word, holds=True):
-        """`host` is None for the stack."""
-        timeline = self.servers[host] if host else self.stack
-        if holds != (word in timeline.now):
-            self.note(f"{f'host {host}' if host else 'the stack'}: {'' if holds else 'not '}{word}")
-        timeline.set(timeline.now | {word} if holds else timeline.now - {word})
+        super().set(host, word, holds)
         rig = self.rig
         rig.replicas = {*self.hosts} - {*self.having("primary")}
         rig.down, rig.mute = {*self.having("down")}, {*self.having("mute"), *self.having("blip")}
         rig.locked = {*self.having("locked")}
         rig.starting, rig.sick = {*self.having("starting")}, {*self.having("sick")}
-
-    @contextmanager
-    def being(self, host, word):
-        self._causes[host, word] += 1
-        self.set(host, word)
-        yield
-        self._causes[host, word] -= 1
-        self.set(host, word, bool(self._causes[host, word]))
-
-    def insist(self, start):
-        while not (result := self.time.join(start())) or result == 409:
-            self.time.sleep(5)
-        return result
-
-    def command(self, *arguments, **options):
-        return self.insist(lambda: self.operator.start_command(*arguments, **options))
 
     def deploy(self, **spec):
         setting = self.setting

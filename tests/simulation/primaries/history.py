@@ -46,13 +46,7 @@ class PrimaryHistory:
 
     def _story(self):
         self._begin()
-        incidents, threads = Incidents(self.cluster), []
-        for name in self.plan:
-            self.referee.note(name.replace("_", " ").upper())
-            threads.append(self.time.spawn("incident", getattr(incidents, name)))
-            self.time.sleep(self.rig.random.choice([0, 20, 100, 500]))
-        for thread in threads:
-            self.time.join(thread)
+        self.cluster.play(self.plan, Incidents(self.cluster))
         self.time.sleep(self.rig.random.choice([0, 500]))
         self._end_well()
 
