@@ -68,6 +68,14 @@ def test_wait_is_not_done_because_nothing_matches(world, pulsemap):
     assert pulsemap("wait").code == pulsemap("wait", "a", "--serving", "2").code == 2
 
 
+def test_wait_counts_as_serving_only_what_a_sink_has(world, pulsemap):
+    Rollout(world, 2, sinks=())
+    done = pulsemap("wait", "-l", "app=shop", "--serving", "2", "--timeout", "3s")
+    assert (done.code, "passes, and no sink sends it traffic" in done.err) == (1, True)
+    done = pulsemap("wait", "-l", "app=shop", "--json")
+    assert [each["result"] for each in done.json] == ["passing"] * 2
+
+
 def test_a_rollout_is_explained_and_is_no_fault(shop, pulsemap):
     shop.use_image("ami-broken")
     shop.call("start_instance_refresh")

@@ -345,3 +345,11 @@ def test_a_group_is_listed_zone_by_zone_while_one_zone_is_down(world):
     status = world.status("Discovery", "shop")
     assert (status["workloads"], status["missing"]) == (3, [])
     assert "EC2 cannot describe the instances in us-east-1a" in status["notices"][0]
+
+
+def test_the_instances_of_a_deleted_group_leave(world):
+    shop = Rollout(world, 2, SINKS[1:], **HOOKS)
+    shop.call("delete_auto_scaling_group", ForceDelete=True)
+    world.settle()
+    assert [each.resolve()[0] for each in shop.clients.values()] == [[], []]
+    assert world.status("Discovery", "shop")["conditions"][0]["reason"] == "NotFound"

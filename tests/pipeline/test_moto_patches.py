@@ -1,10 +1,13 @@
 """The embedded AWS behaves as AWS's documentation says, where moto does not."""
 
+import json
 import urllib.error
 import urllib.request
 
 import pytest
 from botocore.exceptions import ClientError
+
+from tests.support.rollout import Rollout
 
 
 def test_cloud_map(site):
@@ -62,3 +65,43 @@ def test_web_pages_are_not_served(world):
     )
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.urlopen(request)
+
+
+def test_a_hook_waits_for_its_token_and_heartbeats_extend_it(world):
+    shop, hook = Rollout(world, 1), {"LifecycleHookName": "mine"}
+    queue = world.aws.sqs.create_queue(QueueName="mine")["QueueUrl"]
+    pattern = {"detail-type": ["EC2 Instance-launch Lifecycle Action"]}
+    world.aws.events.put_rule(Name="mine", EventPattern=json.dumps(pattern))
+    target = {"Id": "1", "Arn": "arn:aws:sqs:us-east-1:123456789012:mine"}
+    world.aws.events.put_targets(Rule="mine", Targets=[target])
+    shop.call(
+        "put_lifecycle_hook", **hook, LifecycleTransition="autoscaling:EC2_INSTANCE_LAUNCHING"
+    )
+    shop.call("put_lifecycle_hook", **hook, HeartbeatTimeout=30)
+
+    def next_action():
+        (message,) = world.aws.sqs.receive_message(QueueUrl=queue, VisibilityTimeout=999)[
+            "Messages"
+        ]
+        return json.loads(message["Body"])["detail"]
+
+    shop.scale(2)
+    first = next_action()
+    shop.run(25)
+    shop.call("record_lifecycle_action_heartbeat", **hook, InstanceId=first["EC2InstanceId"])
+    assert shop.until(lambda: first["EC2InstanceId"] not in shop.states()) == 30  # It abandons.
+    answer = {"LifecycleActionToken": next_action()["LifecycleActionToken"]}
+    shop.call("complete_lifecycle_action", **hook, **answer, LifecycleActionResult="CONTINUE")
+    assert shop.tally() == ["InService"] * 2
+    with pytest.raises(ClientError, match="No active Lifecycle Action"):
+        shop.call("complete_lifecycle_action", **hook, **answer, LifecycleActionResult="CONTINUE")
+
+
+def test_a_launch_template_version_that_does_not_exist_is_refused(world):
+    shop, template = Rollout(world, 1), {"LaunchTemplateName": "shop", "Version": "2"}
+    with pytest.raises(ClientError, match="version does not exist"):
+        shop.call("update_auto_scaling_group", LaunchTemplate=template)
+    with pytest.raises(ClientError, match="version does not exist"):
+        shop.call("start_instance_refresh", DesiredConfiguration={"LaunchTemplate": template})
+    shop.scale(2)
+    assert shop.tally() == ["InService"] * 2

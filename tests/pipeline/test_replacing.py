@@ -131,3 +131,27 @@ def test_a_refused_call_spends_no_budget(world):
     assert "instance replaced" not in shop.told()
     shop.run(210, step=30)
     assert shop.first[0] not in shop.states()
+
+
+@pytest.mark.parametrize(
+    ("check", "is_abandoned"),
+    [({"failuresBeforeCritical": 9}, True), ({"http": None, "ttl": "1h"}, False)],
+    ids=["it has failed too few probes", "it has pushed nothing"],
+)
+def test_an_instance_that_is_still_pending_does_not_go_on_unnoticed(world, check, is_abandoned):
+    shop = Rollout(world, 2, check=shop_checks("30s", **check), awaitHealthy="1m")
+    shop.use_image("ami-broken")
+    shop.scale(3)
+    shop.run(240, step=10)
+    assert len(shop.ended_by_pulsemap()) == is_abandoned
+    assert world.status("Discovery", "shop")["conditions"][1]["reason"] == "LaunchFailed"
+
+
+def test_an_instance_is_not_reaped_while_it_may_yet_be_replaced(world):
+    check = shop_checks("30s", failuresBeforeCritical=1, deregisterCriticalAfter="1m")
+    shop = Rollout(world, 3, check=check, replaceAfter="5m")
+    shop.fail(shop.first[0])
+    shop.run(180, step=30)
+    shop.fail(shop.first[0], fails=False)
+    shop.run(360, step=30)
+    assert shop.in_record() == {*shop.first}

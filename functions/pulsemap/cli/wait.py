@@ -11,6 +11,7 @@ from pulsemap.cli.connect import STANDS, Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Into, Json, Labels, Patience, StackName
 from pulsemap.model.kinds.discovery import LABEL
 from pulsemap.model.records.override import Choice
+from pulsemap.model.records.sink_state import Traffic
 from pulsemap.model.resource import Ref
 from pulsemap.overrides.choice import chosen
 from pulsemap.reports.drain import acting_sinks, is_going, not_serving
@@ -38,7 +39,7 @@ def wait(
         raise BadUsage("name the workloads, or choose them with -l KEY=VALUE.")
     if serving and choice.names and serving > len(choice.names):
         raise BadUsage(f"--serving: {serving} is more than the {len(choice.names)} that are named.")
-    connection, ready = connect(stack), list[Ref]()
+    connection = connect(stack)
 
     def obstacles() -> list[str]:
         (matching,) = chosen(connection.context.table, [choice])
@@ -48,11 +49,16 @@ def wait(
         unmatched = {
             ref: [f"no workload {ref.short_name} has those labels"] for ref in {*refs} - {*matching}
         }
-        reasons = {ref: unmatched.get(ref) or [*not_serving(overview, [ref])] for ref in refs}
-        ready[:] = [ref for ref in refs if not reasons[ref]]
+        reasons = {
+            ref: unmatched.get(ref) or _why_not(overview, ref, bool(serving)) for ref in refs
+        }
+        ready = [ref for ref in refs if not reasons[ref]]
         needed = serving or max(len(refs), 1)
         if len(ready) >= needed:
             _report(overview, ready)
+            if json:
+                words = {ref: "serving" if _is_in(overview, ref) else "passing" for ref in ready}
+                output.print_json([{"subject": str(k), "result": e} for k, e in words.items()])
             return []
         missing = [why[0] for why in reasons.values() if why]
         if needed > len(refs):
@@ -64,8 +70,6 @@ def wait(
         return [f"{len(ready)} of {needed} serve: {missing[0]}", *missing[1:]]
 
     connection.poll(obstacles, patience)
-    if json:
-        output.print_json([{"subject": str(ref), "result": "serving"} for ref in ready])
 
 
 def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: float) -> None:
@@ -102,11 +106,24 @@ def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: f
     connection.poll(obstacles, patience, STANDS)
 
 
+def _why_not(overview: Overview, ref: Ref, needs_a_sink: bool) -> list[str]:
+    reasons = [*not_serving(overview, [ref])]
+    if needs_a_sink and not (reasons or _is_in(overview, ref)):
+        why = next(iter(overview.unqualified[ref].values()), "see its labels")
+        return [f"{ref.short_name} passes, and no sink sends it traffic ({why})"]
+    return reasons
+
+
+def _is_in(overview: Overview, ref: Ref) -> bool:
+    return any(each.traffic is Traffic.IN for each in overview.places[ref].values())
+
+
 def _report(overview: Overview, workloads: Sequence[Ref]) -> None:
-    unrouted = [ref for ref in workloads if not acting_sinks(overview, [ref])]
-    for ref in unrouted:
+    for ref in (each for each in workloads if not acting_sinks(overview, [each])):
         output.warn(f"notice: {ref.title} is in no sink that pulsemap acts on.")
-    output.warn(f"{len(workloads) - len(unrouted)} of {len(workloads)} workloads get traffic")
+    if workloads:
+        serving = sum(_is_in(overview, each) for each in workloads)
+        output.warn(f"{serving} of {len(workloads)} workloads get traffic")
 
 
 def _troubles(connection: Connection, namespaces: Container[str]) -> list[str]:

@@ -9,7 +9,9 @@ from pulsemap.history.recorder import record_done
 from pulsemap.index.build import Index
 from pulsemap.lifecycle.policies import why_reap
 from pulsemap.lifecycle.sinks import Places
+from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.records.declared import Reaped
+from pulsemap.model.records.index import IndexedWorkload
 from pulsemap.model.records.override import Recheck
 from pulsemap.model.resource import Ref
 from pulsemap.store.partition import Conflict
@@ -17,6 +19,7 @@ from pulsemap.store.partition import Conflict
 
 def reap(context: Context, index: Index) -> list[Reaped]:
     reapable = [each for each in index.workloads if any(e.reap_after for e in each.expected)]
+    reapable = [each for each in reapable if not _is_replaced_instead(each, index)]
     if not reapable:
         return []
     table, now, overrides = context.table.tolerant(), context.clock(), overrides_of(context)
@@ -36,6 +39,13 @@ def reap(context: Context, index: Index) -> list[Reaped]:
             with suppress(Conflict):
                 reaped.append(table.reaped.put(mark, over=marks.get(mark.key)).value)
     return reaped
+
+
+def _is_replaced_instead(workload: IndexedWorkload, index: Index) -> bool:
+    """Reaping would stop the probes on which `replaceAfter` depends."""
+    owner = index.declared.get(workload.found_in or "")
+    spec = owner.resource.spec if owner and isinstance(owner.resource, Discovery) else None
+    return bool(spec and spec.auto_scaling and spec.auto_scaling.replace_after)
 
 
 def revive(context: Context, workload: Ref, by: str) -> bool:

@@ -55,6 +55,8 @@ class Account:
         if spec.auto_scaling:
             self._create_group(subject)
             return f"the Auto Scaling group {subject}"
+        if spec.ec2 and spec.ec2.vpc_id not in (None, self.vpc):
+            return f"no servers in {spec.ec2.vpc_id} (the fleet has one VPC)"
         if spec.ec2:
             self.launch(spec.ec2.tags)
             return f"the instances tagged {subject}"
@@ -65,10 +67,11 @@ class Account:
 
     def _create_group(self, name: str) -> None:
         data: Any = {"ImageId": _IMAGE, "InstanceType": "t3.micro"}
-        self.aws.ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=data)
+        template = re.sub(r"[^\w.-]", "-", name)[:128].ljust(3, "-")
+        self.aws.ec2.create_launch_template(LaunchTemplateName=template, LaunchTemplateData=data)
         self.aws.autoscaling.create_auto_scaling_group(
             AutoScalingGroupName=name,
-            LaunchTemplate={"LaunchTemplateName": name, "Version": "$Latest"},
+            LaunchTemplate={"LaunchTemplateName": template, "Version": "$Latest"},
             VPCZoneIdentifier=self._subnet,
             MinSize=0,
             MaxSize=max(2 * self._size, 10),

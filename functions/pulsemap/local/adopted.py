@@ -56,13 +56,13 @@ def create_adopted(account: Account, resources: Sequence[Resource]) -> Iterator[
 
 
 def _members(account: Account, sink: Sink) -> _Members:
-    """Returns the servers that the sink selects, or new ones if it is to discover its members."""
+    """Returns the servers that the sink selects, or new ones if it must have some all the same."""
     selector, choice = sink.spec.workloads, sink.spec.member_port
     near = (e for e in account.discoveries if e.metadata.namespace == sink.metadata.namespace)
     sources = [e for e in near if selector and e.may_match(selector) and not e.spec.dns]
     found = [each for e in sources for each in source_for(e, account.aws, FROM_HERE).list()]
     addresses = {each.member.id: each.spec.address for each in found}
-    if not found and sink.spec.discovers:
+    if not found and (sink.spec.discovers or isinstance(sink, RecordSet)):
         launched = account.launch({"Name": sink.name})
         addresses = {each["InstanceId"]: each["PrivateIpAddress"] for each in launched}
     ports = found[0].spec.ports if found else {}

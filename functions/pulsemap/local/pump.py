@@ -57,12 +57,12 @@ class Pump:
         self.concurrency = wiring.concurrency(needed=0)
         self._running: Counter[str] = Counter()
         self._next_tick: dict[str, float] = {}
+        self._faults: set[str] = set()
         self._readers = {name: _Reader() for name, each in wiring.FUNCTIONS.items() if each.stream}
 
     def poll(self) -> list[Delivery]:
         with self._lock:
-            for tick in pace.ticks:
-                tick()
+            self._let_aws_act()
             deliveries = [each for function in self._readers for each in self._stream(function)]
             for function in ("sync", "probe", "updater", "discover", "dispatch"):
                 for zone in self._settings.zone_names if function == "probe" else [""]:
@@ -99,6 +99,16 @@ class Pump:
         patience = time.monotonic() + 2
         for thread in running:
             thread.join(patience - time.monotonic())
+
+    def _let_aws_act(self) -> None:
+        """A fault in the emulator is logged once, and does not stop the functions."""
+        for tick in pace.ticks:
+            try:
+                tick()
+            except Exception as error:
+                if repr(error) not in self._faults:
+                    self._faults.add(repr(error))
+                    self._runtime.logger.exception("the embedded AWS failed")
 
     def _ticks(self) -> Iterator[Delivery]:
         now = self._clock()

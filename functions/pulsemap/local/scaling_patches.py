@@ -9,6 +9,7 @@ from moto.autoscaling.models import (
     autoscaling_backends,
 )
 from moto.autoscaling.responses import AutoScalingResponse
+from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult, EmptyResult
 
 from pulsemap.local.groups import Action, Scaler
@@ -60,14 +61,46 @@ def create_auto_scaling_group(original: Patch, self: Any) -> Any:
     return done
 
 
+@patches(FakeAutoScalingGroup, "_set_launch_configuration")
+def _use_template(
+    original: Patch, self: Any, name: Any, template: Any, *rest: Any, **named: Any
+) -> None:
+    """Refuses a version that does not exist, from which moto would fail to launch later."""
+    before = dict(vars(self))
+    original(self, name, template, *rest, **named)
+    try:
+        _ = template and self.image_id
+    except (LookupError, ServiceException):
+        vars(self).update(before)
+        raise _invalid("The specified launch template version does not exist.") from None
+
+
+@patches(AutoScalingResponse, "set_desired_capacity")
+def _within_bounds(original: Patch, self: Any) -> Any:
+    group, desired = _named(self), self._get_param("DesiredCapacity")
+    if not group.min_size <= desired <= group.max_size:
+        raise _invalid(f"The desired capacity must be from {group.min_size} to {group.max_size}.")
+    return original(self)
+
+
 @patches(AutoScalingBackend)
 def notify_terminate_instances(original: Patch, self: Any, ids: list[str]) -> None:
     _settle_all()
 
 
+@patches(AutoScalingResponse)
+def set_instance_health(original: Patch, self: Any) -> Any:
+    if (status := self._get_param("HealthStatus")) not in ("Healthy", "Unhealthy"):
+        raise _invalid("The health status must be Healthy or Unhealthy.")
+    _member(self.autoscaling_backend, self._get_param("InstanceId")).health_status = status
+    return EmptyResult()
+
+
 @patches(AutoScalingBackend)
-def set_instance_health(original: Patch, self: Any, instance: str, status: str) -> None:
-    _member(self, instance).health_status = status
+def enter_standby_instances(original: Patch, self: Any, name: str, ids: Any, *rest: Any) -> Any:
+    if others := [each for each in ids if _member(self, each).lifecycle_state != "InService"]:
+        raise _invalid(f"The instance {others[0]} is not in InService.")
+    return original(self, name, ids, *rest)
 
 
 @patches(AutoScalingBackend)
@@ -80,22 +113,32 @@ def terminate_instance(original: Patch, self: Any, instance: str, decrements: bo
     return TerminateInstanceActivity(member.instance, before)
 
 
-@patches(AutoScalingBackend)
-def delete_auto_scaling_group(original: Patch, self: Any, name: str) -> None:
-    Scaler.of(_group(self, name)).end_all()
-    for hook in self.describe_lifecycle_hooks(name):
-        self.delete_lifecycle_hook(name, hook.name)
-    del self.autoscaling_groups[name]
+@patches(AutoScalingResponse)
+def delete_auto_scaling_group(original: Patch, self: Any) -> Any:
+    group, backend = _named(self), self.autoscaling_backend
+    if group.instance_states and not self._get_param("ForceDelete"):
+        raise aws_error("ResourceInUse", "You cannot delete a group while it has instances.")
+    Scaler.of(group).end_all()
+    for hook in backend.describe_lifecycle_hooks(group.name):
+        backend.delete_lifecycle_hook(group.name, hook.name)
+    del backend.autoscaling_groups[group.name]
+    return EmptyResult()
 
 
 @patches(AutoScalingResponse)
 def put_lifecycle_hook(original: Patch, self: Any) -> Any:
-    hooks = self.autoscaling_backend.describe_lifecycle_hooks(_named(self).name)
-    if len({self._get_param("LifecycleHookName"), *(each.name for each in hooks)}) > _MOST_HOOKS:
+    """An update keeps the settings that it does not give."""
+    backend, group, given = self.autoscaling_backend, _named(self).name, self._get_param
+    hooks = {each.name: each for each in backend.describe_lifecycle_hooks(group)}
+    old = hooks.pop(name := given("LifecycleHookName"), None)
+    transition = given("LifecycleTransition", old and old.lifecycle_transition)
+    timeout = given("HeartbeatTimeout", old.heartbeat_timeout if old else 3600)
+    if len(hooks) >= _MOST_HOOKS:
         raise aws_error("LimitExceeded", f"A group may have {_MOST_HOOKS} lifecycle hooks.")
-    if not SHORTEST_HOOK <= int(self._get_param("HeartbeatTimeout", 3600)) <= LONGEST_HOOK:
-        raise _invalid(f"The heartbeat timeout must be from {SHORTEST_HOOK} to {LONGEST_HOOK}.")
-    original(self)
+    if not (transition and SHORTEST_HOOK <= timeout <= LONGEST_HOOK):
+        raise _invalid(f"A hook needs a transition, and {SHORTEST_HOOK} to {LONGEST_HOOK} seconds.")
+    result = given("DefaultResult", old and old.default_result)
+    backend.create_lifecycle_hook(name, group, transition, timeout, result)
     return EmptyResult()
 
 

@@ -75,6 +75,10 @@ class Budget:
         is_unreadable = any(each.health.unreadable for each in (server, *server.twins))
         if is_unreadable or any(each.doubtful or each.blind for each in server.health.results):
             yield "its verdict may be out of date"
+        if server.health.reaped:
+            yield "it was reaped, and is no longer probed"
+        if not _is_failing(server):
+            yield "no check has failed on it"
         if self._is_widespread:
             yield f"over {_MOST_CRITICAL}% of the group is failing, so the fault may be shared"
         if not self._is_alone(server):
@@ -164,7 +168,11 @@ def _are_too_many(servers: list[Server]) -> bool:
 
 def _is_failing(server: Server) -> bool:
     """A server in maintenance may well be switched off, so its checks say nothing."""
-    return server.instance.is_staying and server.health.health is Health.CRITICAL
+    health = server.health
+    # A new instance's time may be up before it has failed often enough to be critical.
+    pending = (e.probed for e in health.results if e.status is Health.PENDING and e.probed)
+    is_unproven = health.health is Health.PENDING and any(each.failures for each in pending)
+    return server.instance.is_staying and (health.health is Health.CRITICAL or is_unproven)
 
 
 def _passes(health: Assessment) -> bool:

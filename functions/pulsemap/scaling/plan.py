@@ -89,7 +89,7 @@ class Plan:
             return self._continue(id_, wait, "its checks pass")
         if self._now - wait.since >= patience:
             why = f"it did not pass in {format_duration(patience)}: {obstacle}"
-            if server and server.health.health is Health.CRITICAL:
+            if server and server.health.health is not Health.MAINTENANCE:
                 if self._doom(server, why):
                     return wait
                 self.failed_launches[id_] = self.refusals[id_]

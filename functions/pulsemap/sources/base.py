@@ -76,7 +76,7 @@ class Source(ABC):
     refusals: list[str] = field(default_factory=list)  # About the addresses that it left out.
     # The members that it knows of and could not describe, each with its stage.
     unseen: dict[str, Stage | None] = field(default_factory=dict)
-    failure: Exception | None = None  # Why it could describe none of them.
+    failure: Exception | None = None  # Why it has found nothing, though it may know of endings.
 
     @abstractmethod
     def _find(self) -> Iterator[Found]:
