@@ -39,7 +39,7 @@ integration: $(EVERYTHING) ## Run the handlers and the command line on the embed
 	$(PYTEST) --durations 30 -m integration $(T)
 
 e2e: $(EVERYTHING) ## Deploy to MiniStack, and run `pulsemap dev`, on the real clock
-	$(PYTEST) -m e2e $(or $(T),tests/infra/test_ministack.py tests/cli/test_processes.py tests/databases)
+	$(PYTEST) -m e2e $(or $(T),tests/infra/test_ministack.py tests/cli/test_fleet.py tests/cli/test_processes.py tests/databases)
 
 simulate: .venv/.dev ## Play 20,000 random histories of faults; SEEDS=7 replays one
 	$(BIN)/python -m tests.simulation $(or $(SEEDS),0 19999)

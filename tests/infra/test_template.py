@@ -9,6 +9,7 @@ import pytest
 from pulsemap import wiring
 from pulsemap.manifests.problems import BadManifests
 from pulsemap.model.base import Invalid
+from tests.support.cloud import SETTINGS
 from tests.support.documents import checks, document, edge, workload
 from tests.support.files import ROOT
 
@@ -383,3 +384,17 @@ def test_only_a_group_that_asks_is_granted_and_its_policy_is_never_changed_in_pl
     ((replacing, rights),) = policies(replaceAfter="5m").items()
     assert ("PutLifecycleHook" in rights, "SetInstanceHealth" in rights) == (False, True)
     assert draining != replacing
+
+
+def test_the_rights_to_a_hundred_groups_fit_in_five_policies(synth):
+    sources = ({"groupName": f"{n:030}", **SETTINGS} for n in range(100))
+    found = synth(*(document("Discovery", f"d{n}", autoScaling=e) for n, e in enumerate(sources)))
+    longest = "arn:aws-us-gov:autoscaling:ap-southeast-2:123456789012"
+
+    def joined(value):
+        return longest + value["Fn::Join"][1][-1] if "Fn::Join" in value else value
+
+    policies = [each["PolicyDocument"] for each in found.properties("ManagedPolicy")]
+    resolved = [json.loads(json.dumps(each), object_hook=joined) for each in policies]
+    assert len(policies) == 5
+    assert max(len(json.dumps(each, separators=",:")) for each in resolved) <= 6144

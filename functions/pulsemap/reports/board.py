@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pulsemap.context import Context
-from pulsemap.health.assessment import CheckResult
+from pulsemap.health.assessment import Assessment, CheckResult
 from pulsemap.lifecycle.marks import selects_nothing
 from pulsemap.model.base import count
 from pulsemap.model.duration import age
 from pulsemap.model.health import Health
+from pulsemap.model.records.declared import Stage
 from pulsemap.model.records.sink_state import Condition, MemberStatus, Traffic
 from pulsemap.model.resource import HOST_KINDS, Ref
 from pulsemap.reports import attention, failures, timeline, zones
@@ -97,7 +98,8 @@ class Board:
     @cached_property
     def healths(self) -> Counter[str]:
         """Counts the workloads that were read by their health, worst first."""
-        return Counter(self.overview.health[ref].word for ref in self.workloads)
+        healths = (self.overview.health[ref] for ref in self.workloads)
+        return Counter(Stage.LAUNCHING.value if _is_launching(e) else e.word for e in healths)
 
     @property
     def tally(self) -> str:
@@ -115,7 +117,8 @@ class Board:
     def fleet(self) -> failures.Assessed:
         health, shown = self.overview.health, set(self.workloads)
         workloads = (each.workload for each in self.overview.index.workloads)
-        return [(each, health[each.ref]) for each in workloads if each.ref in shown]
+        pairs = ((each, health[each.ref]) for each in workloads if each.ref in shown)
+        return [pair for pair in pairs if not _is_launching(pair[1])]
 
     @cached_property
     def conflicts(self) -> dict[Ref, Condition]:
@@ -215,6 +218,11 @@ class Board:
         why = why or ", ".join(map(_advice, assessment.advice))
         lasting = age(overview.now - since) if since else "-"
         return WorkloadRow(ref, assessment.word, lasting, traffic or "-", self._timelines[ref], why)
+
+
+def _is_launching(assessment: Assessment) -> bool:
+    """A server fails its checks while it starts, and that is no failure of the fleet's."""
+    return assessment.stage is Stage.LAUNCHING
 
 
 def _advice(result: CheckResult) -> str:

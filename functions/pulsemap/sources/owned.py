@@ -34,7 +34,7 @@ class Edit(NamedTuple):
         """The word for the history: the stage that the server has entered, or the step's verb."""
         old, new = self.old and self.old.value.stage, self.new and self.new.stage
         if self.old and self.new and old is not new:
-            return new or "in service"
+            return f"marked as {new or 'in service'}"
         return self.step.verb
 
 
