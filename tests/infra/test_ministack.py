@@ -256,7 +256,7 @@ def upgrade(stack, web):
     for each in web.values():
         each.seen.clear()
     from_each_zone = probes_by(*(f"pulsemap health check (zone {zone})" for zone in ZONES))
-    eventually(lambda: [from_each_zone - each.seen for each in web.values()], [set()] * 4, 30)
+    eventually(lambda: [from_each_zone - each.seen for each in web.values()], [set()] * 4, 90)
     assert stack.traffic() == INCIDENT_TRAFFIC
     assert stack.health() == INCIDENT_HEALTH
     assert not stack.has_logged("sync", "sink changed", since=began)

@@ -94,6 +94,8 @@ class Postgres(Database):
         settings |= {"listen_addresses": self.address, "port": self.port, "fsync": "off"}
         settings |= {"ssl": "on", "ssl_cert_file": "../cert.pem", "ssl_key_file": "../key.pem"}
         settings |= {"unix_socket_directories": "", "max_connections": 10, "timezone": "GMT0"}
+        # Each backup recycles the log, which a replica that is slow to connect would still need.
+        settings |= {"wal_keep_size": "256MB"}
         self.run("postgres", "-D", "data", *(f"--{k}={v}" for k, v in settings.items()))
 
     def restart(self):
