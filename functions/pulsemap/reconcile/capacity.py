@@ -59,6 +59,8 @@ def _updated(member: Member, now: float) -> Member:
         served=applied.served or member.serving,
         idle_since=idle_since,
         departed=is_gone,
+        deselected=member.desired is Desired.UNSELECTED
+        or (applied.deselected and member.desired.has_left),
         held=held,
         failed=held and (member.verdict is Desired.FAILING or member.had_failed),
         grace_until=applied.grace_until if held else None,

@@ -198,8 +198,8 @@ def _departing(sink: Sink, applied: LastApplied, is_taken: bool, known: Whereabo
         return replace(candidate, qualifies=not sink.spec.requires, **facts)
 
     if indexed is None and mark and mark.expired:
-        counts, why = str(sink.ref) not in mark.sinks, "its registration expired"
-        desired = Desired.DELETED if counts else Desired.WITHDRAWN
+        counts = not (str(sink.ref) in mark.sinks or applied.deselected)
+        desired, why = Desired.DELETED if counts else Desired.WITHDRAWN, "its registration expired"
         return replace(unprobed(desired, why, expired=counts), qualifies=False)
     if applied.departed:  # If a workload of that name exists again, it is a new workload.
         return unprobed(Desired.DELETED, "the workload has left this address")

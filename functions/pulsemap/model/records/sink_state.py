@@ -52,6 +52,7 @@ class LastApplied(Record):
     grace_until: float | None = None
     inherited: bool = omit_default(False)  # Its workload is in the sink's previous namespace.
     departed: bool = omit_default(False)  # Its workload was deleted, or has moved.
+    deselected: bool = omit_default(False)  # When its workload last existed, no selector chose it.
     lingers: bool = omit_default(False)  # The sink still listed it after its removal was due.
     # The target's zone and QUIC server id, which a target group needs to register it again.
     placement: dict[str, str] | None = None
