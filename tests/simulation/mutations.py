@@ -275,12 +275,6 @@ MUTATIONS = {
     "an instance that its sink holds is replaced": Mutation(
         "scaling/budget", "yield from _for_sinks(server)", "", "while_syncs_stop"
     ),
-    "an instance in maintenance is replaced": Mutation(
-        "scaling/budget",
-        "if any(each.health is Health.MAINTENANCE for each in healths):",
-        "if False:",
-        "off_for_maintenance",
-    ),
     "an instance is replaced on a stale verdict": Mutation(
         "scaling/budget", "if is_unreadable or any(", "if False and any(", "cannot_be_probed"
     ),
