@@ -14,6 +14,7 @@ import yaml
 
 from benchmarks import peers
 from benchmarks.fleet import fleet
+from tests.support.ports import free_port
 
 PULSEMAP = [sys.executable, "-m", "pulsemap"]
 
@@ -30,8 +31,7 @@ def running(*arguments, **options):
 @contextmanager
 def dev(documents):
     """Gives the endpoint, and the environment in which commands find it."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     arguments = "dev", "-f", "-", "--port", str(port)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with running(*arguments, **pipes) as process:

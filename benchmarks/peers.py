@@ -6,11 +6,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
 import trustme
+
+from tests.support.ports import free_port
 
 HOME = Path(os.environ["BENCH"])
 DEBIAN = HOME / "debian/usr"
@@ -29,14 +31,6 @@ http {{
     location /count {{ stub_status; }}
   }}
 }}"""
-
-
-def free_ports(number):
-    with ExitStack() as held:
-        sockets = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(number)
-        ]
-        return [each.getsockname()[1] for each in sockets]
 
 
 def ask(connection, path, method="GET", body=None):
@@ -65,7 +59,7 @@ def running(*command, port=None, **environment):
 class Target:
     def __init__(self, folder):
         self.folder, self.ca = folder, folder / "ca.pem"
-        plain, secure = free_ports(2)
+        plain, secure = free_port(), free_port()
         self.ports = {"tcp": plain, "http": plain, "https": secure}
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca)
@@ -104,7 +98,7 @@ def nginx():
 
 
 def consul(target, protocol):
-    http, lan, server = free_ports(3)
+    http, lan, server = free_port(), free_port(), free_port()
     ports = {"http": http, "serf_lan": lan, "server": server, "serf_wan": -1, "dns": -1, "grpc": -1}
     check = {protocol.removesuffix("s"): target.address(protocol), "interval": "1s"}
     config = {
@@ -130,7 +124,7 @@ def blackbox_exporter(target, protocol):
     http = {"prober": "http", "http": {"tls_config": {"ca_file": str(target.ca)}}}
     modules = {"tcp": {"prober": "tcp"}, "http": http, "https": http}
     (file := target.folder / "blackbox.json").write_text(json.dumps({"modules": modules}))
-    (port,) = free_ports(1)
+    port = free_port()
     options = (f"--config.file={file}", f"--web.listen-address=127.0.0.1:{port}")
     with running(DEBIAN / "bin/prometheus-blackbox-exporter", *options, port=port) as exporter:
         scraper = HTTPConnection("127.0.0.1", port)
@@ -147,7 +141,7 @@ def haproxy(target, protocol):
     tls = f"check-ssl verify required ca-file {target.ca} no-ssl-reuse" * (protocol == "https")
     # Without `linger` it resets a TCP check's connection before nginx has accepted it.
     how = "tcp-check connect linger" if protocol == "tcp" else "http-check send uri /healthz"
-    (port,) = free_ports(1)
+    port = free_port()
     (file := target.folder / "haproxy.cfg").write_text(
         "global\n maxconn 100\n nbthread 1\n"
         f"listen bench\n bind 127.0.0.1:{port}\n"

@@ -9,7 +9,7 @@ import pytest
 from tests.support.cloud import SETTINGS
 from tests.support.dev import running_dev
 from tests.support.documents import document, parsed
-from tests.support.programs import free_port
+from tests.support.ports import free_port
 from tests.support.rollout import (
     RECORD,
     SHOP,

@@ -14,6 +14,7 @@ from tests.support.cloud import WEB, Cloud, web_checks
 from tests.support.dev import PULSEMAP, running_dev
 from tests.support.documents import checks, document, sinks, workload
 from tests.support.files import ROOT
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from tests.support.witness import Witness
 from tests.support.world import OUT, SERVING
@@ -67,7 +68,7 @@ def test_the_demo_runs_the_first_example(page):
 @pytest.mark.e2e
 @pytest.mark.parametrize("zones", [[], ["--zones", "a,b,c"]], ids=["one prober", "three zones"])
 def test_dev_serves_boto3_and_ends_cleanly(tmp_path, servers, zones):
-    web = {name: WebServer() for name in ("web-1", "web-2")}
+    web = {name: WebServer(port=free_port()) for name in ("web-1", "web-2")}
     for server in web.values():
         servers.callback(server.stop)
     ports = {name: server.port for name, server in web.items()}

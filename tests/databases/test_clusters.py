@@ -13,6 +13,7 @@ from pulsemap.model.records.rounds import ProbedStatus
 from pulsemap.rounds.decide import decide
 from tests.support.databases import TLS, USER, Galera, Pgbouncer, Postgres, Valkey
 from tests.support.documents import recipe
+from tests.support.ports import free_port
 from tests.support.servers import outcome
 from tests.support.waiting import eventually
 
@@ -54,7 +55,7 @@ def test_a_sentinel_passes_unless_a_role_is_asked_for(servers, ask):
 
 def test_a_redis_cluster_passes_only_while_it_serves_keys(servers, ask):
     node = Valkey(servers)
-    node.start("+cluster|info", "--cluster-enabled", "yes", "--cluster-port", node.another_port())
+    node.start("+cluster|info", "--cluster-enabled", "yes", "--cluster-port", free_port())
     assert "CLUSTERDOWN" in node.ask("GET key")
     for role in (None, "primary"):
         assert told(ask(node, role=role), "cluster is down") == (NOT_SERVING, "cluster is down")

@@ -11,7 +11,7 @@ from tests.support.databases import PASSWORD, Postgres, Valkey
 from tests.support.dev import running_dev
 from tests.support.documents import document
 from tests.support.files import ROOT
-from tests.support.programs import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 EXAMPLE = (ROOT / "examples/primary-and-readers.yaml").read_text()

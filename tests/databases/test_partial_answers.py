@@ -8,6 +8,7 @@ from dns import message, rrset
 from pulsemap.probes.addresses import FROM_HERE
 from pulsemap.sources.types import source_for
 from tests.support.documents import document, parsed
+from tests.support.ports import free_port
 from tests.support.servers import probe
 
 ALL = [f"10.0.0.{number}" for number in range(1, 21)]
@@ -32,7 +33,7 @@ def serve(servers, over_udp, with_edns, over_tcp):
         reply = answer(connection.recv(999)[2:], over_tcp)
         connection.sendall(len(reply).to_bytes(2) + reply)
 
-    port = servers.udp(lambda data: answer(data, None))
+    port = servers.udp(lambda data: answer(data, None), port=free_port())
     return servers.tcp(script, port=port) if over_tcp else port
 
 

@@ -9,7 +9,7 @@ import pymysql
 import pytest
 
 from tests.support.databases import PASSWORD, TLS, USER, Mariadb, Mysql, Postgres, Valkey
-from tests.support.programs import free_port
+from tests.support.ports import free_port
 from tests.support.servers import outcome, probe
 from tests.support.waiting import eventually
 

@@ -18,7 +18,7 @@ from botocore.httpsession import URLLib3Session
 from tests.support.cloud import NAME
 from tests.support.documents import checks, document, workload
 from tests.support.ministack import last_releases_app, ministack
-from tests.support.programs import free_port
+from tests.support.ports import free_port
 from tests.support.servers import reply
 from tests.support.waiting import eventually
 

@@ -3,11 +3,10 @@
 import gzip
 import json
 import os
-import socket
 import subprocess
 import time
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import pytest
 
@@ -23,6 +22,7 @@ from tests.probes.test_tls import CERTIFICATES, PEM
 from tests.probes.test_tls_servers import OLDER, ROOT, asking
 from tests.rounds import test_thresholds as thresholds
 from tests.support.documents import document, parsed
+from tests.support.ports import free_port
 from tests.support.servers import Servers, probe, reply, server_context
 from tests.support.waiting import eventually
 
@@ -60,11 +60,7 @@ class Consul:
 @pytest.fixture(scope="module")
 def consul(tmp_path_factory):
     folder = tmp_path_factory.mktemp("consul")
-    with ExitStack() as held:
-        http, lan, server = (
-            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            for _ in range(3)
-        )
+    http, lan, server = free_port(), free_port(), free_port()
     (folder / "ca.pem").write_text(PEM + ROOT.pem)
     ports = {"http": http, "serf_lan": lan, "server": server, "serf_wan": -1, "dns": -1, "grpc": -1}
     config = {"ports": ports, "disable_update_check": True, "connect": {"enabled": False}}

@@ -13,7 +13,8 @@ from tests.databases.test_failover import EXAMPLE
 from tests.support.cloud import ZONE
 from tests.support.databases import PASSWORD, Valkey
 from tests.support.documents import recipe
-from tests.support.programs import Program, free_port
+from tests.support.ports import free_port
+from tests.support.programs import Program
 from tests.support.waiting import eventually
 
 

@@ -2,27 +2,23 @@
 
 import json
 import os
-import socket
 import ssl
 import subprocess
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import pytest
 
 from tests.support import kubernetes as k8s
 from tests.support.kubernetes import CA, Garden, kubeconfig, node
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 
 class ControlPlane:
     def __init__(self, folder):
         self.folder, self.processes = folder, {}
-        with ExitStack() as held:
-            listeners = (
-                held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)
-            )
-            self.port, client, peer = (each.getsockname()[1] for each in listeners)
+        self.port, client, peer = free_port(), free_port(), free_port()
         certificate = CA.issue_cert("127.0.0.1")
         certificate.cert_chain_pems[0].write_to_path(folder / "cert.pem")
         certificate.private_key_pem.write_to_path(folder / "key.pem")

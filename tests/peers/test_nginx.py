@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import urllib.request
 
 from pulsemap.local.embedded import embedded_aws
 from tests.support.documents import checks, document, parsed, workload
+from tests.support.ports import free_port
 from tests.support.servers import reply
 from tests.support.waiting import eventually
 
@@ -64,8 +64,7 @@ def test_requests_stop_reaching_a_failed_backend_and_return(servers, tmp_path):
             lambda r: reply(200 if well[name] or b"/healthz" not in r else 503, name.encode())
         )
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     nginx = Nginx(tmp_path)
     servers.callback(nginx.stop)
     updater = {"url": f"http://127.0.0.1:{servers.http(nginx.update)}/"}

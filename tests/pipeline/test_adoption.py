@@ -4,6 +4,7 @@ import pytest
 from moto.ec2.models import ec2_backends
 
 from tests.support.documents import checks, document, workload
+from tests.support.ports import free_port
 from tests.support.servers import reply
 
 DEAD = ["task-7", "task-70", "task-150", "task-199"]
@@ -173,13 +174,13 @@ class TheirBalancer:
             each["InstanceId"]
             for each in aws.autoscaling.describe_auto_scaling_instances()["AutoScalingInstances"]
         ]
-        self.well, self.port = dict.fromkeys(self.ids, True), 0
+        self.well, self.port = dict.fromkeys(self.ids, True), free_port()
         for number, id_ in enumerate(self.ids, start=21):
             address = f"127.0.0.{number}"
             ec2_backends["123456789012"]["us-east-1"].get_instance(id_).nics[
                 0
             ].private_ip_address = address
-            self.port = servers.http(
+            servers.http(
                 lambda r, id_=id_: reply(200 if self.well[id_] else 500),
                 host=address,
                 port=self.port,

@@ -7,6 +7,7 @@ from pulsemap.local.web import WebServer
 from pulsemap.model.kinds.status import HealthStatusSpec
 from pulsemap.model.resource import Ref
 from tests.support.documents import checks, document, workload
+from tests.support.ports import free_port
 
 ALL = ["web-1", "web-2", "web-3", "web-4"]
 TTL = document(
@@ -30,7 +31,7 @@ def health(world, name, kind="Workload"):
 @pytest.fixture
 def hosted(site, servers):
     """web-1 and web-2 run on host-a."""
-    site.host = WebServer()
+    site.host = WebServer(port=free_port())
     servers.callback(site.host.stop)
     check = {
         "name": "ssh",

@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 from pulsemap.local.web import WebServer
 from tests.support.documents import checks, document
-from tests.support.programs import free_port
+from tests.support.ports import free_port
 
 NAME = "web.corp.internal"
 WEB = {"labels": {"app": "web"}}

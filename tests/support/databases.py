@@ -8,6 +8,7 @@ import pg8000.native
 import pymysql
 import trustme
 
+from tests.support.ports import free_port
 from tests.support.programs import FromDebian, Program, debian
 
 USER, PASSWORD = "health", "s3cr3t-pässword"
@@ -35,7 +36,7 @@ class Valkey(Database):
         return {"username": USER, "password": super().login()["password"]}
 
     def start(self, *options, first=()):
-        self.tls_port = self.another_port()
+        self.tls_port = free_port()
         self.run(
             "valkey-server",
             *first,
@@ -223,7 +224,7 @@ class Galera(Mariadb):
     """A cluster of one node."""
 
     def start(self):
-        group, transfers = (f"{self.address}:{self.another_port()}" for _ in range(2))
+        group, transfers = (f"{self.address}:{free_port()}" for _ in range(2))
         listeners = f"gmcast.listen_addr=tcp://{group};ist.recv_addr={transfers}"
         return super().start(
             *("--wsrep-on=ON", f"--wsrep-provider={debian()}/usr/lib/galera/libgalera_smm.so"),

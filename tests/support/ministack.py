@@ -3,7 +3,6 @@
 import os
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,15 +12,11 @@ from pathlib import Path
 import boto3
 import trustme
 
+from tests.support.ports import free_port, is_listening
 from tests.support.releases import LAST_RELEASE, unpack_release
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def last_releases_app(folder):
@@ -68,8 +63,7 @@ class MiniStack:
 
 @contextmanager
 def ministack(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     stack, authority = MiniStack(folder, port), trustme.CA()
     certificate = authority.issue_cert("127.0.0.1", "localhost")
     authority.cert_pem.write_to_path(stack.ca)

@@ -4,7 +4,6 @@ import atexit
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
 from contextlib import suppress
@@ -15,15 +14,10 @@ from tempfile import TemporaryDirectory, mkdtemp
 import pytest
 
 from tests.support.files import ROOT
+from tests.support.ports import free_port, is_listening
 
 NOBODY = 65534
 UNPRIVILEGED = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
-
-
-def free_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        return held.getsockname()[1]
 
 
 def _is_open(folder):
@@ -73,7 +67,6 @@ class Program:
         self.folder = Path(undo.enter_context(TemporaryDirectory()))
         undo.callback(self.kill)
 
-    another_port = staticmethod(free_port)
     environment = None
 
     def find(self, name):
@@ -89,7 +82,7 @@ class Program:
 
     def run(self, *command):
         self.launch(*command)
-        self.wait_until(self._listens)
+        self.wait_until(lambda: is_listening(self.port, self.address))
 
     def launch(self, name, *arguments):
         with (self.folder / "log").open("ab") as log:
@@ -104,10 +97,6 @@ class Program:
                 start_new_session=True,
                 **UNPRIVILEGED,
             )
-
-    def _listens(self):
-        with socket.socket() as client:
-            return client.connect_ex((self.address, self.port)) == 0
 
     def wait(self):
         return self._process.wait(120)

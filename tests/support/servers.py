@@ -85,7 +85,7 @@ class Servers(ExitStack):
 
         return self.tcp(script, **where)
 
-    def udp(self, answer):
+    def udp(self, answer, port=0):
         """`answer` turns a datagram into a reply, or into None for silence."""
 
         class Handler(BaseRequestHandler):
@@ -94,7 +94,7 @@ class Servers(ExitStack):
                 if (out := answer(data)) is not None:
                     sock.sendto(out, self.client_address)
 
-        return self._serve(UDPServer(("127.0.0.1", 0), Handler))
+        return self._serve(UDPServer(("127.0.0.1", port), Handler))
 
     def closed_udp_port(self):
         """Connected to itself, so that it is ours and still refuses all others."""

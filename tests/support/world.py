@@ -20,6 +20,7 @@ from pulsemap.local.web import WebServer
 from pulsemap.model.resource import Ref
 from pulsemap.reports.overview import Overview
 from tests.support.documents import checks, parsed, sinks, workload
+from tests.support.ports import free_port
 from tests.support.quick_moto import speed_up
 from tests.support.witness import Witness
 
@@ -163,7 +164,7 @@ class World:
         self.settle()
 
     def start(self, name):
-        self.servers[name] = WebServer()
+        self.servers[name] = WebServer(port=free_port())
         self.undo.callback(self.servers[name].stop)
         return self.servers[name].port
 
