@@ -68,7 +68,7 @@ class Budget:
     @cached_property
     def has_shared_fault(self) -> bool:
         """Whether too many of the instances in service are failing."""
-        return _are_too_many([e for e in self._staying if e.instance.state == IN_SERVICE])
+        return _are_too_many(self._serving)
 
     def _refusals(self, server: Server) -> Iterator[str]:
         yield from self._for_people(server)
@@ -129,6 +129,10 @@ class Budget:
         return [each for each in self.servers.values() if each.instance.is_staying]
 
     @cached_property
+    def _serving(self) -> list[Server]:
+        return [each for each in self._staying if each.instance.state == IN_SERVICE]
+
+    @cached_property
     def _is_widespread(self) -> bool:
         return self.has_shared_fault or _are_too_many(self._staying)
 
@@ -138,8 +142,7 @@ class Budget:
 
     @cached_property
     def _steady(self) -> list[Assessment]:
-        serving = (each.health for each in self._staying if each.instance.state == IN_SERVICE)
-        return [each for each in serving if _passes(each) and not each.stage]
+        return [e.health for e in self._serving if _passes(e.health) and not e.health.stage]
 
     @cached_property
     def _passed_checks(self) -> set[str | None]:
