@@ -5,6 +5,7 @@ from json import dumps
 
 import pytest
 
+from pulsemap.wiring import Part
 from tests.support.cloud import SETTINGS
 from tests.support.cloudformation import deploy_manifests
 from tests.support.documents import document, workload
@@ -75,17 +76,34 @@ def test_old_instances_serve_until_enough_new_ones_do(world, size, least):
     assert shop.lost() == 0
 
 
-def test_a_floor_does_not_hold_an_instance_to_the_end_of_its_drain(world):
+@pytest.mark.parametrize("later_drain", ["5m", "15m"])
+def test_a_floor_does_not_hold_an_instance_to_the_end_of_its_drain(world, later_drain):
     shop = Rollout(world, 4, awaitHealthy="10m", drain="5m")
     shop.use_image("ami-broken")
     for each in shop.first[:3]:
-        world.aws.autoscaling.terminate_instance_in_auto_scaling_group(
-            InstanceId=each, ShouldDecrementDesiredCapacity=False
-        )
+        shop.terminate(each)
     shop.run(120)
     assert len(shop.in_record()) == 2
-    shop.run(200)
-    assert (shop.in_record(), shop.lost()) == ({shop.first[3]}, 0)
+    world.apply(discovery(awaitHealthy="10m", drain=later_drain))
+    shop.run(100)
+    assert shop.in_record() == {shop.first[3]}
+    shop.run(100)
+    assert shop.lost() == 0
+
+
+@pytest.mark.parametrize("is_a_replacement", [False, True])
+def test_a_launch_puts_no_dead_instance_back(world, is_a_replacement):
+    shop = Rollout(world, 4, **HOOKS)
+    shop.scale(3)
+    shop.run(120, step=10)
+    alive, *dead = shop.states()
+    shop.fail(*dead)
+    shop.run(120, step=10)
+    shop.use_image("ami-broken")
+    shop.terminate(dead[0]) if is_a_replacement else shop.scale(4)
+    for _ in range(6):
+        shop.run(10)
+        assert ("Pending:Wait" in shop.tally(), shop.in_record()) == (True, {alive})
 
 
 def test_the_group_finishes_late_with_pulsemap_stopped(world):
@@ -184,6 +202,23 @@ def test_destroying_the_stack_leaves_no_hook(world, declare):
     assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"
     assert shop.hooks() == {}
     shop.run(120)
+    assert shop.hooks() == {}
+
+
+def test_a_stack_is_destroyed_after_its_group(world):
+    shop = Rollout(world, 1, **HOOKS)
+    shop.call("delete_auto_scaling_group", ForceDelete=True)
+    assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"
+
+
+def test_a_discovery_that_is_deleted_before_a_listing_is_stored_leaves_no_hook(world):
+    shop, world.expect_errors = Rollout(world, 1), True
+    world.delete("Discovery", "shop")
+    shop.run(300, step=30)
+    with world.refusing(lambda call: call.writes and call.partition == Part.DISCOVERY):
+        world.apply(discovery(**HOOKS))
+        world.delete("Discovery", "shop")
+    shop.run(120, step=30)
     assert shop.hooks() == {}
 
 

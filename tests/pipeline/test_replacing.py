@@ -155,3 +155,26 @@ def test_an_instance_is_not_reaped_while_it_may_yet_be_replaced(world):
     shop.fail(shop.first[0], fails=False)
     shop.run(360, step=30)
     assert shop.in_record() == {*shop.first}
+
+
+@pytest.mark.parametrize(("size", "least"), [(1, 90), (3, 0)])
+def test_a_bad_image_is_reported_when_the_old_instances_end_first(world, size, least):
+    shop = Rollout(world, size, awaitHealthy="10m", drain="3m")
+    shop.use_image("ami-broken")
+    shop.call("start_instance_refresh", Preferences={"MinHealthyPercentage": least})
+    shop.run(300, step=30)
+    assert shop.tally() == ["InService"] * size
+    synced = world.status("Discovery", "shop")["conditions"][1]
+    assert (synced["reason"], max(world.metric("OutOfSync"))) == ("LaunchFailed", 1)
+
+
+def test_a_new_instance_is_not_abandoned_just_after_a_shared_fault(world):
+    shop = opened(world, 3)
+    shop.fail(*shop.first)
+    shop.use_image("ami-broken")
+    shop.scale(4)
+    shop.run(90, step=30)
+    shop.fail(*shop.first, fails=False)
+    shop.run(150, step=30)
+    assert (shop.tally(), shop.ended_by_pulsemap()) == (["InService"] * 4, [])
+    assert "only just ended" in world.status("Discovery", "shop")["conditions"][1]["message"]

@@ -285,7 +285,13 @@ MUTATIONS = {
         "a_server_ails",
     ),
     "the last to recover from a shared fault is replaced": Mutation(
-        "scaling/plan", "is_recovering = now -", "is_recovering = False and now -", "a_shared_fault"
+        "scaling/plan", "why, source.replace_after or 0)", "why, 0)", "a_shared_fault"
+    ),
+    "a launch that shared a fault is abandoned": Mutation(
+        "scaling/plan", "(server, why, patience)", "(server, why, 0)", "a_launch_during"
+    ),
+    "a launch puts a dead instance back": Mutation(
+        "reconcile/guard", "min(floor, without_launches)", "floor", "a_bad_launch"
     ),
     "a replacement is not stored before it is made": Mutation(
         "scaling/steward", "        self._record.save(replacement=intent)\n", "", "two_servers"

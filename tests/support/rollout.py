@@ -79,6 +79,11 @@ class Group:
     def scale(self, size):
         self.call("set_desired_capacity", DesiredCapacity=size)
 
+    def terminate(self, instance):
+        self.aws.autoscaling.terminate_instance_in_auto_scaling_group(
+            InstanceId=instance, ShouldDecrementDesiredCapacity=False
+        )
+
     def has_refreshed(self):
         refreshes = self.call("describe_instance_refreshes")["InstanceRefreshes"]
         return refreshes[0]["Status"] == "Successful"

@@ -107,7 +107,8 @@ def _staged(candidate: Candidate, stage: Stage | None) -> Candidate:
     if stage is Stage.LAUNCHING:
         desired = Desired.AS_IS if candidate.desired is Desired.IN else candidate.desired
         why = f"{stage.description}; {candidate.why}"
-        return replace(candidate, desired=desired, why=why, barred=True, blind=False)
+        waiting = replace(candidate, desired=desired, why=why, barred=True, blind=False)
+        return replace(waiting, is_launching=True)
     desired = Desired.DELETED if stage is Stage.STOPPING else Desired.WITHDRAWN
     ending = _leaving(candidate, desired, stage.description)
     is_replaced = stage is Stage.REPLACING

@@ -79,7 +79,9 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     spare = [each for each in usable if not _needs_no_hold(each)]
 
     size, floor = measure(members, policy)
-    for_floor = _make_up_floor(floor, healthy, spare)
+    # A launch keeps the instances that it replaces in traffic, and is no reason to use a dead one.
+    _, without_launches = measure([each for each in members if not each.is_launching], policy)
+    for_floor = _make_up_floor(floor, min(floor, without_launches), healthy, spare)
     reasons = _reasons(for_floor, f"the floor is {floor} of {max(size, floor)} members")
     failed_open = False
     any_passes = any(member.passes_checks for member in usable)
@@ -163,7 +165,9 @@ def _stays_until_replaced(member: Member, policy: Policy) -> bool:
     return ((member.is_leaving or member.is_ending) and not fails) or lacks_the_role
 
 
-def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member]) -> list[Member]:
+def _make_up_floor(
+    floor: int, floor_for_failing: int, healthy: Sequence[Member], spare: Sequence[Member]
+) -> list[Member]:
     """Returns the spare members that it takes to reach the floor.
 
     A registered member is held until enough others really serve. A member that is out is added
@@ -173,7 +177,8 @@ def _make_up_floor(floor: int, healthy: Sequence[Member], spare: Sequence[Member
     expected = sum(each.observed is not Observed.UNHEALTHY for each in healthy)
     held = []
     for member in sorted(spare, key=_preference):
-        if (serving if member.registered or member.in_doubt else expected) >= floor:
+        needed = floor if _is_trusted(member) else floor_for_failing
+        if (serving if member.registered or member.in_doubt else expected) >= needed:
             continue  # A later member that is registered may be needed until the others serve.
         held.append(member)
         if member.serving:

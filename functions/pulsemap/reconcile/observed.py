@@ -45,6 +45,7 @@ class Candidate:
     inherited: bool = False  # See `LastApplied`.
     unproven: bool = False  # It fails a check that has never passed anywhere.
     may_be_found: bool = False  # It is leaving, and a new Discovery has yet to list its servers.
+    is_launching: bool = False  # Its group has yet to put it in service.
     is_ending: bool = False  # AWS is removing or stopping its server, which may still work.
     is_replaced: bool = False  # Its group is to launch another in its place.
     has_a_say: bool = True  # See `reconcile.sharing`.
@@ -196,6 +197,7 @@ def _representative(sharing: list[Candidate]) -> Candidate:
         if worst.desired in (Desired.IN, Desired.AS_IS, Desired.FAILING)
         else worst.pinned,
         barred=any(each.barred for each in living),
+        is_launching=any(each.is_launching for each in living),
         pinned_at=max(each.pinned_at for each in living),
         qualifies=all(each.qualifies for each in living),
         role=replace(role, denied_at=max(each.role.denied_at for each in sharing)),

@@ -46,7 +46,8 @@ def wanted_hooks(source: AutoScalingSource | None, state: GroupState) -> Mapping
 
 def set_hooks(context: Context, record: GroupRecord, wanted: Mapping[Hook, int]) -> None:
     """Makes the group's hooks the wanted ones. The record always has every hook that may exist."""
-    if not (wanted or record.state.hooks):
+    if not (wanted or (record.state.hooks and describe_group(context.aws, record.state.group))):
+        record.save(hooks=())  # A deleted group has taken its hooks with it.
         return
     hooks = Hooks(context.aws, context.settings.stack, record.state.group)
     missing, unwanted = hooks.outdated(wanted)
@@ -84,8 +85,7 @@ def release_groups(context: Context, discovery: str) -> bool:
     steered = steered_groups(table) if names else {}
     for name in (each for each in names if each not in steered):
         record = GroupRecord(context, name, discovery)
-        if record.state.hooks and describe_group(context.aws, name):
-            set_hooks(context, record, {})
+        set_hooks(context, record, {})
         record.delete()
     return not steered.keys().isdisjoint(names)
 

@@ -22,6 +22,7 @@ _TO_LEAVE = 150  # The least seconds of a drain in which no floor holds it. An N
 _TO_DECIDE = 120
 _LONGEST_WHY = 200
 _RECOVERING = "a fault that the group shared has only just ended, so it has time to recover"
+_THE_LAST = "no other instance is left to serve"
 
 
 class Verdict(NamedTuple):
@@ -62,9 +63,8 @@ class Plan:
         has_ended = state.has_shared_fault and not budget.has_shared_fault
         self.calm_since = now if has_ended else state.calm_since
         self.waits = {id_: self._judge(id_, wait) for id_, wait in self._waits(state)}
-        is_recovering = now - self.calm_since < (source.replace_after or 0)
         for server, why in self._overdue():
-            self._doom(server, why, _RECOVERING if is_recovering else None)
+            self._doom(server, why, source.replace_after or 0)
 
     def _waits(self, state: GroupState) -> Iterator[tuple[str, Wait]]:
         for id_, instance in sorted(self._group.instances.items()):
@@ -87,22 +87,24 @@ class Plan:
         patience = min(self._source.await_healthy or 0, LONGEST_HOOK - _TO_DECIDE)
         if not obstacle:
             return self._continue(id_, wait, "its checks pass")
-        if self._now - wait.since >= patience:
-            why = f"it did not pass in {format_duration(patience)}: {obstacle}"
-            if server and server.health.health is not Health.MAINTENANCE:
-                if self._doom(server, why):
-                    return wait
-                self.failed_launches[id_] = self.refusals[id_]
-            return self._continue(id_, wait, why)
-        if wait.had_peers and not self._has_peers:  # It may work, and only fail its checks.
-            return self._continue(id_, wait, "no other instance is left to serve")
-        return wait.revised(why=obstacle, had_peers=self._has_peers)
+        is_overdue = self._now - wait.since >= patience
+        is_the_last = wait.had_peers and not self._has_peers  # It may work, and only fail checks.
+        if not (is_overdue or is_the_last):
+            return wait.revised(why=obstacle, had_peers=self._has_peers)
+        why = f"it did not pass in {format_duration(patience)}: {obstacle}"
+        if server and server.health.health is not Health.MAINTENANCE:
+            if is_overdue and self._doom(server, why, patience):
+                return wait
+            self.failed_launches[id_] = self.refusals.get(id_, _THE_LAST)
+        return self._continue(id_, wait, why if is_overdue else _THE_LAST)
 
     def _judge_drain(self, id_: str, wait: Wait, server: Server | None) -> Wait:
         if server is None:
             return self._continue(id_, wait, "it has no workload, and so nothing to drain")
         needed = max([_TO_LEAVE, *(each.cached_for + TO_NOTICE for each in server.all_places)])
-        wait = wait.revised(held_until=wait.since + (self._source.drain or 0) - needed)
+        held_until = wait.since + (self._source.drain or 0) - needed
+        # If `drain` is raised meanwhile, this wait may still end at the hook's former timeout.
+        wait = wait.revised(held_until=min(held_until, wait.held_until or held_until))
         if obstacle := _why_in_use(server, self._now):
             return wait.revised(why=obstacle)
         if server.declared.stage is Stage.REPLACING and self._floors_need_the_count:
@@ -113,7 +115,9 @@ class Plan:
         self.continuing.append(Verdict(id_, why))
         return wait.revised(why="")
 
-    def _doom(self, server: Server, why: str, obstacle: str | None = None) -> bool:
+    def _doom(self, server: Server, why: str, patience: float) -> bool:
+        """`patience` is how long the server may fail. It begins again after a shared fault."""
+        obstacle = _RECOVERING if self._now - self.calm_since < patience else None
         other = self.doomed and one_at_a_time(self.doomed.instance)
         if refusal := self._budget.refusal(server) or obstacle or other:
             self.refusals[server.instance.id] = refusal

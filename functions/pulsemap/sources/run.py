@@ -95,6 +95,8 @@ class Lister:
         group = discovery.spec.steered_group
         steward = Steward(self.context, discovery.ref, group, self._has_time) if group else None
         if steward:
+            if self._stored is None:  # A deleted Discovery is finalized only if it has a state.
+                self._save()
             steward.set_hooks()
         try:
             comparison = compare(self.context, source, self.state)
@@ -138,7 +140,7 @@ class Lister:
         for error in steward.errors:
             return _refused("The group cannot be acted on", error)
         for instance, why in steward.failed_launches.items():
-            cause = f"{instance} did not pass within awaitHealthy, and was not abandoned: {why}."
+            cause = f"{instance} has gone on without a pass, and was not abandoned: {why}."
             return _not_synced("LaunchFailed", f"{cause} If a refresh is under way, cancel it.")
         return None
 

@@ -13,6 +13,7 @@ _SIZES = {
     "every_server_dies": [1, 1, 2, 5],
     "most_are_terminated": [4, 10],
     "most_give_way_to_a_bad_image": [4, 10],
+    "a_bad_launch_beside_a_dead_server": [4, 10],
 }
 
 

@@ -126,6 +126,32 @@ class Incidents:
                 self._pause(400, 900)
             self._pause(5, 110)
 
+    @incident()
+    def a_launch_during_a_shared_fault(self):
+        """The others recover shortly before the new instance has had its time, and it later."""
+        with ExitStack() as slowest:
+            with ExitStack() as others:
+                for host in self._some(99):
+                    others.enter_context(self.world.being(host, "ailing"))
+                self._pause(300)
+                self.group.desired += 1
+                self.time.sleep(10)
+                for host in self.group.having("Pending"):
+                    slowest.enter_context(self.world.being(host, "ailing"))
+                self._pause(140)
+            self._pause(250)
+
+    @incident()
+    def a_bad_launch_beside_a_dead_server(self):
+        """The group has been larger, so growing again raises the floor."""
+        size, self.group.desired = self.group.desired, 2
+        self._pause(400)
+        self.a_server_dies()
+        self._pause(180)
+        self.world.has_bad_image, self.group.desired = True, max(size, 2)
+        self._pause(200)
+        self.world.has_bad_image = False
+
     # People
 
     def _overriding(self, word, command, *names, host=None, **options):

@@ -78,6 +78,10 @@ class Referee(Judge):
             self.require(
                 "leaving" not in facts.always(since), f"host {host} was added as it drains"
             )
+            if "down" in facts.always(since) and self._is_calm(since):
+                self.require(
+                    self._is_short(since), f"host {host} is down, and was added needlessly"
+                )
         instance = self.group.instances.get(host)
         is_draining = setting.drain and instance and "leaving" in facts.now
         works = facts.ever(since).isdisjoint({"down", "maintenance"})
@@ -85,6 +89,15 @@ class Referee(Judge):
             others = self._serving.ever(recently) - {host}
             self.require(others, f"host {host} works, and was removed with nobody in its place")
             self._judge_floor(host, instance, since)
+
+    def _is_short(self, since):
+        """Returns whether too few may have served well. Instances that launch do not count."""
+        servers = self.world.servers
+        running = (e.ever(since) for e in servers.values() if "stopped" not in e.always(since))
+        size = sum(not each.isdisjoint({"in service", "leaving"}) for each in running)
+        unwell = {"down", "warned", "leaving", "maintenance"}
+        well = sum(servers[e].ever(since).isdisjoint(unwell) for e in self._serving.always(since))
+        return well < max(size // 2, 1)
 
     def _judge_floor(self, host, instance, since):
         """Early in a drain, an instance leaves only if enough others serve."""
@@ -182,11 +195,13 @@ class Referee(Judge):
         yield "unprobed" in facts.always(now - 3 * setting.interval - 100), "on a stale verdict"
         yield "down" not in facts.ever(since), "and works"
         yield host in self._serving.always(since), "while its sink holds it"
+        patience = setting.await_healthy if verb == "abandoned" else setting.replace_after
         if verb == "abandoned":
-            yield now - group.instances[host].since < setting.await_healthy, "before its time"
-        elif self._is_calm(now - setting.replace_after - 300):
-            yield facts.spread("down", now - 3600) < setting.replace_after - 90, "before its time"
-            yield now - self._shared_at < setting.replace_after - 90, "just after a shared fault"
+            yield now - group.instances[host].since < patience, "before its time"
+        if self._is_calm(now - patience - 300):
+            if verb == "replaced":
+                yield facts.spread("down", now - 3600) < patience - 90, "before its time"
+            yield now - self._shared_at < patience - 90, "just after a shared fault"
         yield self._is_shared(since), "while over 20% of the group fails"
         peers = [each for each in group.having("InService") if each != host]
         yield (

@@ -50,7 +50,7 @@ class GroupState(Keyed):
     waits: dict[str, Wait] = Field(default_factory=dict)
     replacement: Replacement | None = None
     refusals: dict[str, str] = Field(default_factory=dict)  # Why each is not replaced, though due.
-    # The instances that did not pass in time and still fail, and why each was not abandoned.
+    # The instances that went on without a pass and still fail, and why each was not abandoned.
     failed_launches: dict[str, str] = Field(default_factory=dict)
     has_shared_fault: bool = omit_default(False)
     calm_since: float = 0  # When the last such fault was seen to have ended.
