@@ -28,7 +28,35 @@ def test_apply_waits_for_the_first_listing_and_for_what_it_finds(world, pulsemap
 def test_apply_says_why_a_discovery_has_not_been_listed(world, pulsemap):
     done = pulsemap("apply", "--wait", "--timeout", "20s", discovery(), shop_checks())
     assert done.code == 1
-    assert "has not been listed (There is no Auto Scaling group shop." in done.err
+    assert "Discovery shop: There is no Auto Scaling group shop." in done.err
+
+
+def apply_again(pulsemap):
+    done = pulsemap("apply", "--wait", "--timeout", "20s", discovery(**SETTINGS))
+    return done.code, done.err.splitlines()[-1]
+
+
+def test_apply_is_not_done_while_every_instance_is_ending(shop, pulsemap):
+    shop.call("suspend_processes", ScalingProcesses=["Launch"])
+    for each in shop.first:
+        shop.terminate(each)
+    shop.run(10)
+    code, message = apply_again(pulsemap)
+    assert (code, "Discovery shop has only workloads that are leaving" in message) == (1, True)
+
+
+def test_apply_is_not_done_once_the_group_has_been_deleted(shop, pulsemap):
+    shop.call("delete_auto_scaling_group", ForceDelete=True)
+    shop.run(120, step=30)
+    code, message = apply_again(pulsemap)
+    assert (code, "There is no Auto Scaling group shop" in message) == (1, True)
+
+
+def test_apply_is_not_done_while_the_hooks_are_denied(world, pulsemap):
+    Rollout(world, 2)
+    with world.refusing(lambda call: "LifecycleHook" in call.operation, "AccessDenied"):
+        code, message = apply_again(pulsemap)
+    assert (code, "The group cannot be acted on" in message) == (1, True)
 
 
 def test_wait_returns_once_enough_serve(shop, pulsemap):

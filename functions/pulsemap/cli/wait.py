@@ -1,6 +1,6 @@
 """The `wait` command, which lets a deploy pipeline go on once workloads get traffic."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Annotated
 
@@ -65,7 +65,7 @@ def wait(
             matches = output.count(len(refs), "workload") if refs else "no workload"
             missing += [
                 f"{choice.description} matches {matches}",
-                *_troubles(connection, {namespace}),
+                *_troubles(connection, namespace),
             ]
         return [f"{len(ready)} of {needed} serve: {missing[0]}", *missing[1:]]
 
@@ -73,33 +73,33 @@ def wait(
 
 
 def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: float) -> None:
-    """Waits for these workloads, for each Discovery's listing, and then for what that found."""
+    """Waits for these workloads, for each Discovery to be in sync, and then for what that found."""
     table = connection.context.table.tolerant()
     discoveries = [ref for ref in applied if ref.kind == "Discovery"]
 
-    def unlisted() -> list[str]:
-        specs = table.specs.in_force([*map(str, discoveries)])
-        states = {key: table.discoveries.get(key) for key in specs}
-        late = ((k, e) for k, e in states.items() if not (e and e.version == specs[k].version))
-        return [
-            f"{Ref.parse(key).title} has not been listed"
-            + (f" ({e.trouble.message})" if e and e.trouble else "")
-            for key, e in late
-        ]
+    def unready() -> Iterator[str]:
+        for key, spec in table.specs.in_force([*map(str, discoveries)]).items():
+            state, title = table.discoveries.get(key), Ref.parse(key).title
+            if state and state.trouble:
+                yield f"{title}: {state.trouble.message}"
+            elif not (state and state.version == spec.version):
+                yield f"{title} has not been listed"
 
     def obstacles() -> list[str]:
-        if waiting := unlisted():
+        if waiting := [*unready()]:
             return waiting
         choices = [Choice(namespace=e.namespace, labels={LABEL: e.name}) for e in discoveries]
         found = chosen(connection.context.table, choices)
         refs = [ref for ref in applied if ref.kind == "Workload"]
         overview = Overview.about(connection.context, [*refs, *chain(*found)])
-        refs += [ref for ref in chain(*found) if not is_going(overview, ref)]
-        if not (waiting := [*not_serving(overview, refs)]):
+        for discovery, theirs in zip(discoveries, found, strict=True):
+            refs += (staying := [ref for ref in theirs if not is_going(overview, ref)])
+            if theirs and not staying:
+                waiting.append(f"{discovery.title} has only workloads that are leaving")
+        waiting += not_serving(overview, refs)
+        if not waiting:
             for ref in (ref for ref, theirs in zip(discoveries, found, strict=True) if not theirs):
                 output.warn(f"notice: {ref.title} finds nothing.")
-            for trouble in _troubles(connection, {ref.namespace for ref in discoveries}):
-                output.warn(f"notice: {trouble}")
             _report(overview, refs)
         return waiting
 
@@ -126,8 +126,8 @@ def _report(overview: Overview, workloads: Sequence[Ref]) -> None:
         output.warn(f"{serving} of {len(workloads)} workloads get traffic")
 
 
-def _troubles(connection: Connection, namespaces: Container[str]) -> list[str]:
+def _troubles(connection: Connection, namespace: str) -> list[str]:
     """Returns what is wrong with the Discoveries there, which may be why a workload is missing."""
     states = connection.context.table.tolerant().discoveries.values()
     troubled = ((Ref.parse(each.key), each.trouble) for each in states if each.trouble)
-    return [f"{ref.title}: {e.message}" for ref, e in troubled if ref.namespace in namespaces]
+    return [f"{ref.title}: {e.message}" for ref, e in troubled if ref.namespace == namespace]
