@@ -6,10 +6,10 @@ from json import dumps
 import pytest
 
 from pulsemap.wiring import Part
-from tests.support.cloud import SETTINGS
+from tests.support.cloud import SETTINGS, ZONE
 from tests.support.cloudformation import deploy_manifests
 from tests.support.documents import document, workload
-from tests.support.rollout import RECORD, SHOP, SINKS, Rollout, discovery
+from tests.support.rollout import NAME, RECORD, SHOP, SINKS, Rollout, discovery
 from tests.support.world import World
 
 HOOKS = {"awaitHealthy": "3m", "drain": "5m"}
@@ -334,6 +334,22 @@ def test_a_gated_sink_takes_out_an_instance_that_is_terminated(world, settings):
     assert len(shop.clients["RecordSet"].resolve()[0]) == 2
     shop.run(160)
     assert world.status("Discovery", "shop")["workloads"] == 2
+
+
+def test_an_instance_that_no_listing_saw_in_service_drains_from_a_gated_sink(world):
+    shop = Rollout(world, 2, [GATED], drain="5m")
+    world.lose = lambda delivery: True
+    shop.scale(3)
+    (brief,) = {*shop.states()} - {*shop.first}
+    values = [{"Value": shop.address(each)} for each in shop.states()]
+    record = {"Name": NAME, "Type": "A", "TTL": 10, "ResourceRecords": values}
+    batch = {"Changes": [{"Action": "UPSERT", "ResourceRecordSet": record}]}
+    world.aws.route53.change_resource_record_sets(HostedZoneId=ZONE, ChangeBatch=batch)
+    shop.terminate(brief)
+    shop.run(20)
+    world.lose = lambda delivery: False
+    shop.until(lambda: brief not in shop.states(), 200)
+    assert len(shop.clients["RecordSet"].resolve()[0]) == 2
 
 
 def warn(shop, instance, ago=0):

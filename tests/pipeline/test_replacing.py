@@ -159,11 +159,13 @@ def test_an_instance_is_not_reaped_while_it_may_yet_be_replaced(world):
 
 @pytest.mark.parametrize(("size", "least"), [(1, 90), (3, 0)])
 def test_a_bad_image_is_reported_when_the_old_instances_end_first(world, size, least):
-    shop = Rollout(world, size, awaitHealthy="10m", drain="3m")
+    shop = Rollout(world, size, awaitHealthy="6m", drain="3m")
     shop.use_image("ami-broken")
     shop.call("start_instance_refresh", Preferences={"MinHealthyPercentage": least})
     shop.run(300, step=30)
-    assert shop.tally() == ["InService"] * size
+    # They may only be slow to boot, so no alarm rolls them back before their time is up.
+    assert (shop.tally(), max(world.metric("OutOfSync"))) == (["InService"] * size, 0)
+    shop.run(150, step=30)
     synced = world.status("Discovery", "shop")["conditions"][1]
     assert (synced["reason"], max(world.metric("OutOfSync"))) == ("LaunchFailed", 1)
 

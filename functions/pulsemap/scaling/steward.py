@@ -40,9 +40,12 @@ class Steward:
         self.errors: list[Exception] = []
         self.is_waiting = False  # Whether another listing should follow within seconds.
 
-    @property
-    def failed_launches(self) -> Mapping[str, str]:
-        return self._record.state.failed_launches
+    def failed_launches(self, workloads: Mapping[str, Declared]) -> Iterator[tuple[str, str]]:
+        """One that went on early, as the last instance, still has `awaitHealthy` to pass."""
+        due = self._context.clock() - (self._source.await_healthy or 0)
+        for id_, why in self._record.state.failed_launches.items():
+            if id_ in workloads and workloads[id_].at_address_since <= due:
+                yield id_, why
 
     def set_hooks(self) -> None:
         with self._catching():

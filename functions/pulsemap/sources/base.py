@@ -25,6 +25,7 @@ class Found(NamedTuple):
     spec: WorkloadSpec
     labels: Mapping[str, str] = {}
     stage: Stage | None = None
+    is_warm: bool = False  # It is entering a warm pool, as do instances that have never served.
 
     def workload(self, namespace: str, name: str) -> Workload:
         metadata = Metadata(name=name, namespace=namespace, labels=dict(self.labels))

@@ -71,7 +71,9 @@ class AutoScaling(_Instances):
         self.group, state = group or Group(name, {}), self.group_state(name)
         self._stages = dict(self._staged(state or GroupState(group=name, discovery="")))
         for each in self._describe():
-            yield from self._found(each, self._stages[each["InstanceId"]])
+            instance = self.group.instances[each["InstanceId"]]
+            for found in self._found(each, self._stages[instance.id]):
+                yield found._replace(is_warm=instance.state.startswith("Warmed"))
 
     def _staged(self, state: GroupState) -> Iterator[tuple[str, Stage | None]]:
         """An instance runs in many other states too, such as Standby and Warmed:Running."""

@@ -10,7 +10,7 @@ from pulsemap.context import Context
 from pulsemap.inventory.expand import names_of_discovered
 from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.endpoint import Endpoint
-from pulsemap.model.records.declared import ENDING, Declared
+from pulsemap.model.records.declared import Declared, Stage
 from pulsemap.model.resource import Ref, Step
 from pulsemap.sources.base import Found
 from pulsemap.store.partition import Conflict, Row
@@ -74,8 +74,10 @@ class Owned:
             ours = [key for key in keys if self._stands_for(key, server.member, {str(self._owner)})]
             inherited = [key for key in keys if self._stands_for(key, server.member, unclaimed)]
             free = [key for key in keys if key not in self._rows and key not in claimed]
+            # A draining server does get a workload, since others may have put it in a gated sink.
+            is_needless = server.stage is Stage.STOPPING or server.is_warm
             # An unreadable workload may be this member's, and it must not get a second.
-            if server.stage in ENDING or any(key in self._table.specs.unreadable for key in keys):
+            if is_needless or any(key in self._table.specs.unreadable for key in keys):
                 free = []
             for key in (*ours, *inherited, *free)[:1]:
                 claimed.add(key)

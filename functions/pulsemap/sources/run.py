@@ -139,8 +139,8 @@ class Lister:
         self.is_waiting = steward.is_waiting
         for error in steward.errors:
             return _refused("The group cannot be acted on", error)
-        for instance, why in steward.failed_launches.items():
-            cause = f"{instance} has gone on without a pass, and was not abandoned: {why}."
+        for instance, why in steward.failed_launches(workloads):
+            cause = f"{instance} did not pass within awaitHealthy, and was not abandoned: {why}."
             return _not_synced("LaunchFailed", f"{cause} If a refresh is under way, cancel it.")
         return None
 

@@ -84,7 +84,7 @@ class Group(Compute):
         return bool(copies)
 
     def _launch(self):
-        host = next(iter(self.having("Warmed:Stopped")), None)
+        host = min({*self.having("Warmed:Stopped")} - self.rig.terminated, default=None)
         if host is None:
             host = self.last_host = self.last_host + 1
         self.instances[host] = Instance()

@@ -82,8 +82,9 @@ class GroupHistory:
             self.world.set(host, "broken", False)
         self._await_rest()
         wanted, serving = {*group.having("InService")}, {*map(sink.host_of, sink.serving)}
-        if self.setting.mode == "gate":  # A gated sink keeps an instance that may start again.
-            serving -= {*group.having("Warmed")}
+        # A gated sink keeps an instance that may start again, or that pulsemap never saw in it.
+        if self.setting.mode == "gate":
+            serving -= {*group.having("Warmed"), *self.referee.unseen}
         is_right = serving == wanted or not self.setting.steers
         require(is_right, f"in the end the sink has {sorted(serving)}, and not {sorted(wanted)}")
         told = " ".join(each["Message"] for each in self.rig.notified)

@@ -15,6 +15,8 @@ class Referee(Judge):
         super().__init__(rig.time)
         self.rig, self.sink, self.group, self.world = rig, rig.sink, rig.compute, None
         self.ended, self.ended_at = [], 0  # The hosts that pulsemap has replaced or abandoned.
+        self.unseen = set()  # The hosts that came and went while pulsemap was stopped.
+        self._started_at = {}
         self._serving, self._sizes = Timeline(self.time), Timeline(self.time)
         self._running = Timeline(self.time)  # How many instances are in service, or drain.
         self._peak = 0  # The most that pulsemap must have seen serve at once.
@@ -51,6 +53,9 @@ class Referee(Judge):
             state.split(":")[0], "leaving"
         )
         facts.set(facts.now - {"launching", "in service", "leaving"} | {word})
+        started_at = self._started_at.setdefault(host, self.time.now)
+        if state == "Terminated" and "halted" in self.world.stack.always(started_at):
+            self.unseen.add(host)
         if word == "launching" and self.ended and self._whole_at is None:
             self._successors.add(host)
         self._count_running()
