@@ -294,7 +294,7 @@ MUTATIONS = {
         "reconcile/guard", "min(floor, without_launches)", "floor", "a_bad_launch"
     ),
     "a replacement is not stored before it is made": Mutation(
-        "scaling/steward", "        self._record.save(replacement=intent)\n", "", "two_servers"
+        "scaling/steward", "        self._record.save(replacement=intent)\n", "", "scaling_in"
     ),
     "a launch waits for no pass": Mutation(
         "scaling/plan", "return None if is_ready else", "return None if True else", "scaling_out"

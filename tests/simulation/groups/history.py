@@ -69,6 +69,7 @@ class GroupHistory:
         self.time.sleep(self.rig.random.choice([0, 700]))
         self._end_well()
         self._replace_one()
+        self._judge_records()
         with self.world.being(None, "unhooked"):
             self.world.deploy(has_discovery=False)
             self.referee.on_unhooked()
@@ -87,6 +88,9 @@ class GroupHistory:
             serving -= {*group.having("Warmed"), *self.referee.unseen}
         is_right = serving == wanted or not self.setting.steers
         require(is_right, f"in the end the sink has {sorted(serving)}, and not {sorted(wanted)}")
+
+    def _judge_records(self):
+        require = self.referee.require
         told = " ".join(each["Message"] for each in self.rig.notified)
         for id_ in map(sinks.instance_of, self.referee.ended):
             events = self.rig.context.table.history.read(0, f"Workload/default/{id_}")
@@ -113,6 +117,7 @@ class GroupHistory:
         ]
         if setting.replace_after and setting.mode != "observe" and len(hosts) > 1 and elders:
             expected = [*ended, elders[0]]
+            self.group.loses_an_answer = self.rig.random.random() < 0.5
             self.world.set(elders[0], "dead")
             self.time.sleep(setting.replace_after + 300)
             self.referee.require(
