@@ -79,9 +79,7 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
     spare = [each for each in usable if not _needs_no_hold(each)]
 
     size, floor = measure(members, policy)
-    # A launch keeps the instances that it replaces in traffic, and is no reason to use a dead one.
-    _, without_launches = measure([each for each in members if not each.is_launching], policy)
-    for_floor = _make_up_floor(floor, min(floor, without_launches), healthy, spare)
+    for_floor = _make_up_floor(floor, _floor_for_failing(floor, members, policy), healthy, spare)
     reasons = _reasons(for_floor, f"the floor is {floor} of {max(size, floor)} members")
     failed_open = False
     any_passes = any(member.passes_checks for member in usable)
@@ -163,6 +161,14 @@ def _stays_until_replaced(member: Member, policy: Policy) -> bool:
     fails = member.verdict is Desired.FAILING or member.had_failed
     lacks_the_role = member.only_silent or member.desired is Desired.UNQUALIFIED
     return ((member.is_leaving or member.is_ending) and not fails) or lacks_the_role
+
+
+def _floor_for_failing(floor: int, members: Sequence[Member], policy: Policy) -> int:
+    """A launch keeps the instances that it replaces in traffic, but puts no dead one there."""
+    if not any(each.is_launching for each in members):
+        return floor
+    _, without_launches = measure([each for each in members if not each.is_launching], policy)
+    return min(floor, without_launches)
 
 
 def _make_up_floor(
