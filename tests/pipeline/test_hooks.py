@@ -88,7 +88,7 @@ def test_a_floor_does_not_hold_an_instance_to_the_end_of_its_drain(world, later_
     shop.run(100)
     assert shop.in_record() == {shop.first[3]}
     shop.run(100)
-    assert shop.lost() == 0
+    assert (shop.in_record(), shop.lost()) == ({shop.first[3]}, 0)
 
 
 @pytest.mark.parametrize("is_a_replacement", [False, True])
