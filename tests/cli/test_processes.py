@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +87,16 @@ def test_dev_serves_boto3_and_ends_cleanly(tmp_path, servers, zones):
         web["web-1"].stop()
         eventually(witness.view, {"web-1": OUT, "web-2": SERVING}, 20)
     assert "Service web: take out web-1" in dev.out
+
+
+@pytest.mark.e2e
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux takes a thread's id for a signal.")
+def test_dev_ends_whichever_thread_receives_ctrl_c(tmp_path):
+    with running_dev(tmp_path, [document("Node", "idle", address="127.0.0.1")]) as dev:
+        assert "idle" in dev.run("get", "nodes").stdout
+        _main, another, *_ = Path(f"/proc/{dev.pid}/task").iterdir()
+        dev.pid = int(another.name)
+    assert dev.out.endswith("stopped\n")
 
 
 @pytest.mark.e2e

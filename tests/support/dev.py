@@ -16,7 +16,8 @@ PULSEMAP = [sys.executable, "-m", "pulsemap"]
 class Dev:
     out = ""  # What it printed, once it has ended.
 
-    def __init__(self, endpoint):
+    def __init__(self, endpoint, pid):
+        self.pid = pid  # Ctrl-C goes here.
         self.aws, self._endpoint = Aws(None, endpoint), endpoint
 
     def run(self, *arguments, **options):
@@ -38,8 +39,8 @@ def running_dev(folder, documents, *options):
         try:
             ready = process.stdout.readline()
             assert ready.startswith("ready")
-            yield (dev := Dev(ready.split()[-1]))
-            process.send_signal(signal.SIGINT)
+            yield (dev := Dev(ready.split()[-1], process.pid))
+            os.kill(dev.pid, signal.SIGINT)
             dev.out, err = process.communicate(timeout=60)
         finally:
             process.kill()

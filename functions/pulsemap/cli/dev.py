@@ -3,7 +3,7 @@
 import errno
 import resource
 import signal
-import threading
+import time
 from contextlib import ExitStack, suppress
 from typing import Annotated
 
@@ -77,7 +77,9 @@ def dev(
                 fail = f"curl -X POST http://{join_address(address, min(ports))}/fail"
                 output.say(f"  To break a server: {fail} (and /recover)", style="dim")
         with local.running():
-            threading.Event().wait()
+            # Any thread may receive Ctrl-C, but Python acts on it only when the main one wakes.
+            while True:
+                time.sleep(0.1)
     output.say("stopped")
 
 
