@@ -85,7 +85,8 @@ def ministack(folder):
         "SSL_CERT_FILE": stack.ca,
         "TMPDIR": str(folder / "tmp"),
     }
-    command = [ROOT / ".venv/ministack/bin/python", "-m", "ministack"]
+    # Without -P, the script would import this file as `ministack`.
+    command = [ROOT / ".venv/ministack/bin/python", "-P", ROOT / "tests/support/run_ministack.py"]
     with (folder / "ministack.log").open("w") as log:
         process = subprocess.Popen(
             command,
