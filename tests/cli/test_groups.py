@@ -43,6 +43,12 @@ def test_apply_is_not_done_while_every_instance_is_ending(shop, pulsemap):
     shop.run(10)
     code, message = apply_again(pulsemap)
     assert (code, "Discovery shop has only workloads that are leaving" in message) == (1, True)
+    shop.run(330, step=30)
+    code, message = apply_again(pulsemap)
+    assert (code, "finds nothing, and its group's desired capacity is 3" in message) == (1, True)
+    shop.scale(0)
+    shop.run(60, step=30)
+    assert apply_again(pulsemap) == (0, "notice: Discovery shop finds nothing.")
 
 
 def test_apply_is_not_done_once_the_group_has_been_deleted(shop, pulsemap):

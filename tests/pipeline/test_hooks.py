@@ -352,6 +352,18 @@ def test_an_instance_that_no_listing_saw_in_service_drains_from_a_gated_sink(wor
     assert len(shop.clients["RecordSet"].resolve()[0]) == 2
 
 
+def test_a_drain_waits_until_ec2_describes_an_instance_that_has_no_workload(world):
+    shop = Rollout(world, 3, [GATED], drain="5m")
+    shop.call("enter_standby", InstanceIds=shop.first[:1], ShouldDecrementDesiredCapacity=True)
+    shop.until(lambda: world.status("Discovery", "shop")["workloads"] == 2, 90)
+    with world.refusing(lambda call: call.service == "ec2"):
+        shop.terminate(shop.first[0])
+        shop.run(5)
+    shop.until(lambda: shop.first[0] not in shop.states(), 200)
+    shop.run(20)
+    assert (len(shop.clients["RecordSet"].resolve()[0]), shop.lost()) == (2, 0)
+
+
 def warn(shop, instance, ago=0):
     entry = {
         "Source": "aws.ec2",

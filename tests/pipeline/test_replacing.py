@@ -170,6 +170,38 @@ def test_a_bad_image_is_reported_when_the_old_instances_end_first(world, size, l
     assert (synced["reason"], max(world.metric("OutOfSync"))) == ("LaunchFailed", 1)
 
 
+def test_a_bad_image_is_reported_when_the_group_ends_each_instance_before_its_time(world):
+    shop = Rollout(world, 1, check=shop_checks("30s"), awaitHealthy="6m", drain="3m")
+    shop.use_image("ami-broken")
+    for _ in range(2):
+        assert max(world.metric("OutOfSync")) == 0
+        (last,) = shop.states()
+        shop.terminate(last)  # As after a failed ELB health check.
+        shop.run(270, step=30)
+    assert world.status("Discovery", "shop")["conditions"][1]["reason"] == "LaunchFailed"
+
+    shop.fail(*shop.states(), fails=False)
+    shop.run(150, step=30)
+    world.metrics.clear()
+    shop.terminate(*shop.states())  # After a pass, the next instance has all its time again.
+    shop.run(270, step=30)
+    assert (shop.tally(), max(world.metric("OutOfSync"))) == (["InService"], 0)
+
+
+@pytest.mark.parametrize(("drain", "alarm"), [({}, "UnderFloor"), ({"drain": "5m"}, "Held")])
+def test_nothing_rolls_back_a_slow_image_that_mends_a_broken_group(world, drain, alarm):
+    shop = Rollout(world, 1, check=shop_checks("30s"), awaitHealthy="10m", **drain)
+    shop.fail(*shop.first)
+    shop.run(120, step=30)
+    shop.use_image("ami-broken")  # It stands for one that fails its check until it has booted.
+    shop.call("start_instance_refresh")
+    shop.run(420, step=30)
+    assert max(world.metric(alarm)) == 1  # The outage itself is still reported.
+    shop.fail(*shop.states(), fails=False)
+    shop.run(120, step=30)
+    assert (shop.in_record(), max(world.metric("OutOfSync"))) == ({*shop.states()}, 0)
+
+
 def test_a_new_instance_is_not_abandoned_just_after_a_shared_fault(world):
     shop = opened(world, 3)
     shop.fail(*shop.first)

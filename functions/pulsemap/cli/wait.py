@@ -94,8 +94,12 @@ def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: f
         overview = Overview.about(connection.context, [*refs, *chain(*found)])
         for discovery, theirs in zip(discoveries, found, strict=True):
             refs += (staying := [ref for ref in theirs if not is_going(overview, ref)])
+            state = None if theirs else table.discoveries.get(str(discovery))
             if theirs and not staying:
                 waiting.append(f"{discovery.title} has only workloads that are leaving")
+            elif state and state.desired_capacity:
+                wanted = f"its group's desired capacity is {state.desired_capacity}"
+                waiting.append(f"{discovery.title} finds nothing, and {wanted}")
         waiting += not_serving(overview, refs)
         if not waiting:
             for ref in (ref for ref, theirs in zip(discoveries, found, strict=True) if not theirs):

@@ -35,6 +35,8 @@ class Applier:
     errors: list[str] = field(default_factory=list)
     put_off: int = 0  # How many changes were left untried, for the next sync.
     leaving: set[str] = field(default_factory=set)  # Endpoints that their owner is removing.
+    # An instance is launching, so a last member that cannot be removed yet is no error.
+    awaits_launch: bool = False
 
     def __post_init__(self) -> None:
         self._set_last_applied(_clamped(self.read_at, each) for each in self.state.last_applied)
@@ -214,7 +216,7 @@ class Applier:
 
     def _report(self, outcome: Outcome) -> None:
         self.report.outcomes.append(outcome)
-        if outcome.error:
+        if outcome.error and not (self.awaits_launch and outcome.error.keeps_last_member):
             self.report.throttled |= outcome.error.throttled
             self.errors.append(_error_message(outcome))
 

@@ -38,6 +38,7 @@ def reconcile(
     desired = read_desired(context, sink, workloads, applier.adapter, listing, stored)
     desired = _without_departed(source, desired, applier) if sink.spec.discovers else desired
     members = applier.update_records(desired.candidates)
+    applier.awaits_launch = any(each.is_launching for each in members)
     applier.state = applier.state.revised(cached_for=applier.adapter.cached_for)
     policy = policy_of(sink, applier.state, listing, desired.overrides, applier.read_at)
     succession, election = follow(sink, desired, members, applier.state.succession, listing, policy)

@@ -51,6 +51,7 @@ class Group:
     desired: int = 0
     grace_period: int = 0  # Seconds for which it ignores a new instance's health.
     suspended: Set[str] = frozenset()  # The names of its processes.
+    undescribed: Set[str] = frozenset()  # The instances for which EC2 did not answer.
 
     @property
     def is_whole(self) -> bool:

@@ -63,6 +63,7 @@ class Plan:
         has_ended = state.has_shared_fault and not budget.has_shared_fault
         self.calm_since = now if has_ended else state.calm_since
         self.waits = {id_: self._judge(id_, wait) for id_, wait in self._waits(state)}
+        self.failing_since = self._failing_since(state)
         for server, why in self._overdue():
             self._doom(server, why, source.replace_after or 0)
 
@@ -100,6 +101,8 @@ class Plan:
 
     def _judge_drain(self, id_: str, wait: Wait, server: Server | None) -> Wait:
         if server is None:
+            if id_ in self._group.undescribed:  # Others may have put it in a gated sink.
+                return wait.revised(why="it has no workload until EC2 describes it")
             return self._continue(id_, wait, "it has no workload, and so nothing to drain")
         needed = max([_TO_LEAVE, *(each.cached_for + TO_NOTICE for each in server.all_places)])
         held_until = wait.since + (self._source.drain or 0) - needed
@@ -146,6 +149,13 @@ class Plan:
     def _still_fails(self, id_: str) -> bool:
         server = self._servers.get(id_)
         return bool(server and server.instance.is_staying and not server.health.health.serves)
+
+    def _failing_since(self, state: GroupState) -> float | None:
+        """The time outlasts the instances, which the group may end one after the other."""
+        if any(e.instance.is_staying and e.health.health.serves for e in self._servers.values()):
+            return None
+        launches = (self._servers[id_].declared.at_address_since for id_ in self.failed_launches)
+        return state.failing_since or min(launches, default=None)
 
     def _overdue(self) -> Iterator[tuple[Server, str]]:
         """Yields the instances in service that have failed for `replaceAfter`, oldest first."""

@@ -41,10 +41,10 @@ class Steward:
         self.is_waiting = False  # Whether another listing should follow within seconds.
 
     def failed_launches(self, workloads: Mapping[str, Declared]) -> Iterator[tuple[str, str]]:
-        """One that went on early, as the last instance, still has `awaitHealthy` to pass."""
-        due = self._context.clock() - (self._source.await_healthy or 0)
-        for id_, why in self._record.state.failed_launches.items():
-            if id_ in workloads and workloads[id_].at_address_since <= due:
+        """Those that went on early, as the last instances, share one `awaitHealthy` to pass."""
+        state, due = self._record.state, self._context.clock() - (self._source.await_healthy or 0)
+        for id_, why in state.failed_launches.items():
+            if id_ in workloads and (state.failing_since or workloads[id_].at_address_since) <= due:
                 yield id_, why
 
     def set_hooks(self) -> None:
@@ -58,7 +58,7 @@ class Steward:
         is_busy = is_waiting or state.waits or state.replacement or state.failed_launches
         if state.is_closed or not is_complete:
             return
-        if not (is_busy or source.replace_after):
+        if not (is_busy or state.failing_since or source.replace_after):
             self._record.save(refusals={})
             return
         self._keys = {id_: each.key for id_, each in workloads.items()}
@@ -87,6 +87,7 @@ class Steward:
             replacement=last,
             refusals=planned.refusals,
             failed_launches=planned.failed_launches,
+            failing_since=planned.failing_since,
             has_shared_fault=allowance.has_shared_fault,
             calm_since=planned.calm_since,
         )

@@ -22,6 +22,7 @@ _THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
 _THROTTLED |= {"PriorRequestNotComplete", "Contended"}  # These too pass within seconds.
 _UNREGISTRABLE = {"InvalidTarget", "InvalidInstance"}
 _FULL = {"TooManyTargets", "ResourceLimitExceeded"}
+_LAST_MEMBER = {"LastValue", "EmptyList"}
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 
 
@@ -61,6 +62,11 @@ class SinkError(Exception):
     def unregistrable(self) -> bool:
         """Whether the target itself was refused, such as an instance that is not running."""
         return self.code in _UNREGISTRABLE
+
+    @property
+    def keeps_last_member(self) -> bool:
+        """Whether a removal was refused only because the sink is never emptied."""
+        return self.code in _LAST_MEMBER
 
     @property
     def stops_all(self) -> bool:

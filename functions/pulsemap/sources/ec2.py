@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -70,7 +71,9 @@ class AutoScaling(_Instances):
             self.failure = SourceError("NotFound", f"There is no Auto Scaling group {name}. {hint}")
         self.group, state = group or Group(name, {}), self.group_state(name)
         self._stages = dict(self._staged(state or GroupState(group=name, discovery="")))
-        for each in self._describe():
+        described = self._describe()
+        self.group = replace(self.group, undescribed={*self.unseen})
+        for each in described:
             instance = self.group.instances[each["InstanceId"]]
             for found in self._found(each, self._stages[instance.id]):
                 yield found._replace(is_warm=instance.state.startswith("Warmed"))

@@ -118,6 +118,7 @@ class Lister:
             listed_at=now,
             members=_stems(comparison.owned),
             workloads=len(rows),
+            desired_capacity=source.group.desired if isinstance(source, AutoScaling) else 0,
             missing={name: at for name, at in comparison.missing.items() if name in names},
             notices=_few(source.notices),
             conditions=(_LISTED, trouble or refused or _synced(source, comparison)),
@@ -140,7 +141,7 @@ class Lister:
         for error in steward.errors:
             return _refused("The group cannot be acted on", error)
         for instance, why in steward.failed_launches(workloads):
-            cause = f"{instance} did not pass within awaitHealthy, and was not abandoned: {why}."
+            cause = f"{instance} went on without a pass, and was not abandoned: {why}."
             return _not_synced("LaunchFailed", f"{cause} If a refresh is under way, cancel it.")
         return None
 

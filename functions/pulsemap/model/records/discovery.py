@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from pulsemap.model.base import Keyed
+from pulsemap.model.base import Keyed, omit_default
 from pulsemap.model.records.sink_state import Condition
 
 
@@ -16,6 +16,7 @@ class DiscoveryState(Keyed):
     # None if they are not known.
     members: tuple[str, ...] | None = None
     workloads: int = 0
+    desired_capacity: int = omit_default(0)  # Of its Auto Scaling group.
     # For each workload that the source no longer lists, when a listing first missed it.
     missing: dict[str, float] = Field(default_factory=dict)
     # For each instance that has had a Spot warning, until when that counts.

@@ -52,6 +52,7 @@ class GroupState(Keyed):
     refusals: dict[str, str] = Field(default_factory=dict)  # Why each is not replaced, though due.
     # The instances that went on without a pass and still fail, and why each was not abandoned.
     failed_launches: dict[str, str] = Field(default_factory=dict)
+    failing_since: float | None = None  # When the first of those came, if none has passed since.
     has_shared_fault: bool = omit_default(False)
     calm_since: float = 0  # When the last such fault was seen to have ended.
 
