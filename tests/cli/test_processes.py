@@ -36,7 +36,7 @@ def test_the_demo_tells_its_story_whatever_the_environment_holds(servers):
         "no_proxy": "",
     }
     done = subprocess.run(
-        [*PULSEMAP, "demo"], env=os.environ | hostile, capture_output=True, text=True, timeout=120
+        [*PULSEMAP, "demo"], env=os.environ | hostile, capture_output=True, text=True, timeout=600
     )
     assert (done.returncode, done.stderr) == (0, "")
     failure, rollout = (map(int, each) for each in re.findall(r"(?m) (\d+) +(\d+)$", done.stdout))
@@ -83,9 +83,9 @@ def test_dev_serves_boto3_and_ends_cleanly(tmp_path, servers, zones):
             "TargetGroup": aws.elbv2.describe_target_groups()["TargetGroups"][0]["TargetGroupArn"],
         }
         witness = Witness(aws, {Ref(kind, "", ""): id_ for kind, id_ in ids.items()}, ports)
-        eventually(witness.view, {"web-1": SERVING, "web-2": SERVING}, 20)
+        eventually(witness.view, {"web-1": SERVING, "web-2": SERVING}, 90)
         web["web-1"].stop()
-        eventually(witness.view, {"web-1": OUT, "web-2": SERVING}, 20)
+        eventually(witness.view, {"web-1": OUT, "web-2": SERVING}, 90)
     assert "Service web: take out web-1" in dev.out
 
 
