@@ -1,6 +1,6 @@
 """The `wait` command, which lets a deploy pipeline go on once workloads get traffic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from pulsemap.cli import options, output
 from pulsemap.cli.connect import STANDS, Connection, connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Into, Json, Labels, Patience, StackName
 from pulsemap.model.kinds.discovery import LABEL
+from pulsemap.model.records.discovery import DiscoveryState
 from pulsemap.model.records.override import Choice
 from pulsemap.model.records.sink_state import Traffic
 from pulsemap.model.resource import Ref
@@ -77,16 +78,17 @@ def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: f
     table = connection.context.table.tolerant()
     discoveries = [ref for ref in applied if ref.kind == "Discovery"]
 
-    def unready() -> Iterator[str]:
-        for key, spec in table.specs.in_force([*map(str, discoveries)]).items():
-            state, title = table.discoveries.get(key), Ref.parse(key).title
+    def unready(states: Mapping[str, DiscoveryState | None]) -> Iterator[str]:
+        for key, spec in table.specs.in_force([*states]).items():
+            state, title = states[key], Ref.parse(key).title
             if state and state.trouble:
                 yield f"{title}: {state.trouble.message}"
             elif not (state and state.version == spec.version):
                 yield f"{title} has not been listed"
 
     def obstacles() -> list[str]:
-        if waiting := [*unready()]:
+        states = {key: table.discoveries.get(key) for key in map(str, discoveries)}
+        if waiting := [*unready(states)]:
             return waiting
         choices = [Choice(namespace=e.namespace, labels={LABEL: e.name}) for e in discoveries]
         found = chosen(connection.context.table, choices)
@@ -94,10 +96,9 @@ def wait_for_applied(connection: Connection, applied: Sequence[Ref], patience: f
         overview = Overview.about(connection.context, [*refs, *chain(*found)])
         for discovery, theirs in zip(discoveries, found, strict=True):
             refs += (staying := [ref for ref in theirs if not is_going(overview, ref)])
-            state = None if theirs else table.discoveries.get(str(discovery))
             if theirs and not staying:
                 waiting.append(f"{discovery.title} has only workloads that are leaving")
-            elif state and state.desired_capacity:
+            elif not theirs and (state := states[str(discovery)]) and state.desired_capacity:
                 wanted = f"its group's desired capacity is {state.desired_capacity}"
                 waiting.append(f"{discovery.title} finds nothing, and {wanted}")
         waiting += not_serving(overview, refs)

@@ -55,10 +55,11 @@ class Steward:
         """`workloads` go by their instances' ids, and are incomplete if some are unreadable."""
         state, source = self._record.state, self._source
         is_waiting = any(each.is_waiting for each in group.instances.values())
-        is_busy = is_waiting or state.waits or state.replacement or state.failed_launches
+        is_failing = state.failed_launches or state.failing_since
+        is_busy = is_waiting or is_failing or state.waits or state.replacement
         if state.is_closed or not is_complete:
             return
-        if not (is_busy or state.failing_since or source.replace_after):
+        if not (is_busy or source.replace_after):
             self._record.save(refusals={})
             return
         self._keys = {id_: each.key for id_, each in workloads.items()}
