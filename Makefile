@@ -63,7 +63,8 @@ format: .venv/.dev ## Format the code
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 
-schema: .venv/.cli ## Write the JSON Schema and the OpenAPI file again
+schema: .venv/.cdk ## Write the JSON Schema, the OpenAPI file and the role's policy again
+	$(BIN)/python -c 'import json, pulsemap_cdk.standing as rights; print(json.dumps(rights.role_policy(), indent=2))' > docs/role-policy.json
 	$(BIN)/python -m pulsemap.manifests.schema > docs/manifest.schema.json
 	$(BIN)/python -c 'import json, pulsemap.handlers.api as api; print(json.dumps(api.openapi(), indent=2))' > docs/openapi.json
 

@@ -94,6 +94,9 @@ class Balancers:
         healthy = {"TargetHealth": {"State": "healthy"}}
         return {"TargetHealthDescriptions": [{"Target": each, **healthy} for each in targets]}
 
+    def describe_tags(self, **_):
+        return {"TagDescriptions": [{}]}
+
     def describe_auto_scaling_instances(self, **_):
         return {"AutoScalingInstances": []}
 
@@ -138,7 +141,11 @@ class Messaging:
 class Stacks:
     def describe_stacks(self, **_):
         outputs = [{"OutputKey": wiring.TABLE_OUTPUT, "OutputValue": "bench"}]
-        return {"Stacks": [{"StackStatus": "CREATE_COMPLETE", "Outputs": outputs}]}
+        stack = {
+            "StackName": "Pulsemap",
+            "StackId": "arn:aws:cloudformation:us-east-1::stack/bench",
+        }
+        return {"Stacks": [{**stack, "StackStatus": "CREATE_COMPLETE", "Outputs": outputs}]}
 
 
 class Cloud:

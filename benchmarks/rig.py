@@ -23,8 +23,7 @@ from pulsemap.aws import batched
 from pulsemap.cost.usage import Usage
 from pulsemap.handlers.runtime import Runtime
 from pulsemap.history.recorder import record_steps
-from pulsemap.inventory.catalog import Catalog
-from pulsemap.model.records.declared import APPLY
+from pulsemap.inventory.catalog import BY_APPLY, Catalog
 from tests.support.documents import parsed
 
 TICKS_PER_INSTANCE = 250  # Assumed: how many of a minute's ticks one instance of `dispatch` gets.
@@ -120,7 +119,7 @@ class Rig:
     def apply(self, documents):
         resources, context = parsed(*documents), self.runtime.context
         with self.metered("apply"):
-            steps = Catalog(context, "bench").put(resources, aws_ids(resources), APPLY)
+            steps = Catalog(context, "bench").put(resources, aws_ids(resources), BY_APPLY)
             record_steps(context, [*steps], "")
         del documents, resources  # A large fleet's would fill the memory that the table needs.
         self.settle()

@@ -117,7 +117,7 @@ class Aws:
         self._endpoint = endpoint
         self._config = _CONFIG.merge(config) if config else _CONFIG
         self._clients: dict[str, Any] = {}
-        self._lock = threading.Lock()  # Clients are thread-safe; making them is not.
+        self._lock = threading.RLock()  # Clients are thread-safe; making them is not.
 
     @property
     def region(self) -> str:
@@ -126,10 +126,15 @@ class Aws:
     def client(self, service: str) -> Any:
         with self._lock:
             if service not in self._clients:
-                self._clients[service] = self.session.client(
-                    cast("Any", service), endpoint_url=self._endpoint, config=self._config
-                )
+                self._clients[service] = self.create_client(service)
                 events = self._clients[service].meta.events
                 for operation in ("GetItem", "Query"):
                     events.register(f"before-parse.dynamodb.{operation}", _skip_parsing)
             return self._clients[service]
+
+    def create_client(self, service: str, config: Config | None = None, **options: Any) -> Any:
+        """Returns a new client. `options` may give it another region, or other credentials."""
+        config = self._config.merge(config) if config else self._config
+        with self._lock:
+            name = cast("Any", service)
+            return self.session.client(name, endpoint_url=self._endpoint, config=config, **options)

@@ -2,16 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from pulsemap.aws import Aws
+from pulsemap.accounts import Located
+from pulsemap.aws import AWS_ERRORS, Aws
 from pulsemap.messaging.queues import Queues
 from pulsemap.messaging.schedules import Schedules
 from pulsemap.model.health import Verdict
 from pulsemap.model.kinds.checks import HealthCheck
+from pulsemap.model.location import HOME, Location, Place
 from pulsemap.model.target import Target
 from pulsemap.probes.account import Account
 from pulsemap.probes.addresses import AddressPolicy
@@ -41,6 +43,24 @@ class Context:
     def table(self) -> Table:
         return Table(self.aws, self.settings.table)
 
+    @property
+    def home(self) -> Place:
+        return Place(self.settings.account, self.aws.region)
+
+    def aws_at(self, location: Location) -> Aws:
+        """Returns the clients for a sink or a source. They last between invocations."""
+        if location.region == self.aws.region:
+            location = location.revised(region=None)
+        # In a stack with several accounts, its own must not delay the others either.
+        if location == HOME and not self.settings.assumes_roles:
+            return self.aws
+        located = Located(self.aws, location, self.settings.stack, self.clock)
+        return self._located.setdefault(location, located)
+
+    @cached_property
+    def _located(self) -> dict[Location, Aws]:
+        return {}
+
     @cached_property
     def account(self) -> Account:
         """The probes' access to AWS. It lasts between invocations, and so do its cached secrets."""
@@ -59,11 +79,24 @@ class Context:
 
     @property
     def clients(self) -> Clients:
-        return Clients(self.aws, self.cache(Descriptions), self.clock, self.request)
+        return Clients(
+            self.aws_at, self.settings, self.cache(Descriptions), self.clock, self.request
+        )
 
     @property
     def queues(self) -> Queues:
-        return Queues(self.aws, self.settings)
+        return Queues(self.aws, self.settings, self._places)
+
+    def _places(self, keys: Collection[str]) -> dict[str, Place]:
+        """Returns where these sinks and Discoveries are. It leaves out any that it cannot read."""
+        try:
+            declared = self.table.tolerant().specs.in_force(keys)
+        except AWS_ERRORS:
+            return {}
+        specs = ((key, each.resource.spec) for key, each in declared.items())
+        return {
+            key: spec.place_from(self.home) for key, spec in specs if isinstance(spec, Location)
+        }
 
     @property
     def schedules(self) -> Schedules:

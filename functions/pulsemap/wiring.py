@@ -126,6 +126,7 @@ FUNCTIONS = {
         timeout=60,
         queue=Queue.SYNCS,
         sends=(Queue.SYNCS, Queue.WAVES),
+        settings=("needs_grants", "record_names", "assumes_roles"),
         writes=(*_SYNCING, Part.SPEC),  # A sink with `discover` declares workloads.
     ),
     "updater": Function(
@@ -136,7 +137,7 @@ FUNCTIONS = {
         queue=Queue.UPDATES,
         batch=1,  # A hanging HTTP updater would hold up a batch.
         settings=("allowed_cidrs",),
-        writes=(*_SYNCING, Part.DISCOVERY),
+        writes=(*_SYNCING, Part.DISCOVERY, Part.SPEC),  # A `dns` source declares workloads.
     ),
     "discover": Function(
         memory=1024,
@@ -144,7 +145,7 @@ FUNCTIONS = {
         queue=Queue.LISTINGS,
         batch=1,  # A long listing would hold up a batch.
         sends=(Queue.LISTINGS, *_SYNC_QUEUES),
-        settings=("allowed_cidrs", "vpc_id"),
+        settings=("allowed_cidrs", "vpc_id", "needs_grants", "assumes_roles"),
         writes=(Part.DISCOVERY, Part.SCALING, Part.SPEC, Part.OUTBOX, *_HISTORY),
     ),
     "sweep": Function(
@@ -184,6 +185,7 @@ TOPIC_OUTPUT = "PulsemapNotificationTopic"
 VPC_OUTPUT = "PulsemapVpc"
 ZONES_OUTPUT = "PulsemapZones"
 CONCURRENCY_OUTPUT = "PulsemapProbeConcurrency"
+RECORD_NAMES_OUTPUT = "PulsemapRecordNames"
 EMBEDDED_OUTPUT = "PulsemapEmbedded"
 
 
@@ -214,6 +216,7 @@ class Settings:
     """A function's environment: each field is PULSEMAP_<FIELD>."""
 
     stack: str = "Pulsemap"
+    account: str = ""
     table: str = ""
     rounds_queue: str = ""  # With several zones, their queues in order, separated by commas.
     zones: str = ""  # The probers' zones, separated by commas. Empty if there is only one prober.
@@ -229,11 +232,22 @@ class Settings:
     vpc_id: str = ""
     ssm_document: str = ""
     topic_arn: str = ""
+    # Set if IAM limits the stack, which it does everywhere but on the embedded AWS.
+    needs_grants: str = ""
+    record_names: str = ""  # The patterns of the names that it may change, separated by commas.
+    assumes_roles: str = ""  # Set if the stack may reach other accounts.
 
     @property
     def zone_names(self) -> tuple[str, ...]:
         """The probers' zones. The only prober of a stack has the zone ""."""
         return tuple(self.zones.split(","))
+
+    def needs_standing_grant(self, is_applied: bool, role: str | None) -> bool:
+        """Returns whether only a tag or a pattern can let the stack steer a resource.
+
+        A deploy grants what it declares by name, and a role has whatever its owner gave it.
+        """
+        return bool(self.needs_grants) and is_applied and not role
 
     def url_of(self, queue: Queue, zone: str = "") -> str:
         """Raises LookupError if the function has not been given that queue."""
@@ -243,7 +257,7 @@ class Settings:
 
     def of(self, function: str) -> Self:
         """Returns the part of a whole stack's settings that one function is given."""
-        own = "stack", "table", *FUNCTIONS[function].sends, *FUNCTIONS[function].settings
+        own = "stack", "account", "table", *FUNCTIONS[function].sends, *FUNCTIONS[function].settings
         return type(self)(**{str(name): getattr(self, name) for name in own})
 
     @property

@@ -1,5 +1,6 @@
 """The CDK construct for pulsemap, and the kinds of its manifests as typed objects."""
 
+from pulsemap.manifests.app import App, AppSink, AppSpec
 from pulsemap.model.definitions.base import Tls
 from pulsemap.model.definitions.database import MysqlCheck, PostgresCheck, RedisCheck
 from pulsemap.model.definitions.dns import DnsCheck
@@ -46,6 +47,9 @@ from pulsemap_cdk.construct import Pulsemap
 UNLOADED["tokens"] = True  # The deploy validates their values.
 
 __all__ = [
+    "App",
+    "AppSink",
+    "AppSpec",
     "AutoScalingSource",
     "CloudMapNamespace",
     "CloudMapNamespaceSpec",

@@ -21,6 +21,7 @@ from pulsemap.model.fields import is_token
 from pulsemap.model.fleet import of_kind
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.registry import AnyResource
+from pulsemap.model.location import Location
 from pulsemap.model.resource import Ref
 from pulsemap.probes.addresses import AddressPolicy
 from pulsemap_cdk import check_rights
@@ -37,6 +38,7 @@ from pulsemap_cdk.sink_rights import SinkRights
 from pulsemap_cdk.sink_types import SINK_TYPES
 from pulsemap_cdk.sinks import Sinks
 from pulsemap_cdk.sources import Sources
+from pulsemap_cdk.standing import Grants, StandingRights
 from pulsemap_cdk.storage import Storage
 from pulsemap_cdk.zones import Zone, zones_of
 
@@ -56,6 +58,10 @@ class Pulsemap(Construct):
         when most of them agree. Without it one prober runs in all the subnets.
     :param ipv6: lets the prober dial IPv6 addresses. Each of its subnets must be dual-stack.
     :param allowed_cidrs: if given, the only networks that the prober may reach.
+    :param hosted_zone_ids: the zones in which `pulsemap apply` may declare record sets.
+    :param record_names: the names that those may have. A name may have `*` in it.
+    :param assume_roles: the ARNs of the roles that applied sinks and Discoveries may give.
+    :param ecs_clusters: the clusters whose tasks an applied Discovery may list.
     :param alarm_topic: an existing topic for the alarms. It must let CloudWatch publish.
     :param probe_concurrency: the most invocations of each prober at once. By default it follows
         from the manifests.
@@ -84,6 +90,10 @@ class Pulsemap(Construct):
         quorum: bool = True,
         ipv6: bool = False,
         allowed_cidrs: Sequence[str] = (),
+        hosted_zone_ids: Sequence[str] = (),
+        record_names: Sequence[str] = (),
+        assume_roles: Sequence[str] = (),
+        ecs_clusters: Sequence[str] = (),
         alarm_email: str | None = None,
         alarm_topic: sns.ITopic | None = None,
         architecture: str | lambda_.Architecture = "arm64",
@@ -98,6 +108,7 @@ class Pulsemap(Construct):
             raise Invalid(cause, "Give 2 to 1000.")
         if api_rate < 1:
             raise Invalid(f"apiRate: {api_rate} is out of range", "Give 1 or more.")
+        grants = Grants.parse(hosted_zone_ids, record_names, assume_roles, ecs_clusters)
         cidrs = allowed_cidrs if isinstance(allowed_cidrs, str) else ",".join(allowed_cidrs)
         resources, reach = self._load(manifests, cidrs, in_vpc=vpc is not None, ipv6=ipv6)
         zones = self._zones(vpc, subnets) if vpc and quorum else []
@@ -113,7 +124,11 @@ class Pulsemap(Construct):
             ),
             placement=self._placement(vpc, subnets, ipv6),
             zones=zones,
-            allowed_cidrs=cidrs,
+            given=wiring.Settings(
+                allowed_cidrs=cidrs,
+                record_names=",".join(grants.record_names),
+                assumes_roles="true" if grants.assume_roles or _has_roles(resources) else "",
+            ),
             concurrency=concurrency,
         )
         check_rights.read_secrets(functions["probe"], reach.secrets)
@@ -124,10 +139,11 @@ class Pulsemap(Construct):
         sinks = Sinks(self, "Sinks", resources, SINK_TYPES, vpc_id, deploy)
         rights = SinkRights(self, "Rights", sinks, *map(functions.role_of, ("sync", "deploy")))
         discoveries = of_kind(Discovery, resources)
-        sources = Sources(self, "Sources", discoveries, functions, storage)
+        sources = Sources(self, "Sources", discoveries, grants.ecs_clusters, functions, storage)
+        standing = StandingRights(self, "Standing", grants, functions)
         declared = ManifestsResource(self, "Manifests", resources, sinks.aws_ids, deploy)
         # The manifests are then deleted first, while the pipeline can still finalize the sinks.
-        declared.node.add_dependency(storage, functions, sinks, rights, sources)
+        declared.node.add_dependency(storage, functions, sinks, rights, sources, standing)
         if self.security_group:
             Aspects.of(Stack.of(self)).add(NetworkFirst(declared, self.security_group))
 
@@ -148,6 +164,8 @@ class Pulsemap(Construct):
             "PulsemapAlarmTopic": alarms.topic.topic_arn,
             wiring.TOPIC_OUTPUT: storage.topic.topic_arn,
             "PulsemapProberRole": functions.role_of("probe").role_arn,
+            "PulsemapSyncRole": functions.role_of("sync").role_arn,
+            "PulsemapDiscoverRole": functions.role_of("discover").role_arn,
             "PulsemapSweepFunction": functions["sweep"].function_name,
             wiring.API_OUTPUT: self.api_url,
             wiring.SCHEDULES_OUTPUT: functions.schedule_group,
@@ -157,6 +175,8 @@ class Pulsemap(Construct):
         }
         if self.security_group:
             outputs["PulsemapSecurityGroup"] = self.security_group.security_group_id
+        if grants.record_names:
+            outputs[wiring.RECORD_NAMES_OUTPUT] = ",".join(grants.record_names)
         if vpc_id:
             outputs[wiring.VPC_OUTPUT] = vpc_id
         if zones:
@@ -194,6 +214,7 @@ class Pulsemap(Construct):
         self, sources: Source | Sequence[Source], cidrs: str, in_vpc: bool, ipv6: bool
     ) -> tuple[list[AnyResource], Reach]:
         manifests = read(sources)
+        manifests.fill_in({})
         # If the networks hold a token, synth can check only for addresses that are always refused.
         policy = AddressPolicy.parse("" if is_token(cidrs) else cidrs)
         reach = Reach(manifests.resources, policy, in_vpc, ipv6)
@@ -258,3 +279,7 @@ class Pulsemap(Construct):
             "security_groups": [self.security_group],
             "ipv6_allowed_for_dual_stack": ipv6 or None,
         }
+
+
+def _has_roles(resources: Sequence[AnyResource]) -> bool:
+    return any(isinstance(each.spec, Location) and each.spec.role_arn for each in resources)

@@ -40,7 +40,7 @@ class Functions(Construct):
         bundle: Bundle,
         placement: Mapping[str, Any],
         zones: Sequence[Zone],
-        allowed_cidrs: str,
+        given: wiring.Settings,
         concurrency: Mapping[str, int],
     ) -> None:
         super().__init__(scope, id)
@@ -56,13 +56,15 @@ class Functions(Construct):
             str(kind): ",".join(queue.queue_url for queue in queues)
             for kind, queues in storage.sources.items()
         }
-        settings = wiring.Settings(
+        settings = replace(
+            given,
             stack=Stack.of(self).stack_name,
+            account=Stack.of(self).account,
+            needs_grants="true",
             table=storage.table.table_name,
             zones=",".join(zone.name for zone in zones),
             schedule_group=group.ref,
             scheduler_role_arn=scheduler_role.role_arn,
-            allowed_cidrs=allowed_cidrs,
             vpc_id=placement["vpc"].vpc_id if placement else "",
             topic_arn=storage.topic.topic_arn,
             **urls,

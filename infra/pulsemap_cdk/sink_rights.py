@@ -5,10 +5,8 @@ contents, so the old policy stays until the deploy has succeeded. This is becaus
 updates policies before the custom resources learn that a sink is gone, but deletes them after.
 """
 
-import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
@@ -16,8 +14,10 @@ from constructs import Construct
 
 from pulsemap.model.base import Invalid, digest
 from pulsemap.model.fields import is_token
+from pulsemap.model.kinds.record_set import RecordSet
 from pulsemap.model.kinds.sink import Sink, SinkSpec
-from pulsemap_cdk.nag import accept_wildcard
+from pulsemap.model.kinds.target_group import TargetGroup
+from pulsemap_cdk.policies import ASSUME_ROLE, Env, record_conditions
 from pulsemap_cdk.rights import statement
 from pulsemap_cdk.sinks import Sinks
 
@@ -25,7 +25,7 @@ from pulsemap_cdk.sinks import Sinks
 _MOST_POLICIES = 10
 _ROOM_FOR_ARNS = 5500  # The actions take the rest.
 _LONGEST_ARN = 124
-_PER_STATEMENT = 150  # Its keys and actions.
+_PER_ZONE = 380  # A statement for the record sets of one zone and type, without their names.
 
 
 class SinkRights(Construct):
@@ -34,65 +34,81 @@ class SinkRights(Construct):
     ) -> None:
         super().__init__(scope, id)
         self._stack, self.sinks, self.sync, self.deploy = Stack.of(self), sinks, sync, deploy
-        self._grant_by_arn(sinks.on_aws)
+        self._env = Env.of(self._stack)
+        self._grant_by_name(sinks.on_aws)
         for kind, type_ in sorted(sinks.types.items()):
-            if of_this_kind := [each for each in sinks.on_aws if each.kind == kind]:
-                if type_.reads:
-                    reads = self.policy(f"Describe{kind}", sync, _statement(type_.reads, ["*"]))
-                    accept_wildcard(reads, "*", "These calls only read, and cannot name the sink.")
-                type_.grant_more(self, of_this_kind)
+            if direct := [e for e in sinks.on_aws if e.kind == kind and not e.spec.role_arn]:
+                type_.grant_more(self, direct)
 
-    def _grant_by_arn(self, declared: Sequence[Sink]) -> None:
-        packed = self._pack(sorted(declared, key=lambda sink: not _is_kept(sink)))
+    def _grant_by_name(self, declared: Sequence[Sink]) -> None:
+        packed = self._pack(sorted(declared, key=lambda e: (not _is_kept(e), _zone_order(e))))
         replaced = sum(_is_kept(chunk[0]) for chunk in packed)
         if len(packed) + replaced > _MOST_POLICIES:
             kept = sum(map(_is_kept, declared))
             raise Invalid(
                 f"one role has no room for the rights to {len(declared)} sinks, of which {kept} "
                 "are adopted, orphaned or record sets",
-                "Spread them over several stacks.",
+                "Grant them by tag or by zone, and declare them with `pulsemap apply`.",
             )
         for number, chunk in enumerate(packed):
-            arns = defaultdict(list)
-            for sink in chunk:
-                arns[sink.kind, json.dumps(self._conditions(sink))].append(self.arn(sink))
-            statements = [
-                _statement(self.sinks.types[kind].actions, each, **json.loads(conditions))
-                for (kind, conditions), each in arns.items()
-            ]
             retained = [self._identity(sink) for sink in chunk if _is_kept(sink)]
             id = f"Kept {digest(retained)}" if retained else f"Created{number - replaced}"
-            iam.ManagedPolicy(self, id, roles=[self.sync], statements=statements)
+            iam.ManagedPolicy(self, id, roles=[self.sync], statements=[*self._statements(chunk)])
+
+    def _statements(self, sinks: Sequence[Sink]) -> Iterator[iam.PolicyStatement]:
+        arns, names = defaultdict[tuple[str, ...], list[str]](list), defaultdict(list)
+        for sink in sinks:
+            if role := sink.spec.role_arn:
+                arns[ASSUME_ROLE,].append(role)
+            elif isinstance(sink, RecordSet):
+                names[self.arn(sink), sink.spec.type].append(sink.spec.name)
+            else:
+                arns[tuple(self.sinks.types[sink.kind].actions)].append(self.arn(sink))
+        yield from (statement(actions, [*dict.fromkeys(each)]) for actions, each in arns.items())
+        for (zone, type_), each in names.items():
+            actions = self.sinks.types["RecordSet"].actions
+            yield statement(actions, [zone], **record_conditions(each, [type_]))
 
     def _pack(self, sinks: Sequence[Sink]) -> list[list[Sink]]:
-        """Splits the sinks into groups whose ARNs fit in one policy."""
+        """Splits the sinks into groups whose rights fit in one policy."""
         packed: list[list[Sink]] = []
-        room = 0
+        room, written = 0, dict[object, int]()
         for sink in sinks:
-            arn = self.arn(sink)
-            size = (_LONGEST_ARN if is_token(arn) else len(arn)) + len('"",')
-            if conditions := self._conditions(sink):  # It needs a statement of its own.
-                size += len(json.dumps(conditions)) + _PER_STATEMENT
-            if size > room:
+            parts = self._parts(sink)
+            if (
+                sum(size for part, size in parts.items() if part not in written) > room
+                or not packed
+            ):
                 packed.append([])
-                room = _ROOM_FOR_ARNS
+                written = {}
             packed[-1].append(sink)
-            room -= size
+            written |= parts
+            room = _ROOM_FOR_ARNS - sum(written.values())
         return packed
 
-    def _conditions(self, sink: Sink) -> dict[str, Any]:
-        return self.sinks.types[sink.kind].conditions(self.sinks.aws_ids[sink.ref])
+    def _parts(self, sink: Sink) -> dict[object, int]:
+        """Returns the sizes of what a policy needs for the sink. Sinks share zones and roles."""
+        if isinstance(sink, RecordSet) and not sink.spec.role_arn:
+            zone = sink.spec.hosted_zone_id, sink.spec.type
+            return {zone: _PER_ZONE, sink.given_id: _size(sink.spec.name)}
+        arn = sink.spec.role_arn or self.arn(sink)
+        return {arn: _size(arn)}
 
     def _identity(self, sink: Sink) -> object:
-        """Returns the fields that decide which AWS resource a manifest stands for."""
-        fixed = sink.spec.model_dump(mode="json", exclude=SinkSpec.SETTINGS, exclude_defaults=True)
+        """Returns the fields that decide which rights a manifest needs."""
+        settings = SinkSpec.SETTINGS - {"role_arn"}
+        fixed = sink.spec.model_dump(mode="json", exclude=settings, exclude_defaults=True)
         return [str(sink.ref), self._stack.resolve(fixed)]
 
     def policy(self, id: str, role: iam.IRole, granted: iam.PolicyStatement) -> iam.Policy:
         return iam.Policy(self, id, roles=[role], statements=[granted])
 
     def arn(self, sink: Sink) -> str:
-        return self.sinks.types[sink.kind].arn(self._stack, self.sinks.aws_ids[sink.ref])
+        aws_id = self.sinks.aws_ids[sink.ref]
+        if isinstance(sink, TargetGroup):
+            return aws_id
+        id_ = sink.spec.hosted_zone_id if isinstance(sink, RecordSet) else aws_id
+        return self._env.in_region(sink.spec.region).arn(self.sinks.types[sink.kind].arn, id_)
 
 
 def _is_kept(sink: Sink) -> bool:
@@ -100,8 +116,12 @@ def _is_kept(sink: Sink) -> bool:
     return sink.spec.retained or sink.given_id is not None
 
 
-def _statement(
-    actions: Mapping[str, Sequence[str]], arns: Sequence[str], **conditions: Any
-) -> iam.PolicyStatement:
-    qualified = [f"{service}:{each}" for service in actions for each in actions[service]]
-    return statement(qualified, arns, **conditions)
+def _zone_order(sink: Sink) -> str:
+    """Puts a zone's record sets side by side. A token's text differs from one synth to the next."""
+    if not isinstance(sink, RecordSet):
+        return ""
+    return "?" if is_token(zone := sink.spec.hosted_zone_id) else zone
+
+
+def _size(text: str) -> int:
+    return (_LONGEST_ARN if is_token(text) else len(text)) + len('"",')

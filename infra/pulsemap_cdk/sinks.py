@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from aws_cdk import CfnOutput, CfnResource, RemovalPolicy, Stack
+from aws_cdk import CfnOutput, CfnResource, RemovalPolicy
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
@@ -22,11 +22,9 @@ _MOST_OUTPUTS = 150  # A stack may have 200. `pulsemap get` shows every id.
 @dataclass(frozen=True)
 class SinkType:
     create: Callable[["Sinks", Any], CfnResource] | None
-    arn: Callable[[Stack, str], str]  # Makes the sink's ARN from its AWS id.
-    # The actions that `sync` needs, by service: on the sink's ARN, and on every resource.
-    actions: Mapping[str, Sequence[str]]
-    reads: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    conditions: Callable[[str], dict[str, Any]] = lambda aws_id: {}  # On `actions`.
+    arn: str  # A pattern for `Env.arn`.
+    actions: Sequence[str]  # What `sync` does to such a sink.
+    reads: Sequence[str] = ()  # What it needs on every resource, as these calls cannot name one.
     # Grants any other rights. It takes the `SinkRights` and all the sinks of this kind.
     grant_more: Callable[[Any, Sequence[Any]], None] = lambda rights, sinks: None
 

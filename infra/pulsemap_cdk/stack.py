@@ -35,6 +35,10 @@ class _Context:
         options: dict[str, Any] = {
             "manifests": self.values("manifests"),
             "allowed_cidrs": self.values("allowedCidrs"),
+            "hosted_zone_ids": self.values("hostedZoneIds"),
+            "record_names": self.values("recordNames"),
+            "assume_roles": self.values("assumeRoles"),
+            "ecs_clusters": self.values("ecsClusters"),
             "quorum": self.is_set("quorum", default=True),
             "ipv6": self.is_set("ipv6"),
         }

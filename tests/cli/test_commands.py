@@ -3,6 +3,7 @@ import re
 import pytest
 
 from pulsemap.inventory.validation import beyond_apply
+from pulsemap.model.records.declared import Declared
 from tests.support.documents import checks, document, parsed, sinks, workload
 from tests.support.kubernetes import ApiServer, Garden, kubeconfig
 from tests.support.servers import reply
@@ -105,12 +106,15 @@ def test_dev_creates_and_deletes_sinks(pulsemap, world):
 
 def test_on_a_deployed_stack_apply_changes_settings_and_creates_no_sink():
     def refusals(old, new):
-        existing = {each.ref: each for each in parsed(*old)}
+        stored = {"declared_by": "deploy", "uid": "1", "updated_at": 0}
+        existing = {each.ref: Declared(resource=each, **stored) for each in parsed(*old)}
         return [each.cause for each in beyond_apply(parsed(*new), existing, can_create=False)]
 
     assert refusals(sinks(), sinks(mode="observe", guard={"minHealthyPercent": 10})) == []
     assert "only a deploy can create it" in refusals([], sinks())[0]
-    assert "apply changes only" in refusals(sinks(), sinks(tags={"a": "b"}))[0]
+    assert "apply cannot change this" in refusals(sinks(), sinks(tags={"a": "b"}))[0]
+    # CloudFormation would delete them all the same.
+    assert len(refusals(sinks(), sinks(deletionPolicy="Orphan"))) == 3
 
 
 def test_status(pulsemap, site):
@@ -228,4 +232,4 @@ def test_validate_refuses_a_target_group_that_the_stack_could_not_call(pulsemap)
     assert "the stack is in us-east-1" in pulsemap(*validate).err
     assert pulsemap(*validate, "--region", "eu-west-1").code == 0
     foreign = pulsemap(*validate, "--region", "eu-west-1", "--account", "9" * 12)
-    assert (foreign.code, "only its own account" in foreign.err) == (2, True)
+    assert (foreign.code, "Give a roleArn" in foreign.err) == (2, True)

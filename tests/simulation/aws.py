@@ -1,5 +1,6 @@
 """A light AWS for long histories: the table, the queues and the schedules."""
 
+from functools import cache, partial
 from types import SimpleNamespace
 
 from botocore.exceptions import ClientError
@@ -8,20 +9,24 @@ from pulsemap.aws import Aws
 from tests.support.heartbeats import updated
 
 
-def error(code, kind=ClientError, message="simulated", **more):
-    return kind({"Error": {"Code": code, "Message": message}, **more}, "operation")
+def error(code, kind=ClientError, message="simulated", operation="operation", **more):
+    return kind({"Error": {"Code": code, "Message": message}, **more}, operation)
 
 
 class Client:
     """Gives a service boto3's face. Every call goes through `around`."""
 
-    def __init__(self, service, around):
-        self._service, self._around = service, around
+    def __init__(self, service, around, permit=lambda operation: None):
+        self._service, self._around, self._permit = service, around, permit
         self.exceptions = getattr(service, "exceptions", None)
+        self.meta = SimpleNamespace(events=SimpleNamespace(register=lambda *_: None))
 
     def __getattr__(self, name):
-        method = getattr(self._service, name)
-        return lambda **params: self._around(name, params, lambda: method(**params))
+        def make(params):
+            self._permit(name)
+            return getattr(self._service, name)(**params)
+
+        return lambda **params: self._around(name, params, lambda: make(params))
 
     def get_paginator(self, name):
         def paginate(**params):
@@ -40,11 +45,13 @@ class Client:
 class SimulatedAws(Aws):
     region = "us-east-1"
 
-    def __init__(self, clients):
-        self._clients = clients
+    def __init__(self, services, around, permit):
+        self._services, self._around, self._permit = services, around, permit
+        self.client = cache(self.create_client)
 
-    def client(self, service):
-        return self._clients[service]
+    def create_client(self, service, config=None, aws_session_token=None, **_):
+        permit = partial(self._permit, service, token=aws_session_token)
+        return Client(self._services[service], self._around, permit)
 
 
 class Table:

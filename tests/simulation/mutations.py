@@ -337,7 +337,7 @@ MUTATIONS = {
     ),
     "a deploy does not wait for its hooks to go": Mutation(
         "handlers/custom_resources",
-        "    _await_unhooking(context, wait)\n    return",
+        "    _await_unhooking(context, wait, is_destroy)\n    return",
         "    return",
         "settings_go",
     ),

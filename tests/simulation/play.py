@@ -1,12 +1,13 @@
 """Plays the history of a seed.
 
 Even seeds race each other's calls, and odd ones judge outcomes: one in four of a database cluster,
-and one in eight of an Auto Scaling group.
+one in eight of an Auto Scaling group, and one in eight of a folder in git.
 """
 
 import traceback
 from typing import NamedTuple
 
+from tests.simulation.git.history import GitHistory
 from tests.simulation.groups.history import GroupHistory
 from tests.simulation.history import History
 from tests.simulation.observer import Broken
@@ -25,6 +26,8 @@ def history_of(seed):
         return PrimaryHistory(seed // 8)
     if seed % 16 == 3:
         return GroupHistory(seed // 16)
+    if seed % 16 == 11:
+        return GitHistory(seed // 16)
     return (OutcomeHistory if seed % 2 else History)(seed // 2)
 
 

@@ -74,7 +74,15 @@ class _Log:
 class Rig:
     """With no faults and no lag until a test asks for them."""
 
-    def __init__(self, kind=sinks.TargetGroup, seed=0, zones=(), second_kind=None, compute=Compute):
+    def __init__(
+        self,
+        kind=sinks.TargetGroup,
+        seed=0,
+        zones=(),
+        second_kind=None,
+        compute=Compute,
+        settings=(),
+    ):
         self.random, self.time, self.observer = Random(seed), Scheduler(), Observer()
         self.fault_rate, self.lags, self.clock_error = 0.0, False, 0.0
         self.sweeps = self.streams = True
@@ -113,10 +121,12 @@ class Rig:
             "ecs": self.compute,
             **{each.service: each for each in self.sinks},
         }
-        clients = {name: aws.Client(each, self.call) for name, each in services.items()}
+        self.iam = None  # Without one, every call is allowed.
+        services["sts"] = SimpleNamespace(assume_role=lambda **role: self.iam.assume_role(**role))
+        clients = aws.SimulatedAws(services, self.call, self._permit)
         queues = ",".join(f"rounds {zone}" for zone in zones or [""])
-        settings = replace(SETTINGS, zones=",".join(zones), rounds_queue=queues)
-        self.context = _Context(aws.SimulatedAws(clients), settings, self.clock, self)
+        settings = replace(SETTINGS, zones=",".join(zones), rounds_queue=queues, **dict(settings))
+        self.context = _Context(clients, settings, self.clock, self)
         self.runtime = _Runtime(self.context, _Log(self), self.metrics.append)
         self.runtime_of = cache(self.runtime.of)  # Each function has only its own settings.
         self._waiting = defaultdict(list)  # For each stream shard and each FIFO group.
@@ -195,6 +205,10 @@ class Rig:
         if self.strikes(weight):
             self._fail(process, ReadTimeoutError(endpoint_url="simulated"), Died())
         return result
+
+    def _permit(self, service, operation, token):
+        if self.iam:
+            self.iam.permit(service, operation, token)
 
     def _fail(self, process, *ways):
         process.faults += 1

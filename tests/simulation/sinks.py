@@ -5,7 +5,6 @@ A member's key is its host's number in a load balancer, and its instance id in C
 
 import json
 from math import inf
-from types import SimpleNamespace
 
 from botocore.exceptions import ClientError, ReadTimeoutError
 
@@ -45,9 +44,13 @@ class Sink:
         self.history = {}  # For each member, when it entered each state. None is absent.
         self.calls = []  # What pulsemap asked for: when, the key, and whether to add it.
         self._shown_until = 0
+        self.tags = {}
 
     def manifest(self, adopted=True, called="web", **spec):
         return document(self.kind, called, **spec, **(self.adopted if adopted else self.created))
+
+    def tag_list(self):
+        return {"Tags": [{"Key": key, "Value": value} for key, value in self.tags.items()]}
 
     def key_of(self, name, host):
         return host
@@ -106,14 +109,9 @@ class Sink:
         """Has the balancer's own check look at a host again."""
 
 
-class InstanceNotFound(ClientError):
-    pass
-
-
 class CloudMap(Sink):
     kind, service, lag, balancer = "Service", "servicediscovery", 30, False
     created, adopted = {"namespaceId": "ns-1"}, {"id": "srv-1"}
-    exceptions = SimpleNamespace(InstanceNotFound=InstanceNotFound)
     page = 5
 
     def __init__(self, rig):
@@ -134,7 +132,7 @@ class CloudMap(Sink):
         return {"Service": {"Id": Id, "Arn": Id, "Name": "web", "HealthCheckCustomConfig": {}}}
 
     def list_tags_for_resource(self, **_):
-        return {}
+        return self.tag_list()
 
     def _page(self, keys, token):
         rest = [key for key in sorted(keys) if key > token]
@@ -151,7 +149,7 @@ class CloudMap(Sink):
 
     def update_instance_custom_health_status(self, InstanceId, Status, **_):
         if not self.state(InstanceId):
-            raise error("InstanceNotFound", InstanceNotFound)
+            raise error("InstanceNotFound")
         self.told(InstanceId, adds=Status == "HEALTHY")
         self.set(InstanceId, IN if Status == "HEALTHY" else OUT)
         return {}
@@ -163,7 +161,7 @@ class CloudMap(Sink):
 
     def deregister_instance(self, InstanceId, **_):
         if not self.state(InstanceId):
-            raise error("InstanceNotFound", InstanceNotFound)
+            raise error("InstanceNotFound")
         return self._start(InstanceId, None)
 
     def get_operation(self, OperationId):
@@ -209,6 +207,9 @@ class Balancer(Sink):
         if self.state(key) in REGISTERED:
             self.set(key, OUT)
             self._unless_changed(key, 30, lambda: self.set(key, None))
+
+    def describe_tags(self, **_):
+        return {"TagDescriptions": [self.tag_list()]}
 
     def reconsider(self, host):
         if self.state(host) in (IN, UNHEALTHY):
@@ -324,15 +325,10 @@ class Updater(Sink):
         self.become({host_of(each["host"]) for each in servers or []})
 
 
-class NoSuchHostedZone(ClientError):
-    pass
-
-
 class RecordSet(Sink):
     kind, service = "RecordSet", "route53"
     created = {"hostedZoneId": "Z1", "name": "web.test"}
     adopted = created | {"adopt": True}
-    exceptions = SimpleNamespace(NoSuchHostedZone=NoSuchHostedZone)
     ttl = 10
 
     def after_reading(self):

@@ -93,21 +93,17 @@ class World:
         self.lose = lambda delivery: False
         self.expect_errors = False
         self._function, self._refusals = None, []
-        client, watched = self.aws.client, set()
+        create = self.aws.create_client
 
-        def watched_client(service):
-            events = (made := client(service)).meta.events
-            if service not in watched:
-                for event, hook in (
-                    ("before-parameter-build", self._record),
-                    ("before-call", self._interfere),
-                    ("before-send", self._skip_the_socket),
-                ):
-                    events.register(event, hook, unique_id=event)
-                watched.add(service)
-            return made
+        def watched(client):
+            client.meta.events.register("before-parameter-build", self._record)
+            client.meta.events.register("before-call", self._interfere)
+            client.meta.events.register("before-send", self._skip_the_socket)
+            return client
 
-        self.aws.client = watched_client
+        for client in self.aws._clients.values():
+            watched(client)
+        self.aws.create_client = lambda *given, **options: watched(create(*given, **options))
 
     def _skip_the_socket(self, request, **_):
         """It saves a third of the time. The command line and `dev` still use the socket."""

@@ -101,9 +101,16 @@ def connect(name: str) -> Connection:
     state = described["StackStatus"]
     if wiring.TABLE_OUTPUT not in outputs:
         raise Failed(f"the stack {name!r} ({state}) has no output {wiring.TABLE_OUTPUT}.")
-    table, document = outputs[wiring.TABLE_OUTPUT], outputs.get(wiring.DOCUMENT_OUTPUT, "")
-    zones, vpc = outputs.get(wiring.ZONES_OUTPUT, ""), outputs.get(wiring.VPC_OUTPUT, "")
-    settings = wiring.Settings(name, table, zones=zones, vpc_id=vpc, ssm_document=document)
+    settings = wiring.Settings(
+        stack=described["StackName"],
+        account=described["StackId"].split(":")[4],
+        table=outputs[wiring.TABLE_OUTPUT],
+        zones=outputs.get(wiring.ZONES_OUTPUT, ""),
+        vpc_id=outputs.get(wiring.VPC_OUTPUT, ""),
+        ssm_document=outputs.get(wiring.DOCUMENT_OUTPUT, ""),
+        needs_grants="" if wiring.EMBEDDED_OUTPUT in outputs else "true",
+        record_names=outputs.get(wiring.RECORD_NAMES_OUTPUT, ""),
+    )
     return Connection(Context(aws, settings, time.time), region, state, outputs)
 
 

@@ -1,58 +1,86 @@
 """The `delete` command, which removes one resource from a stack."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Annotated
 
-from pulsemap.cli import options, output
+from typer import Option
+
+from pulsemap.cli import changes, options, output
 from pulsemap.cli.connect import connect
 from pulsemap.cli.options import DEFAULT_STACK, BadUsage, Failed, Into, Json, StackName
+from pulsemap.context import Context
 from pulsemap.inventory.catalog import Catalog
 from pulsemap.inventory.validation import still_required
-from pulsemap.local import provision
 from pulsemap.model.fleet import of_kind
 from pulsemap.model.kinds.cloudmap import Service
 from pulsemap.model.kinds.registry import STACK_WIDE, AnyResource
 from pulsemap.model.kinds.sink import AwsResource
 from pulsemap.model.kinds.workload import Workload
 from pulsemap.model.records.declared import Declared
-from pulsemap.model.resource import HOST_KINDS, Ref
+from pulsemap.model.resource import HOST_KINDS, Ref, Step
+from pulsemap.reconcile.record import SinkRecord
+from pulsemap.scaling.hooks import GroupRecord, with_unwanted_hooks
 
 
 def delete(
     kind: options.Kind,
     name: str,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would be put back or deleted in AWS.")
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", help="Forget a deleted sink or Discovery that cannot be let go.")
+    ] = False,
     namespace: Into = "default",
     stack: StackName = DEFAULT_STACK,
     json: Json = False,
 ) -> None:
     """Remove a resource. A deleted workload leaves traffic at once."""
+    options.one_of({"--dry-run": dry_run, "--force": force})
     kind = options.kind_named(kind)
     ref = Ref(kind, "" if kind in STACK_WIDE else namespace, name)
     connection = connect(stack)
     catalog = Catalog(connection.context, connection.who)
-    existing, ids = {key: each.resource for key, each in catalog.stored.items()}, catalog.aws_ids
-    if ref in catalog.unreadable:
-        connection.report([*catalog.remove([ref])], json)
-        return
-    if ref not in existing:
-        if ref.is_push:
-            notice = "only pushed statuses can be deleted. A probed one goes with its check."
-            output.warn(f"notice: {notice}")
-        raise options.not_found(ref, existing)
-    resource = existing[ref]
+    if force and _forget(connection.context, ref):
+        output.warn(f"notice: what pulsemap has done for {ref.title} is left as it is in AWS.")
+        if ref not in catalog.stored:
+            connection.report([Step(ref, "deleted")], json)
+            return
+    if ref not in catalog.unreadable:
+        if ref not in catalog.stored:
+            if ref.is_push:
+                notice = "only pushed statuses can be deleted. A probed one goes with its check."
+                output.warn(f"notice: {notice}")
+            raise options.not_found(ref, catalog.stored)
+        _require_deletable(ref, catalog.stored, connection.embedded)
+        _warn_of_effects(catalog.stored[ref], (each.resource for each in catalog.stored.values()))
+    act = changes.show if dry_run else changes.make
+    act(connection, catalog, catalog.plan_removal([ref]), json)
+
+
+def _forget(context: Context, ref: Ref) -> bool:
+    """Drops the record of work that cannot be undone. Returns whether there was any."""
+    record = SinkRecord(context.table.sinks, str(ref))
+    if record.stored and record.stored.unreleased:
+        record.save(record.stored.revised(last_applied=(), conditions=()))
+        return True
+    hooked = [each for each in with_unwanted_hooks(context) if each.discovery == str(ref)]
+    for each in hooked:
+        GroupRecord(context, each.key, each.discovery).save(hooks=())
+    return bool(hooked)
+
+
+def _require_deletable(ref: Ref, stored: Mapping[Ref, Declared], is_embedded: bool) -> None:
+    existing = {key: each.resource for key, each in stored.items()}
     for other in existing.values():
         if isinstance(other, Service) and other.namespace_ref == ref:
             raise Failed(f"{other.ref.title} is in {ref.title}. Delete that first.")
     for problem in still_required(existing, {k: v for k, v in existing.items() if k != ref}):
         raise Failed(f"{problem.cause}. Change that sink first.")
-
-    created = isinstance(resource, AwsResource) and resource.given_id is None
-    if created and not connection.embedded:
+    resource = existing[ref]
+    if isinstance(resource, AwsResource) and resource.given_id is None and not is_embedded:
         hint = "Remove it from the manifests and run `cdk deploy`."
         raise BadUsage(f"the stack created {ref.title}. {hint}")
-    _warn_of_effects(catalog.stored[ref], existing.values())
-    connection.report([*catalog.remove([ref])], json)
-    if created and isinstance(resource, AwsResource) and resource.spec.deletion_policy == "Delete":
-        provision.delete_resource(connection.context.aws, resource, ids[ref])
 
 
 def _warn_of_effects(doomed: Declared, existing: Iterable[AnyResource]) -> None:
@@ -63,6 +91,8 @@ def _warn_of_effects(doomed: Declared, existing: Iterable[AnyResource]) -> None:
             f"notice: {sink} discovered it, and will again for as long as it is there. "
             f"To keep it out: pulsemap maintenance {ref.name}"
         )
+    if doomed.set:
+        output.warn(f"notice: the set {doomed.set} declares it, and its next apply may again.")
     if ref.kind == "Discovery":
         output.warn(
             "notice: the workloads that it found are deleted too, once their sinks let them go."

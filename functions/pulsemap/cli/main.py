@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from pulsemap.aws import AWS_ERRORS, error_code
 from pulsemap.cli import (
     apply,
     cost,
@@ -14,6 +13,7 @@ from pulsemap.cli import (
     demo,
     dev,
     doctor,
+    export,
     get,
     history,
     importing,
@@ -26,12 +26,9 @@ from pulsemap.cli import (
     wait,
     why,
 )
-from pulsemap.cli.options import BadUsage, Failed
+from pulsemap.cli.options import FAILURES, BadUsage, explained
 from pulsemap.cli.output import count, warn
 from pulsemap.manifests.problems import BadManifests
-from pulsemap.store.applies import Superseded
-from pulsemap.store.items import TooLarge, Unreadable
-from pulsemap.store.partition import Conflict
 
 app = typer.Typer(
     help="Consul-grade health checks for AWS Cloud Map and load balancers.",
@@ -45,7 +42,9 @@ for command in (
     dev.dev,
     offline.validate,
     offline.probe,
+    apply.diff,
     apply.apply,
+    export.export,
     wait.wait,
     delete.delete,
     get.get,
@@ -80,19 +79,6 @@ def _options(
     pass
 
 
-_SIGN_IN = "Sign in again, or check AWS_PROFILE."
-_RIGHTS = "Use a role with the rights that docs/operations.md lists."
-_HINTS = {
-    "NoCredentialsError": "Set AWS_PROFILE, or any keys for `pulsemap dev`.",
-    "NoRegionError": "Set AWS_REGION.",
-    "ProfileNotFound": "Check AWS_PROFILE against `aws configure list-profiles`.",
-    "EndpointConnectionError": "Check the network, or that `pulsemap dev` is running.",
-    **dict.fromkeys(("Conflict", "Superseded"), "Run the command again."),
-    **dict.fromkeys(("AccessDenied", "AccessDeniedException"), _RIGHTS),
-    **dict.fromkeys(("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId"), _SIGN_IN),
-}
-
-
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="pulsemap")
@@ -104,7 +90,6 @@ def main(arguments: list[str] | None = None) -> None:
     except BadUsage as error:
         warn(f"error: {error}")
         sys.exit(2)
-    except (Failed, Conflict, Superseded, TooLarge, Unreadable, *AWS_ERRORS) as error:
-        hint = _HINTS.get(error_code(error))
-        warn(f"error: {str(error).rstrip('.')}. {hint}" if hint else f"error: {error}")
+    except FAILURES as error:
+        warn(f"error: {explained(error)}")
         sys.exit(1)

@@ -9,9 +9,18 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from pulsemap.accounts import Located
 from pulsemap.cli import output
 from pulsemap.cli.connect import connect, usual_aws
-from pulsemap.cli.options import DEFAULT_STACK, Files, Json, Namespace, StackName, load_files
+from pulsemap.cli.options import (
+    DEFAULT_STACK,
+    Failed,
+    Files,
+    Json,
+    Namespace,
+    StackName,
+    load_files,
+)
 from pulsemap.index.build import index_of
 from pulsemap.inventory.expand import valid_name
 from pulsemap.model.fleet import of_kind
@@ -38,10 +47,14 @@ def validate(
     account: Annotated[
         str | None, Option(envvar="AWS_ACCOUNT_ID", help="Refuse ARNs of other accounts.")
     ] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit 1 if there is any notice.")] = False,
     json: Json = False,
 ) -> None:
     """Check manifests, offline."""
-    resources = load_files(files, region, account).resources
+    manifests = load_files(files, region, account)
+    resources = manifests.resources
+    if strict and manifests.notices:
+        raise Failed(f"{output.count(len(manifests.notices), 'notice')}, and --strict allows none.")
     if json:
         output.print_json([resource.document() for resource in resources])
     else:
@@ -86,7 +99,8 @@ def _discovered(discoveries: Sequence[Discovery]) -> tuple[list[Workload], bool]
     """Lists each Discovery. Returns the workloads, and whether every listing worked and had any."""
     workloads, all_listed = [], True
     for discovery in discoveries:
-        source = source_for(discovery, usual_aws(), FROM_HERE)
+        aws = Located(usual_aws(), discovery.spec.location, "probe", time.time)
+        source = source_for(discovery, aws, FROM_HERE)
         title, namespace = discovery.ref.title, discovery.metadata.namespace
         try:
             found = source.list()

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pulsemap.aws import AWS_ERRORS, error_code
 from pulsemap.cli.output import warn
 from pulsemap.context import Context
 from pulsemap.manifests.load import Manifests, load
@@ -14,6 +15,9 @@ from pulsemap.model.base import Invalid, suggest
 from pulsemap.model.duration import parse_duration
 from pulsemap.model.kinds.registry import KINDS
 from pulsemap.model.resource import Ref
+from pulsemap.store.applies import Superseded
+from pulsemap.store.items import TooLarge, Unreadable
+from pulsemap.store.partition import Conflict
 from pulsemap.wiring import MOST_ZONES
 
 Files = Annotated[
@@ -63,6 +67,26 @@ class BadUsage(Exception):
     """The command line is wrong: exit 2."""
 
 
+FAILURES = Failed, Conflict, Superseded, TooLarge, Unreadable, *AWS_ERRORS
+
+_SIGN_IN = "Sign in again, or check AWS_PROFILE."
+_RIGHTS = "Use a role with the rights that docs/operations.md lists."
+_HINTS = {
+    "NoCredentialsError": "Set AWS_PROFILE, or any keys for `pulsemap dev`.",
+    "NoRegionError": "Set AWS_REGION.",
+    "ProfileNotFound": "Check AWS_PROFILE against `aws configure list-profiles`.",
+    "EndpointConnectionError": "Check the network, or that `pulsemap dev` is running.",
+    **dict.fromkeys(("Conflict", "Superseded"), "Run the command again."),
+    **dict.fromkeys(("AccessDenied", "AccessDeniedException"), _RIGHTS),
+    **dict.fromkeys(("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId"), _SIGN_IN),
+}
+
+
+def explained(failure: Exception) -> str:
+    hint = _HINTS.get(error_code(failure))
+    return f"{str(failure).rstrip('.')}. {hint}" if hint else str(failure)
+
+
 def kind_named(word: str) -> str:
     """Returns the kind that a word names, in any letter case, singular or plural."""
     for kind in KINDS:
@@ -70,6 +94,9 @@ def kind_named(word: str) -> str:
         plurals = f"{stem}s", f"{stem}es", f"{stem[:-1]}ies"
         if word.lower() in (stem, stem.removesuffix("s"), *plurals):
             return kind
+    if word.lower() in ("app", "apps"):
+        hint = "Name its Discovery, its HealthChecks or one of its sinks, which have its name."
+        raise BadUsage(f"an App is shorthand, and the stack has only its parts. {hint}")
     raise BadUsage(f"{word!r} is not a kind. {suggest(word, KINDS)}")
 
 

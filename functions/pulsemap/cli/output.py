@@ -52,6 +52,11 @@ def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def print_text(text: str) -> None:
+    """Prints a file's contents as they are, with no wrapping."""
+    sys.stdout.write(text)
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

@@ -6,7 +6,7 @@ figures, and shows how close the other estimates are.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from pulsemap.index.build import Index
@@ -17,6 +17,7 @@ from pulsemap.messaging.queues import is_discovery
 from pulsemap.model.base import Keyed
 from pulsemap.model.kinds.checks import HealthCheck
 from pulsemap.model.kinds.discovery import AutoScalingSource, Discovery
+from pulsemap.model.location import Location, Place
 from pulsemap.model.records.declared import Declared
 from pulsemap.model.records.index import SinkMembership
 from pulsemap.model.records.rounds import CheckGroup, IndexedCheck
@@ -76,13 +77,24 @@ def per_minute(index: Index, zones: int = 1, *, timing_out: bool = False) -> dic
     ticks = [_tick(each, zones) for each in alone if each.number == 0]
     ticks += [_shared_ticks(members[group.name], zones) for group in groups]
     discoveries = [*filter(is_discovery, index.declared)]
-    due = waves([*discoveries, *(each.sink for each in index.memberships)], now=0)
-    at_once = due.pop(None, [])
+    looked_up: list[Collection[str]] = []
+
+    def places(keys: Collection[str]) -> dict[str, Place]:
+        looked_up.append(keys)
+        specs = ((key, index.declared[key].resource.spec) for key in keys)
+        return {key: spec.place_from(Place()) for key, spec in specs if isinstance(spec, Location)}
+
+    due = waves([*discoveries, *(each.sink for each in index.memberships)], now=0, places=places)
+    look_ups = (
+        Usage(calls=2, read_units=1 + _units(_size(index.declared[k] for k in e)))
+        for e in looked_up
+    )
+    sweep = _sweep(index, groups, _batches(due.pop(None, [])) + math.ceil(len(due) / 10))
     sharing = {shard.check: shard.group for shard in shards if shard.group}
     return {
         "probe": sum(rounds, Usage()),
         "dispatch": sum([*ticks, *map(_wave, due.values())], Usage()),
-        "sweep": _sweep(index, groups, _batches(at_once) + math.ceil(len(due) / 10)),
+        "sweep": sum(look_ups, sweep),
         "discover": sum((_listing(index, key) for key in discoveries), Usage()),
         "sync": sum((_sync(each, sharing) for each in index.memberships), Usage()),
     }

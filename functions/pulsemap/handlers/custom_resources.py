@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
-from pulsemap.inventory.catalog import Catalog
+from pulsemap.inventory.catalog import BY_DEPLOY, Catalog
 from pulsemap.inventory.limits import excesses
 from pulsemap.inventory.validation import Violation, review
 from pulsemap.messaging.pacing import in_vpc
 from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.cloudmap import OWNER_ATTRIBUTE
 from pulsemap.model.kinds.registry import AnyResource
-from pulsemap.model.records.declared import DEPLOY
+from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.scaling.hooks import close_groups, with_unwanted_hooks
@@ -35,7 +35,6 @@ def deploy(
     resources: Sequence[AnyResource],
     aws_ids: Mapping[Ref, str],
     wait: Wait,
-    account: str | None,
     is_destroy: bool = False,
 ) -> tuple[Counter[str], list[str]]:
     """Replaces what earlier deploys declared with `resources`. A rollback is just another call.
@@ -43,21 +42,27 @@ def deploy(
     Returns how many resources had each outcome, and the removed updaters that could not be told.
     """
     # Synth could not see the values of tokens, and may not have known the region.
-    _refuse(review(resources, context.aws.region, account))
+    _refuse(review(resources, context.aws.region, context.settings.account or None))
+    if is_destroy:  # Nothing would be left to put back the members of the sinks that were applied.
+        applied = Catalog(context, _WHO)
+        sinks = (ref for ref, each in applied.stored.items() if isinstance(each.resource, Sink))
+        record_steps(context, [*applied.remove(sinks)], _WHO)
     catalog = Catalog(context, _WHO)
-    _refuse(catalog.conflicts(resources, aws_ids, DEPLOY))
-    kept = {r: e for r, e in catalog.resources.items() if catalog.declared[r].declared_by != DEPLOY}
+    _refuse(catalog.conflicts(resources, aws_ids, BY_DEPLOY))
+    unwanted = catalog.unwanted(resources, BY_DEPLOY)
+    kept = {ref: each for ref, each in catalog.resources.items() if ref not in unwanted}
     after = [*(kept | {each.ref: each for each in resources}).values()]
     refs = {each.ref for each in resources}
     for error, ref, other in excesses(after, Fleet(after)):
         if refs & {ref, other}:
             raise DeployFailed(f"{ref.title}: {error}")
-    steps = list(catalog.put(resources, aws_ids, DEPLOY))
+    steps = list(catalog.put(resources, aws_ids, BY_DEPLOY))
     record_steps(context, steps, _WHO)
     # A removed sink or hook must be gone before this returns, because the rights to it go next.
+    # One that was applied keeps its rights until the stack goes, and must not block a deploy.
     close_groups(context, is_destroy)
-    _await_unhooking(context, wait)
-    return Counter(step.verb for step in steps), _await_finalizing(context, wait)
+    _await_unhooking(context, wait, is_destroy)
+    return Counter(step.verb for step in steps), _await_finalizing(context, wait, is_destroy)
 
 
 def _refuse(found: Iterable[Violation]) -> None:
@@ -69,7 +74,7 @@ def refuse_to_remove(context: Context, kept: Collection[str]) -> None:
     """Fails a deploy that has no manifests, if earlier deploys declared anything but `kept`."""
     table = context.table.tolerant()
     declared = table.specs.snapshot(table.all_declared).in_force
-    lost = [e.resource.ref for e in declared if e.declared_by == DEPLOY]
+    lost = [e.resource.ref for e in declared if BY_DEPLOY.drops(e)]
     if lost := [ref for ref in lost if str(ref) not in kept]:
         raise DeployFailed(
             f"This deploy has no manifests, so it would remove the {len(lost)} resources that "
@@ -78,13 +83,13 @@ def refuse_to_remove(context: Context, kept: Collection[str]) -> None:
         )
 
 
-def _await_unhooking(context: Context, wait: Wait) -> None:
-    while hooked := with_unwanted_hooks(context):
+def _await_unhooking(context: Context, wait: Wait, of_all: bool) -> None:
+    while hooked := [e for e in with_unwanted_hooks(context) if of_all or not e.applied]:
         context.queues.enqueue_sync({each.discovery for each in hooked}, context.clock())
         if not wait():
             state = context.table.tolerant().discoveries.get(hooked[0].discovery)
             why = state.trouble.message if state and state.trouble else ""
-            raise DeployFailed(f"The group {hooked[0].group} still has the stack's hooks. {why}")
+            raise DeployFailed(f"The group {hooked[0].name} still has the stack's hooks. {why}")
 
 
 def _unfinalized(context: Context) -> list[SinkState]:
@@ -105,13 +110,13 @@ def _unfinalized(context: Context) -> list[SinkState]:
     ]
 
 
-def _await_finalizing(context: Context, wait: Wait) -> list[str]:
+def _await_finalizing(context: Context, wait: Wait, of_all: bool) -> list[str]:
     """Waits until the removed sinks are finalized, and returns the updaters that it gave up on.
 
     An updater needs no IAM rights, and a destroy may have deleted the route to it for good.
     """
     patience = context.clock() + _UPDATER_PATIENCE
-    while waiting := _unfinalized(context):
+    while waiting := [each for each in _unfinalized(context) if of_all or not each.applied]:
         on_aws = [each for each in waiting if not in_vpc(each.sink)]
         if not on_aws and context.clock() > patience:
             break

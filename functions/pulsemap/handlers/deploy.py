@@ -1,7 +1,6 @@
 """Called by CloudFormation, for the stack's custom resources."""
 
 import json
-import re
 import time
 import urllib.request
 from collections.abc import Callable
@@ -61,10 +60,8 @@ def _manifests(request: CloudFormationCustomResourceEvent, runtime: Runtime, wai
         documents += json.load(stored["Body"])
     adapter = TypeAdapter(list[Annotated[AnyResource, Field(discriminator="kind")]])
     ids = {Ref.parse(key): id_ for key, id_ in properties.get("AwsIds", {}).items()}
-    stack = re.search(r":(\d{12}):stack/", request.stack_id)
     resources = adapter.validate_python(documents)
-    account = stack[1] if stack else None
-    counts, not_told = deploy(runtime.context, resources, ids, wait, account, is_destroy)
+    counts, not_told = deploy(runtime.context, resources, ids, wait, is_destroy)
     runtime.logger.info("manifests deployed", extra={"resources": counts})
     for sink in not_told:
         runtime.logger.warning("updater not told of its removal", extra={"sink": sink})

@@ -75,7 +75,8 @@ def _is_renamed(old: Resource, new: Resource) -> bool:
 
 def _listed(discovery: Discovery) -> object:
     group = discovery.spec.auto_scaling
-    return group.group_name if group else discovery.spec.source
+    source = group.group_name if group else discovery.spec.source
+    return source, discovery.spec.account, discovery.spec.region
 
 
 def _moved(workload: Declared, old: Declared, new: Declared, now: float) -> Declared:
@@ -104,8 +105,7 @@ def conflicts(
             yield from _discovered(resource, old, declared, unwanted)
         if not isinstance(resource, Sink):
             continue
-        is_kept = old and (is_one_backend(old.resource, resource) or ref not in aws_ids)
-        aws_id = old.aws_id if old and is_kept else aws_ids.get(ref) or resource.given_id
+        aws_id = old.aws_id if old and is_one_backend(old.resource, resource) else aws_ids.get(ref)
         if aws_id and (first := taken.setdefault((ref.kind, aws_id), ref)) != ref:
             cause = f"{first.title} names the same AWS resource"
             yield Violation(ref, ("spec",), cause, "Keep one of them.", other=first)
@@ -113,6 +113,15 @@ def conflicts(
             cause = f"the stack created it as {creator.title}, and would now delete it"
             hint = "Deploy that with deletionPolicy: Orphan first."
             yield Violation(ref, ("spec",), cause, hint)
+
+
+def of_other_sets(
+    declared: Mapping[Ref, Declared], resources: Sequence[AnyResource], name: str
+) -> Iterator[Violation]:
+    for ref in (each.ref for each in resources if each.ref in declared):
+        if declared[ref].set not in (None, name):
+            hint = "Rename it, or move it here with --take-over."
+            yield Violation(ref, (), f"the set {declared[ref].set} declares it", hint)
 
 
 def _goes_with_its_manifest(sink: Declared) -> bool:

@@ -23,6 +23,8 @@ from pulsemap.model.kinds.sink import AwsResource, Sink, SinkSpec
 from pulsemap.model.kinds.status import PushedStatus
 from pulsemap.model.kinds.target_group import foreign_arns
 from pulsemap.model.kinds.workload import Workload
+from pulsemap.model.location import Place
+from pulsemap.model.records.declared import DEPLOY, Declared
 from pulsemap.model.resource import Ref, Resource
 
 
@@ -43,11 +45,12 @@ def review(
     fleet, refs = Fleet(resources), {resource.ref for resource in resources}
     namespaces = {each.ref: each for each in of_kind(CloudMapNamespace, resources)}
     owners: dict[tuple[str, ...], Ref] = {}
+    home = Place(account or "", region or "")
     if past_limits := [*excesses(resources, fleet)]:
         yield from (Violation(r, e.at, e.cause, e.hint, other=other) for e, r, other in past_limits)
         return  # What follows takes too long past the limits.
     yield from _plants(fleet)
-    yield from _steered_groups(of_kind(Discovery, resources))
+    yield from _discoveries(of_kind(Discovery, resources), home)
     yield from elsewhere(resources, region, account)
     check_names = _CheckNames(fleet.checks)
     refs |= {plant.ref.health_owner for plant in fleet.plants}
@@ -68,19 +71,22 @@ def review(
             yield from _route53_checks(resource, fleet)
         if isinstance(resource, AwsResource):
             ref = resource.ref
-            first = owners.setdefault(resource.identity(namespaces), ref)
+            first = owners.setdefault(resource.identity(namespaces, home), ref)
             if first != ref:
                 cause = f"{first.title} names the same AWS resource"
                 yield Violation(ref, ("spec",), cause, "Keep one, or rename one.", other=first)
             yield from _for_aws(resource, region)
 
 
-def _steered_groups(discoveries: Iterable[Discovery]) -> Iterator[Violation]:
-    """A group has one pair of a stack's hooks and one budget, so one Discovery may act on it."""
+def _discoveries(discoveries: Iterable[Discovery], home: Place) -> Iterator[Violation]:
     owners: dict[str, Ref] = {}
     for each in discoveries:
-        group = each.spec.steered_group
-        if group and (first := owners.setdefault(group.group_name, each.ref)) != each.ref:
+        if each.spec.ec2 and not each.spec.ec2.vpc_id and each.spec.role_arn:
+            cause = "it finds instances in every VPC of that account, whose addresses may clash"
+            yield Violation(each.ref, ("spec", "ec2"), cause, "Give vpcId.", notice=True)
+        # A group has one pair of a stack's hooks and one budget, so one Discovery may act on it.
+        group = each.spec.group_key(home)
+        if group and (first := owners.setdefault(group, each.ref)) != each.ref:
             cause = f"{first.title} acts on the same group"
             hint = "Give awaitHealthy, drain and replaceAfter in only one of them."
             yield Violation(each.ref, ("spec", "autoScaling"), cause, hint, other=first)
@@ -94,9 +100,14 @@ def elsewhere(
 
 
 def _for_aws(resource: AwsResource, region: str | None) -> Iterator[Violation]:
-    if region and resource.spec.region not in (None, region):
-        cause = f"the stack is in {region}, not {resource.spec.region}"
-        yield Violation(resource.ref, ("spec", "region"), cause, "Deploy one stack per region.")
+    if resource.given_id is None:
+        hint = "Create it there by other means, and adopt it."
+        if region and resource.spec.region not in (None, region):
+            cause = f"the stack is in {region}, and cannot create it in {resource.spec.region}"
+            yield Violation(resource.ref, ("spec", "region"), cause, hint)
+        if isinstance(resource, Sink) and resource.spec.role_arn:
+            cause = "the stack creates it, and can do so only in its own account"
+            yield Violation(resource.ref, ("spec", "roleArn"), cause, hint)
     if not resource.spec.adopted:
         for error in resource.refusals():
             yield Violation(resource.ref, ("spec", *error.at), error.cause, error.hint)
@@ -271,20 +282,24 @@ def _namespace(service: Service, namespaces: dict[Ref, CloudMapNamespace]) -> It
 
 
 def beyond_apply(
-    resources: Sequence[Resource], existing: Mapping[Ref, Resource], *, can_create: bool
+    resources: Sequence[Resource], declared: Mapping[Ref, Declared], *, can_create: bool
 ) -> Iterator[Violation]:
-    """Yields the changes that only a deploy can make, since they need AWS resources or rights."""
-    for resource in resources:
-        if not isinstance(resource, AwsResource):
+    """Yields the changes that only a deploy can make, since CloudFormation has to know of them."""
+    for resource in (each for each in resources if isinstance(each, AwsResource)):
+        stored = declared.get(ref := resource.ref)
+        if stored is None or not isinstance(old := stored.resource, AwsResource):
+            if resource.given_id is None and not can_create:
+                cause = "it is new, and only a deploy can create it"
+                hint = "Adopt one that exists, or add it to the stack's manifests and deploy."
+                yield Violation(ref, (), cause, hint)
             continue
-        ref, old = resource.ref, existing.get(resource.ref)
-        if isinstance(old, AwsResource):
-            hint = "Delete it, then apply it again." if can_create else "Use `cdk deploy`."
-            for field, value in resource.spec:
-                if field not in SinkSpec.SETTINGS and value != getattr(old.spec, field):
-                    cause = "apply changes only who a sink's members are, its mode and its guard"
-                    yield Violation(ref, ("spec", to_camel(field)), cause, hint)
-        elif not can_create:
-            cause = "it is new, and only a deploy can create it or grant the rights to it"
-            hint = "Add it to the stack's manifests, and run `cdk deploy`."
-            yield Violation(ref, (), cause, hint)
+        is_created = None in (old.given_id, resource.given_id)
+        if not is_created and stored.declared_by != DEPLOY:
+            continue
+        # CloudFormation deletes what it created, whatever the table says.
+        free = SinkSpec.SETTINGS | ({"deletion_policy"} if can_create or not is_created else set())
+        cause = "apply cannot change this in what a deploy declared or the stack created"
+        hint = "Delete it, then apply it again." if can_create else "Use `cdk deploy`."
+        for field, value in resource.spec:
+            if field not in free and value != getattr(old.spec, field):
+                yield Violation(ref, ("spec", to_camel(field)), cause, hint)

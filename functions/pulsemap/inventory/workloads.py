@@ -5,7 +5,7 @@ from functools import partial
 from pulsemap.context import Context
 from pulsemap.history.recorder import record_steps
 from pulsemap.inventory import limits
-from pulsemap.inventory.catalog import Catalog
+from pulsemap.inventory.catalog import BY_API, Catalog
 from pulsemap.inventory.push import drop_push, pushes_of
 from pulsemap.inventory.rules import around
 from pulsemap.inventory.validation import review
@@ -51,7 +51,7 @@ def register(
         if violation.other == ref and not violation.notice:
             raise Invalid(f"in {violation.ref.title}, {violation.cause}", violation.hint)
     _require_room(context.table, catalog, workload)
-    (step,) = catalog.put([workload], {}, API)
+    (step,) = catalog.put([workload], {}, BY_API)
     record_steps(context, [step], by)
     expires = expires_after or (ref in catalog.declared and catalog.declared[ref].expires_at)
     if expires and not retrying(partial(_set_expiry, context, ref, expires_after)):

@@ -56,7 +56,7 @@ class Writer:
         for ref in sorted(specs.keys() & self.unreadable.keys()):
             new, over = specs[ref], self.unreadable[ref]
             self._table.specs.put(new, over) if new else self._table.specs.delete(over)
-            yield Step(ref, "configured" if new else "deleted")
+            yield self._step(ref, new)
 
         for ref in sorted(each for each in doomed if each.is_push):
             drop_push(self._context, self._rows[ref].value.key)
@@ -64,6 +64,11 @@ class Writer:
         orphans = sorted(self._pushes_of(doomed) - {*doomed, *wanted})
         yield from (Step(ref, "deleted") for ref in orphans)
         self._tidy(orphans)
+
+    def foresee(self, wanted: Mapping[Ref, Declared], doomed: Collection[Ref]) -> Iterator[Step]:
+        yield from (self._step(ref, new) for ref, new in wanted.items())
+        gone = {*doomed, *self._pushes_of(doomed)} - wanted.keys()
+        yield from (self._step(ref, None) for ref in sorted(gone))
 
     def _delete_leftover_pushes(self, wanted: Collection[Ref]) -> None:
         """Deletes pushes that raced their owner's deletion, so a successor does not get them."""
@@ -106,7 +111,7 @@ class Writer:
         old = self.in_force.get(ref)
         if new is None or new.withdrawn:
             return Step(ref, "deleted")
-        if old is None or old.withdrawn:
+        if ref not in self.unreadable and (old is None or old.withdrawn):
             return Step(ref, "created")
         return Step(ref, "unchanged" if new is old else "configured")
 

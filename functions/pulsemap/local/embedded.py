@@ -16,7 +16,7 @@ from pulsemap.context import Clock, Context
 from pulsemap.handlers.runtime import Runtime
 from pulsemap.index.groups import rounds_at_once
 from pulsemap.index.inputs import index_with
-from pulsemap.inventory.catalog import Catalog
+from pulsemap.inventory.catalog import BY_APPLY, Catalog
 from pulsemap.local import (  # noqa: F401 (Importing registers the patches.)
     balancer_patches,
     ecs_patches,
@@ -38,7 +38,6 @@ from pulsemap.local.server import Server
 from pulsemap.model.fleet import of_kind
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.registry import AnyResource
-from pulsemap.model.records.declared import APPLY
 from pulsemap.model.resource import Ref
 
 
@@ -57,7 +56,7 @@ class Embedded:
         """Creates and declares the resources, and returns the ids of those that are on AWS."""
         catalog = Catalog(self.context, "dev")
         ids = provision.create_resources(self.context.aws, resources, catalog.aws_ids)
-        list(catalog.put(resources, ids, APPLY))
+        list(catalog.put(resources, ids, BY_APPLY))
         table = self.context.table.tolerant()
         declared = table.specs.snapshot(table.specs.everything).in_force
         needed = rounds_at_once(index_with(table, declared, ()).checks)

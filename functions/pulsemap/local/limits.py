@@ -53,8 +53,8 @@ def _faults(value: Any, shape: Any, where: str) -> Iterator[str]:
             yield from _faults(entry, shape.value, f"{where}.{key}")
 
 
-@patches(ELBResponse, "describe_load_balancers", "describe_instance_health")
-@patches(ELBV2Response, "describe_target_groups", "describe_target_health")
+@patches(ELBResponse, "describe_load_balancers", "describe_instance_health", "describe_tags")
+@patches(ELBV2Response, "describe_target_groups", "describe_target_health", "describe_tags")
 @patches(ELBResponse, "register_instances_with_load_balancer")
 @patches(ELBResponse, "deregister_instances_from_load_balancer")
 @patches(ELBV2Response, "register_targets", "deregister_targets")
@@ -66,7 +66,9 @@ def _throttled(original: Patch, self: Any) -> Any:
     now, known, left = pace.clock(), pace.buckets, {}
     for name in buckets:
         burst, rate = _BUCKETS[name]
-        tokens, counted_at = known.get(key := (type(self), name), (burst, now))
+        tokens, counted_at = known.get(
+            key := (type(self), self.current_account, self.region, name), (burst, now)
+        )
         left[key] = min(burst, tokens + abs(now - counted_at) * rate) - 1, now
     if any(tokens < 0 for tokens, _ in left.values()):
         raise aws_error("ThrottlingException", "Rate exceeded")

@@ -26,7 +26,7 @@ class Pace:
     clock: Clock
     warm_up: float  # Seconds from a registration until the balancer's own check passes.
     # For each rate limit, the calls that it has left, and when they were counted.
-    buckets: dict[tuple[type, str], tuple[float, float]] = field(default_factory=dict)
+    buckets: dict[tuple[type, str, str, str], tuple[float, float]] = field(default_factory=dict)
     ticks: list[Callable[[], None]] = field(default_factory=list)  # The pump calls them.
 
     def is_warm(self, registered_at: float) -> bool:

@@ -44,6 +44,7 @@ def create_control_plane(aws: Aws, zones: Sequence[str] = ()) -> wiring.Settings
     listings = _create_queue(aws, f"{NAME}-discover", ".fifo", ContentBasedDeduplication="true")
     _create_rules(aws, f"{NAME}-discover.fifo")
     return wiring.Settings(
+        account=ACCOUNT,
         table=NAME,
         rounds_queue=",".join(_create_queue(aws, name, "") for name in rounds),
         zones=",".join(zones),
@@ -84,8 +85,10 @@ def create_resources(
     """Creates the namespaces and sinks that are new, and returns every AWS id."""
     ids = dict(existing)
     for resource in sorted(resources, key=lambda resource: list(KINDS).index(resource.kind)):
-        if isinstance(resource, AwsResource) and resource.ref not in ids:
-            ids[resource.ref] = resource.given_id or _create(aws, resource, ids)
+        if isinstance(resource, AwsResource):
+            ids[resource.ref] = (
+                resource.given_id or ids.get(resource.ref) or _create(aws, resource, ids)
+            )
     return ids
 
 

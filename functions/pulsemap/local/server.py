@@ -14,7 +14,10 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
+from pulsemap.local.isolation import ACCOUNT, REGION
+
 _STACKS = """<DescribeStacksResponse><DescribeStacksResult><Stacks><member>
+<StackId>arn:aws:cloudformation:{region}:{account}:stack/{name}/0</StackId>
 <StackName>{name}</StackName><StackStatus>CREATE_COMPLETE</StackStatus><Outputs>{outputs}</Outputs>
 </member></Stacks></DescribeStacksResult></DescribeStacksResponse>"""
 _OUTPUT = "<member><OutputKey>{}</OutputKey><OutputValue>{}</OutputValue></member>"
@@ -63,4 +66,5 @@ class Server:
         if request.form.get("Action") != "DescribeStacks" or name != self._stack:
             return Response(_NO_STACK.format(name=escape(name)), 400, mimetype="text/xml")
         outputs = "".join(_OUTPUT.format(*map(escape, each)) for each in self.outputs.items())
-        return Response(_STACKS.format(name=name, outputs=outputs), mimetype="text/xml")
+        described = _STACKS.format(name=name, outputs=outputs, region=REGION, account=ACCOUNT)
+        return Response(described, mimetype="text/xml")

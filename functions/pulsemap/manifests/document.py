@@ -42,6 +42,7 @@ class Document:
     namespace: str = ""
     tokens: bool = False  # Whether its text may hold CDK tokens, as the construct's does.
     failed: bool = False
+    spec_at: Path = ("spec",)  # For a part of an App: where the part's spec is in it.
 
     @property
     def group(self) -> str:
@@ -59,6 +60,8 @@ class Document:
         return self.metadata.child("annotations").text(key)
 
     def problem(self, at: Path, cause: str, hint: str = "", line: int = 0) -> Problem:
+        if self.spec_at != ("spec",):
+            at = (*self.spec_at, *at[1:]) if at[:1] == ("spec",) else self.spec_at
         text = ": ".join(filter(None, [self.title, dotted(at), cause]))
         return Problem(self.file, line or line_of(self.data, at, self.line), text, hint)
 

@@ -4,15 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from pulsemap.manifests.app import MANIFEST_KINDS
 from pulsemap.manifests.document import API_VERSION, Document, Loaded, Remarks, respelt_twice
 from pulsemap.manifests.foreign import cloudmap, consul, elb, gardener, paperlb
 from pulsemap.manifests.located import Map, copied
 from pulsemap.manifests.problems import Problem
 from pulsemap.manifests.spelling import spelt
 from pulsemap.model.base import Invalid, fold, suggest
-from pulsemap.model.kinds.registry import KINDS, STACK_WIDE
+from pulsemap.model.kinds.registry import STACK_WIDE
 
-_ONLY_OURS = {fold(kind) for kind in KINDS} - {"node", "service"}  # Kubernetes has those too.
+_ONLY_OURS = {fold(kind) for kind in MANIFEST_KINDS} - {
+    "app",
+    "node",
+    "service",
+}  # Others have those too.
 _CONSUL_V1 = ("service", "services", "check", "checks")
 
 # Takes a document, and all the loaded documents, among which its references are resolved.
@@ -47,7 +52,7 @@ def receive(data: Any, file: str, line: int, namespace: str, remarks: Remarks) -
     if not ours:
         document.data = copied(document.data, nulls=False)
     metadata = document.metadata
-    kinds = KINDS if ours else _GROUPS.get(document.group, {})
+    kinds = MANIFEST_KINDS if ours else _GROUPS.get(document.group, {})
     document.kind = spelt(document.data.text("kind"), kinds)
     document.name = metadata.text("name")
     if document.kind not in STACK_WIDE:
@@ -70,7 +75,7 @@ def translate(document: Document, loaded: Loaded) -> Iterator[Document]:
         hint = "Convert it with `pulsemap import consul`."
         document.refuse(0, "this is a Consul v1 definition, not a manifest", hint)
     elif not kind:
-        document.reject(Invalid("this is required", suggest("", KINDS), ("kind",)))
+        document.reject(Invalid("this is required", suggest("", MANIFEST_KINDS), ("kind",)))
     elif _is_ours(document):
         yield from _ours(document, loaded)
     elif translator := translators.get(kind):
@@ -88,8 +93,10 @@ def translate(document: Document, loaded: Loaded) -> Iterator[Document]:
 
 def _ours(document: Document, loaded: Loaded) -> Iterator[Document]:
     kind, data = document.kind, document.data
-    if kind not in KINDS:
-        document.reject(Invalid(f"{kind!r} is not a kind", suggest(kind, KINDS), ("kind",)))
+    if kind not in MANIFEST_KINDS:
+        document.reject(
+            Invalid(f"{kind!r} is not a kind", suggest(kind, MANIFEST_KINDS), ("kind",))
+        )
         return
     if not data.spelling("apiVersion"):
         hint = f"Add apiVersion: {API_VERSION}."

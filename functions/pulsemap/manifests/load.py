@@ -1,22 +1,26 @@
 """Loads manifests into resources, and reports all their problems together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path as FilePath
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
 from pulsemap.inventory.expand import static_targets, without_route53
 from pulsemap.inventory.validation import Violation, elsewhere, review
 from pulsemap.manifests import intake, kubernetes
+from pulsemap.manifests.app import MANIFEST_KINDS, App
 from pulsemap.manifests.document import Document, Loaded, Remarks
 from pulsemap.manifests.foreign.elb import join_attachments
+from pulsemap.manifests.hidden import KINDS_WITH_KEYS, restored
 from pulsemap.manifests.problems import BadManifests, Problem
 from pulsemap.manifests.sources import read_sources
 from pulsemap.manifests.spelling import respell
 from pulsemap.manifests.syntax import parse
 from pulsemap.manifests.templates import unfilled
+from pulsemap.model.base import Invalid
 from pulsemap.model.explain import explain
 from pulsemap.model.kinds.cloudmap import Service
 from pulsemap.model.kinds.registry import KINDS, STACK_WIDE, AnyResource
@@ -70,14 +74,44 @@ class Manifests:
         for document in list(join_attachments(translated)):
             resource = None if document.failed else _validate(document)
             if resource is None:
-                self._broken.add(Ref(document.kind, document.namespace, document.name))
-            elif resource.ref in self._loaded:
-                first = self._loaded[resource.ref][1]
-                cause = f"it is also declared at {first.file}:{first.line}"
-                document.refuse(0, cause, "Rename or remove one.")
+                kinds = KINDS if document.kind == "App" else [document.kind]
+                self._broken |= {Ref(kind, document.namespace, document.name) for kind in kinds}
+            elif isinstance(resource, App):
+                self._declare_parts(resource, document)
             else:
-                self._loaded[resource.ref] = resource, document
+                self._declare(cast("AnyResource", resource), document)
         self._expand()
+
+    def _declare(self, resource: AnyResource, document: Document) -> None:
+        if resource.ref in self._loaded:
+            first = self._loaded[resource.ref][1]
+            subject = resource.ref.title if document.kind == "App" else "it"
+            cause = f"{subject} is also declared at {first.file}:{first.line}"
+            document.refuse(0, cause, "Rename or remove one.")
+        else:
+            self._loaded[resource.ref] = resource, document
+
+    def _declare_parts(self, app: App, document: Document) -> None:
+        for kind, name, spec, at in app.parts():
+            part = replace(document, spec_at=at)
+            data = {"metadata": dict(app.metadata) | {"name": name}, "spec": spec}
+            try:
+                self._declare(KINDS[kind].model_validate(data, context=_context(document)), part)
+            except ValidationError as errors:
+                self._broken.add(Ref(kind, app.metadata.namespace, name))
+                for error in explain(errors, KINDS[kind]):
+                    part.reject(error)
+
+    def fill_in(self, stored: Mapping[Ref, Resource] | None) -> None:
+        """Replaces what an export has hidden with the stored values. None is an unknown stack."""
+        for ref, (resource, origin) in self._loaded.items():
+            if ref.kind in KINDS_WITH_KEYS:
+                given, missing = resource.document(), list[Invalid]()
+                old = stored[ref].document() if stored and ref in stored else None
+                if (whole := restored(given, old, missing)) != given:
+                    self._loaded[ref] = type(resource).model_validate(whole), origin
+                remarks = self.notices if stored is None else self._problems
+                remarks += (origin.problem(each.at, each.cause, each.hint) for each in missing)
 
     def _expand(self) -> None:
         """Adds the resources that the declared ones imply, such as a LoadBalancer's targets."""
@@ -132,20 +166,25 @@ def load(
     manifests = Manifests()
     manifests.read(paths)
     manifests.resolve()
+    manifests.fill_in(None)
     manifests.verify(also=elsewhere(manifests.resources, region, account))
     return manifests
 
 
-def _validate(document: Document) -> AnyResource | None:
+def _context(document: Document) -> dict[str, bool]:
+    return {"tokens": document.tokens}
+
+
+def _validate(document: Document) -> Resource | None:
     kubernetes.strip(document)
-    model, data, metadata = KINDS[document.kind], document.data, document.metadata
+    model, data, metadata = MANIFEST_KINDS[document.kind], document.data, document.metadata
     if document.kind not in STACK_WIDE and not metadata.spelling("namespace"):
         metadata["namespace"] = document.namespace
     for error in unfilled(data):
         document.reject(error)
     if document.failed:
         return None
-    context = {"tokens": document.tokens}
+    context = _context(document)
     with suppress(ValidationError):  # Most documents need no respelling, which takes time.
         return model.model_validate(data, context=context)
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from pulsemap.model.kinds.registry import KINDS
+from pulsemap.manifests.app import MANIFEST_KINDS
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
@@ -31,10 +31,11 @@ class _AsPeopleWrite(GenerateJsonSchema):
 def schema() -> dict[str, Any]:
     """Returns the schema. It has only the usual spellings, so an editor offers each key once."""
     refs, whole = models_json_schema(
-        [(model, "validation") for model in KINDS.values()], schema_generator=_AsPeopleWrite
+        [(model, "validation") for model in MANIFEST_KINDS.values()],
+        schema_generator=_AsPeopleWrite,
     )
     definitions = whole["$defs"]
-    for model in KINDS.values():
+    for model in MANIFEST_KINDS.values():
         definitions[model.__name__]["properties"]["status"] = {"description": "Ignored."}
     for metadata in ("Metadata", "StackWide"):
         definitions[metadata]["properties"]["annotations"] = {"type": "object"}
@@ -43,13 +44,13 @@ def schema() -> dict[str, Any]:
         "title": "A pulsemap manifest",
         "type": "object",
         "required": ["apiVersion", "kind", "metadata", "spec"],
-        "properties": {"kind": {"enum": list(KINDS)}},
+        "properties": {"kind": {"enum": list(MANIFEST_KINDS)}},
         "allOf": [
             {
                 "if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]},
                 "then": refs[model, "validation"],
             }
-            for kind, model in KINDS.items()
+            for kind, model in MANIFEST_KINDS.items()
         ],
         "$defs": definitions,
     }

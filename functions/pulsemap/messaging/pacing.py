@@ -2,22 +2,28 @@
 
 Elastic Load Balancing gives an account ten calls a second, in bursts of 40, and a sync makes one.
 So a few sinks are synced at once, and many are spread over a cycle. Each sink has a fixed second
-in that cycle, which lets SQS merge the requests that overlap.
+in that cycle, which lets SQS merge the requests that overlap. Each account and region has its own
+rate, and so its own cycle.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from pulsemap.model.base import digest
+from pulsemap.model.location import Place
 from pulsemap.model.resource import Ref
 
-AT_ONCE = 20  # The most sinks of one kind that are synced without delay.
+AT_ONCE = 20  # The most sinks of one kind and place that are synced without delay.
 
 _RATE = 3.4  # Syncs a second.
 _CYCLES = (10, 20, 30, 60)  # Seconds. A sweep must be done before the next one begins.
 _STEP = 2  # Seconds between two waves.
 RETRIES = len(_CYCLES)  # How often a throttled sync is retried, each time in a longer cycle.
+
+Places = Callable[
+    [Collection[str]], Mapping[str, Place]
+]  # Looks up where sinks are, by their keys.
 
 
 def in_vpc(sink: str) -> bool:
@@ -33,17 +39,18 @@ def syncing_function(sink: str) -> str:
 
 
 def waves(
-    sinks: Iterable[str], now: float, retries: int = 0, merged: bool = False
+    sinks: Iterable[str],
+    now: float,
+    retries: int = 0,
+    merged: bool = False,
+    places: Places = lambda keys: {},
 ) -> dict[int | None, list[str]]:
     """Groups the sinks by the time at which their syncs are due. The key None means now.
 
     With `merged` even a few wait for their turn, so that a burst of requests becomes one.
     """
-    by_kind = defaultdict(list)
-    for sink in sorted(sinks):
-        by_kind[Ref.parse(sink).kind].append(sink)
     found: dict[int | None, list[str]] = defaultdict(list)
-    for group in by_kind.values():
+    for group in _sharing_a_rate(sorted(sinks), places):
         if in_vpc(group[0]) or (len(group) <= AT_ONCE and not retries and not merged):
             found[None] += group
             continue
@@ -52,6 +59,19 @@ def waves(
         for sink in group:
             found[_next_turn(sink, cycle, now)].append(sink)
     return found
+
+
+def _sharing_a_rate(sinks: Iterable[str], places: Places) -> Iterator[list[str]]:
+    by_kind = defaultdict(list)
+    for sink in sinks:
+        by_kind[Ref.parse(sink).kind].append(sink)
+    for kind, keys in by_kind.items():
+        known = places(keys) if len(keys) > AT_ONCE else {}  # A few are not worth a look-up.
+        by_place = defaultdict(list)
+        for key in keys:
+            account, region = known.get(key, Place())
+            by_place[account, "" if kind == "RecordSet" else region].append(key)  # DNS is global.
+        yield from by_place.values()
 
 
 def turns(sink: str, now: float) -> range:

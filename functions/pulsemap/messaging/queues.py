@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from pulsemap.aws import Aws, batched
-from pulsemap.messaging.pacing import in_vpc, turns, waves
+from pulsemap.messaging.pacing import Places, in_vpc, turns, waves
 from pulsemap.model.base import Record, digest, omit_default
 from pulsemap.model.records.rounds import Round
 from pulsemap.wiring import Queue, Settings
@@ -45,8 +45,8 @@ class NotSent(Exception):
 
 
 class Queues:
-    def __init__(self, aws: Aws, settings: Settings) -> None:
-        self._aws, self._settings = aws, settings
+    def __init__(self, aws: Aws, settings: Settings, places: Places) -> None:
+        self._aws, self._settings, self._places = aws, settings, places
 
     def send_rounds(self, rounds: Iterable[Round], now: float) -> None:
         messages = defaultdict(list)
@@ -67,7 +67,7 @@ class Queues:
         self, sinks: Iterable[str], now: float, retries: int = 0, merged: bool = False
     ) -> None:
         """Requests syncs. A FIFO queue cannot delay a message, so waves wait in another queue."""
-        due = waves(sinks, now, retries, merged)
+        due = waves(sinks, now, retries, merged, self._places)
         self.send_now(Wave(sinks=tuple(due.pop(None, ())), retries=retries))
         self._send_later(((at, each) for at, each in due.items() if at), now, retries)
 

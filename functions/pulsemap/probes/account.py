@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from botocore.exceptions import BotoCoreError
 
 from pulsemap.aws import AWS_ERRORS, Aws, error_code
+from pulsemap.model.grants import TAG
 from pulsemap.model.health import Verdict, prober_error
 from pulsemap.model.secret import SecretRef
 from pulsemap.probes.failure import Failure
@@ -16,7 +17,7 @@ _SILENCE_CACHED_FOR = 30  # Seconds. Otherwise every round would wait until boto
 
 _HINTS = {
     "ResourceNotFoundException": "it does not exist",
-    "AccessDeniedException": "access is denied, and only a deploy grants the right to a secret",
+    "AccessDeniedException": f"access is denied. Give it the tag {TAG}, with the stack's name",
 }
 
 

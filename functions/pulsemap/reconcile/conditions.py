@@ -9,6 +9,7 @@ from pulsemap.model.duration import format_duration
 from pulsemap.model.endpoint import Listing
 from pulsemap.model.kinds.sink import Mode, Sink
 from pulsemap.model.records.sink_state import (
+    LETTING_GO,
     SERVING,
     TWO_PRIMARIES,
     UNDER_FLOOR,
@@ -169,7 +170,7 @@ def synced(
 def finalizing(errors: Sequence[str], put_off: int) -> tuple[Condition, ...]:
     """Returns the conditions that say why finalizing must wait, or none if it can end."""
     condition = synced(errors, put_off, {}, ())
-    return () if condition.holds else (Condition.of("Ready", False, "LettingGo"), condition)
+    return () if condition.holds else (Condition.of("Ready", False, LETTING_GO), condition)
 
 
 def _where(sink: Sink) -> str:

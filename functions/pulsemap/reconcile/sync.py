@@ -4,20 +4,23 @@ A sync is level-triggered. Its message only says where to look, so a message tha
 or lost does no harm. A failed call goes into the sink's conditions, and a later sync tries again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pulsemap.context import Context
 from pulsemap.health.assessment import Desired
 from pulsemap.history.uptime.spans import unwatched
+from pulsemap.model.base import digest
+from pulsemap.model.endpoint import Listing
 from pulsemap.model.kinds.sink import Sink
-from pulsemap.model.records.declared import Declared
-from pulsemap.model.records.sink_state import SinkState
+from pulsemap.model.records.declared import DEPLOY, Declared
+from pulsemap.model.records.sink_state import Change, SinkState
 from pulsemap.model.resource import Ref
 from pulsemap.reconcile import conditions, handover
 from pulsemap.reconcile.apply import Applier
 from pulsemap.reconcile.desired import from_record
 from pulsemap.reconcile.exclusive import returning
+from pulsemap.reconcile.observed import Candidate, Member
 from pulsemap.reconcile.plan import finalizing
 from pulsemap.reconcile.record import SinkRecord, SyncReport
 from pulsemap.reconcile.run import reconcile
@@ -25,6 +28,8 @@ from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.types import adapter_for
 from pulsemap.sources.owned import delete_all
 from pulsemap.store.items import Unreadable
+
+_RIGHTS_EVERY = 5  # Minutes. A sink that is in sync has its rights looked at only so often.
 
 
 def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], float]) -> None:
@@ -55,6 +60,17 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         report.state = sync.reconcile(declared, declared.resource, state)
 
 
+def last_known(state: SinkState) -> Iterator[Candidate]:
+    """Yields the members of a sink whose manifest is gone."""
+    for each in state.last_applied:
+        yield from_record(each, Desired.DELETED if each.departed else Desired.AS_IS)
+
+
+def giving_back(members: Sequence[Member], state: SinkState, listing: Listing) -> Sequence[Change]:
+    why = "pulsemap is finalizing the sink"
+    return finalizing(returning(members, state.succession), why, listing)
+
+
 @dataclass(frozen=True)
 class _Sync:
     context: Context
@@ -69,9 +85,17 @@ class _Sync:
             return self.give_up(state, "Unreadable", str(error))
         if membership is None or membership.version != declared.version:
             return None  # The indexer asks for another sync once it has stored the new membership.
-        state = state.revised(retained=sink.spec.retained, observed_generation=declared.generation)
-        if isinstance(opened := self._read(state, sink), SinkError):
-            return self._save_read_error(state, opened)
+        is_steady = state.in_sync and state.observed_generation == declared.generation
+        turn = (int(self.context.clock() // 60) + int(digest(state.sink), 16)) % _RIGHTS_EVERY
+        state = state.revised(
+            retained=sink.spec.retained,
+            observed_generation=declared.generation,
+            applied=declared.declared_by != DEPLOY,
+        )
+        verifies = not sink.spec.observes and (not is_steady or turn == 0)
+        if isinstance(opened := self._read(state, sink, verifies), SinkError):
+            reason = "NotFound" if opened.gone else "Denied" if opened.denied else "ReadFailed"
+            return self.give_up(state, reason, f"{opened}. {opened.hint}")
         return reconcile(self.context, sink, membership, opened)
 
     def finalize(self, state: SinkState) -> SinkState | None:
@@ -83,13 +107,19 @@ class _Sync:
         self.record.delete()
         return None
 
-    def _read(self, state: SinkState, sink: Sink | None) -> Applier | SinkError:
+    def _read(
+        self, state: SinkState, sink: Sink | None, verifies: bool = False
+    ) -> Applier | SinkError:
+        """With `verifies`, a missing right is found now, and not only once a member fails."""
         adapter, clock = adapter_for(self.context.clients, state, sink), self.context.clock
         try:
             read_at, listing = clock(), adapter.read()
+            if verifies:
+                adapter.require_right(state.applied)
         except SINK_ERRORS as raised:
-            self.report.throttled |= (error := SinkError.of(raised)).throttled
+            self.report.throttled |= (error := adapter.explained(raised)).throttled
             return error
+        state = state.revised(location=adapter.location)
         applier = Applier(
             adapter, listing, read_at, state, self.record, self.report, clock, self.time_left
         )
@@ -100,29 +130,25 @@ class _Sync:
         if not any(each.action for each in state.last_applied):
             return None
         if isinstance(opened := self._read(state, None), SinkError):
-            return None if opened.gone else self._save_read_error(state, opened)
-        members = opened.members(
-            from_record(each, Desired.DELETED if each.departed else Desired.AS_IS)
-            for each in opened.state.last_applied
-        )
-        why = "pulsemap is finalizing the sink"
-        changes = finalizing(returning(members, state.succession), why, opened.listing)
-        opened.put_back(changes, members)
+            return None if opened.gone else self._hold_on(state, "read", opened)
+        members = opened.members(last_known(opened.state))
+        opened.put_back(giving_back(members, state, opened.listing), members)
         trouble = conditions.finalizing(opened.errors, opened.put_off)
         return opened.save(conditions=trouble) if trouble else None
 
     def _remove(self, state: SinkState) -> SinkState | None:
+        adapter = adapter_for(self.context.clients, state, None)
         try:
             if state.last_applied:
-                adapter_for(self.context.clients, state, None).remove()
+                adapter.remove()
         except SINK_ERRORS as raised:
-            errors = [f"Could not delete the sink: {SinkError.of(raised)}"]
-            return self.record.save(state.revised(conditions=conditions.finalizing(errors, 0)))
+            return self._hold_on(state, "delete", adapter.explained(raised))
         return None
 
-    def _save_read_error(self, state: SinkState, error: SinkError) -> SinkState:
-        reason = "NotFound" if error.gone else "ReadFailed"
-        return self.give_up(state, reason, f"{error}. {error.hint}")
+    def _hold_on(self, state: SinkState, verb: str, error: SinkError) -> SinkState:
+        errors = [f"Could not {verb} the sink: {error}. {error.hint}"]
+        state = unwatched(state, self.context.clock())
+        return self.record.save(state.revised(conditions=conditions.finalizing(errors, 0)))
 
     def give_up(self, state: SinkState, reason: str, message: str) -> SinkState:
         """Saves why the sync can do nothing."""

@@ -91,7 +91,7 @@ class Board:
     def is_well(self) -> bool:
         overview = self.overview
         is_abandoned = any(apply.abandoned for apply in overview.unfinished)
-        if self.checks or overview.unreadable or is_abandoned:
+        if self.checks or self._unreleased or overview.unreadable or is_abandoned:
             return False
         return all(map(overview.is_well, self.sinks + self.sources + self.hosts + self.workloads))
 
@@ -127,6 +127,11 @@ class Board:
         return {ref: state.conflict for ref, state in states if state and state.conflict}
 
     @property
+    def _unreleased(self) -> list[str]:
+        found = self.overview.unreleased.items()
+        return [text for ref, text in found if self.namespace in (None, ref.namespace)]
+
+    @property
     def notes(self) -> list[str]:
         """The remarks that concern the whole stack, and no single row."""
         overview = self.overview
@@ -134,6 +139,7 @@ class Board:
         plans = [plan for plan in overview.plans if self.namespace in (None, plan.choice.namespace)]
         return [
             *(f"{ref.title}: {each.message.rstrip('.')}" for ref, each in self.conflicts.items()),
+            *self._unreleased[:_MOST_REMARKS],
             *checks[:_MOST_REMARKS],
             *zones.silences(overview),
             *zones.disagreements(overview, self._statuses),

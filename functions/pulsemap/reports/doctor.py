@@ -171,6 +171,7 @@ class Doctor:
 
     def _sinks(self) -> Diagnoses:
         read: Counter[str] = Counter()
+        yield from (Diagnosis("error", text) for text in self._overview.unreleased.values())
         for ref, sink in sorted(self._overview.sinks.items()):
             state = self._overview.states.get(ref)
             if trouble := trouble_of(state):
@@ -198,10 +199,13 @@ class Doctor:
     def _groups(self) -> Diagnoses:
         overview = self._overview
         for each in with_unwanted_hooks(self._context):
-            text = f"the group {each.group} still has hooks that no Discovery asks for"
-            yield Diagnosis(
-                "error", text, "They go within a minute. If not, read the log of discover."
-            )
+            text = f"the group {each.name} still has hooks that no Discovery asks for"
+            owner, hint = Ref.parse(each.discovery), "They go within a minute."
+            listing = self._context.table.discoveries.get(each.discovery)
+            if listing and listing.trouble:
+                forget = f"pulsemap delete discovery {owner.name} -n {owner.namespace} --force"
+                hint = f"{listing.trouble.message} Or delete the hooks yourself, and run: {forget}"
+            yield Diagnosis("error", text, hint)
         for ref, state in sorted(overview.groups.items()):
             for instance, why in [*state.refusals.items()][:_SAMPLE]:
                 text = f"{ref.title} does not replace {instance}: {why}"

@@ -55,7 +55,7 @@ class Overview:
         listings = table.discoveries.values() if discovers else []
         self.listings = {Ref.parse(each.discovery): each for each in listings}
         sources = (e.resource for e in self.declared.values() if isinstance(e.resource, Discovery))
-        names = {e.ref: group.group_name for e in sources if (group := e.spec.steered_group)}
+        names = {e.ref: key for e in sources if (key := e.spec.group_key(context.home))}
         stored = table.scaling.among({*names.values()})
         # The state of each Auto Scaling group that pulsemap acts on, by its Discovery.
         self.groups = {ref: stored[name].value for ref, name in names.items() if name in stored}
@@ -96,6 +96,16 @@ class Overview:
     def plans(self) -> list[MaintenanceWindow]:
         """The planned maintenance, the earliest first."""
         return sorted(self._table.plans.values(), key=lambda each: each.since)
+
+    @cached_property
+    def unreleased(self) -> dict[Ref, str]:
+        """Says of each removed sink that cannot be let go what is wrong, and what to do."""
+        return {
+            ref: f"{ref.title} was removed, and cannot be let go. {why} To leave it as it is: "
+            f"pulsemap delete {ref.kind.lower()} {ref.name} -n {ref.namespace} --force"
+            for ref, state in sorted(self.states.items())
+            if (why := state.unreleased)
+        }
 
     def plans_for(self, owners: Collection[Ref]) -> list[MaintenanceWindow]:
         """Returns the plans that would choose these workloads or nodes, or the workloads' nodes."""
@@ -200,6 +210,7 @@ class Overview:
             status["override"] = override.model_dump(mode="json") | times
         status |= {"expiresAt": timestamp(declared.expires_at)} if declared.expires_at else {}
         status |= {"withdrawn": True} if declared.withdrawn else {}
+        status |= {"set": declared.set} if declared.set else {}
         return {**status, "declaredBy": declared.declared_by}
 
     def _running(self, checks: HealthChecks) -> Condition:

@@ -12,7 +12,7 @@ from pulsemap.model.endpoint import Observed
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.status import PushedStatus
-from pulsemap.model.records.declared import Declared
+from pulsemap.model.records.declared import DEPLOY, Declared
 from pulsemap.model.records.index import SinkMembership
 from pulsemap.model.records.sink_state import SinkState
 from pulsemap.model.resource import Ref
@@ -25,11 +25,12 @@ from pulsemap.reconcile.plan import OBSERVED, Plan, finalizing, foresee
 from pulsemap.reconcile.policy import Policy, policy_of
 from pulsemap.reconcile.read import read_desired
 from pulsemap.reconcile.succession import follow
+from pulsemap.reconcile.sync import giving_back, last_known
 from pulsemap.sinks.base import SINK_ERRORS, SinkError
 from pulsemap.sinks.types import adapter_for
 from pulsemap.sources.base import SOURCE_ERRORS, SourceError
 from pulsemap.sources.owned import Owned
-from pulsemap.sources.types import source_for
+from pulsemap.sources.types import source_in
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ def preview(
     for ref, spec in [*after.items()]:
         if isinstance(spec.resource, Discovery) and before.get(ref) != spec:
             yield from _list(context, spec.resource, after)
+    gone = {str(ref) for ref in before if ref.kind == "Discovery" and ref not in after}
+    after |= {r: e.withdraw(context.clock()) for r, e in after.items() if e.declared_by in gone}
+    steered = {(ref.kind, each.aws_id) for ref, each in after.items() if each.aws_id}
+    for ref, spec in sorted(before.items()):
+        if isinstance(spec.resource, Sink) and (ref.kind, spec.aws_id) not in steered:
+            yield from _letting_go(context, spec.resource)
     kept = table.kept.values()
     old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
     marks = new_marks(new, Scope(), old.memberships, old.checks, context.clock())
@@ -63,7 +70,7 @@ def preview(
 
 def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) -> Iterator[Move]:
     """Adds what the Discovery finds to `after`. Yields a move only to report a failed listing."""
-    source = source_for(discovery, context.aws, FROM_HERE, context.settings.vpc_id)
+    source = source_in(context, discovery, FROM_HERE)
     try:
         found = source.list()
     except SOURCE_ERRORS as raised:
@@ -77,22 +84,51 @@ def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) ->
     after |= {each.new.resource.ref: each.new for each in owned.edits(found) if each.new}
 
 
+def _letting_go(context: Context, sink: Sink) -> Iterator[Move]:
+    state = context.table.tolerant().sinks.get(str(sink.ref))
+    if not sink.spec.retained:
+        if sink.given_id is None or (state and state.last_applied):
+            why = "pulsemap created it. To keep it, apply deletionPolicy: Orphan first"
+            yield Move(sink.ref, "delete", "-", why)
+        return
+    if state is None or not any(each.action for each in state.last_applied):
+        return
+    try:
+        listing = adapter_for(context.clients, state, None).read()
+    except SINK_ERRORS as error:
+        yield _unknown(sink, error)
+        return
+    members = locate(last_known(state), state.last_applied, listing, context.clock())
+    changes = giving_back(members, state, listing)
+    yield from (Move(sink.ref, each.action, each.workload, each.why) for each in changes)
+
+
+def _unknown(sink: Sink, error: Exception) -> Move:
+    return Move(sink.ref, "unknown", "-", f"the sink cannot be read: {SinkError.of(error)}")
+
+
 def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterator[Move]:
     declared = index.declared[membership.sink]
     sink = declared.resource
     assert isinstance(sink, Sink)
-    aws_id = declared.aws_id or sink.given_id
-    if aws_id is None:
+    if (aws_id := declared.aws_id) is None:
         why = " ".join(["once the sink is created, and it passes", *sink.spec.requires])
         yield from (Move(sink.ref, "register", s.workload.name, why) for s in membership.workloads)
         return
-    state = context.table.sinks.get(declared.key)
+    states = map(context.table.sinks.get, filter(None, [declared.key, declared.replaces]))
+    state = next((each for each in states if each and each.aws_id == aws_id), None)
     state = state or SinkState(sink=declared.key, aws_id=aws_id, retained=True)
     adapter, now = adapter_for(context.clients, state, sink), context.clock()
     try:
         listing = adapter.read()
     except SINK_ERRORS as error:
-        yield Move(sink.ref, "unknown", "-", f"the sink cannot be read: {SinkError.of(error)}")
+        yield _unknown(sink, error)
+        return
+    try:
+        if not sink.spec.observes:
+            adapter.require_right(is_applied=declared.declared_by != DEPLOY)
+    except SinkError as error:
+        yield Move(sink.ref, "be denied", "-", f"{error.message}. {adapter.explained(error).hint}")
         return
     stored = state.last_applied
     desired = read_desired(context, sink, membership.workloads, adapter, listing, stored, index)

@@ -27,6 +27,7 @@ def describe_group(aws: Aws, name: str) -> Group | None:
             desired=group.get("DesiredCapacity", 0),
             grace_period=group.get("HealthCheckGracePeriod", 0),
             suspended={each["ProcessName"] for each in group.get("SuspendedProcesses", ())},
+            tags={each["Key"]: each.get("Value", "") for each in group.get("Tags", ())},
         )
     return None
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
 from pulsemap.model.kinds.discovery import AutoScalingSource, Discovery
+from pulsemap.model.location import Location
 from pulsemap.model.records.scaling import GroupState, Hook
 from pulsemap.scaling.calls import Hooks, describe_group
 from pulsemap.scaling.instances import Group
 from pulsemap.scaling.plan import hooks_at, timeouts
 from pulsemap.sinks.base import SinkError
 from pulsemap.store.partition import Stored, value_of
-from pulsemap.store.table import Table
 
 
 class GroupRecord:
@@ -33,29 +33,35 @@ class GroupRecord:
             self._partition.delete(self._stored)
 
 
-def steered_groups(table: Table) -> dict[str, AutoScalingSource]:
-    """Returns the source of each group that a Discovery acts on, by the group's name."""
-    specs = (each.resource for each in table.specs.of_kind("Discovery"))
-    sources = (each.spec.steered_group for each in specs if isinstance(each, Discovery))
-    return {each.group_name: each for each in sources if each}
+def steered_groups(context: Context) -> dict[str, AutoScalingSource]:
+    """Returns the source of each group that a Discovery acts on, by the key of its state."""
+    resources = (each.resource for each in context.table.tolerant().specs.of_kind("Discovery"))
+    specs = (each.spec for each in resources if isinstance(each, Discovery))
+    return {
+        key: e.auto_scaling for e in specs if e.auto_scaling and (key := e.group_key(context.home))
+    }
 
 
 def wanted_hooks(source: AutoScalingSource | None, state: GroupState) -> Mapping[Hook, int]:
     return timeouts(source) if source and not state.is_closed else {}
 
 
-def set_hooks(context: Context, record: GroupRecord, wanted: Mapping[Hook, int]) -> None:
+def set_hooks(
+    context: Context, record: GroupRecord, wanted: Mapping[Hook, int], location: Location
+) -> None:
     """Makes the group's hooks the wanted ones. The record always has every hook that may exist."""
-    if not (wanted or (record.state.hooks and describe_group(context.aws, record.state.group))):
+    aws = context.aws_at(location)
+    if not (wanted or (record.state.hooks and describe_group(aws, record.state.name))):
         record.save(hooks=())  # A deleted group has taken its hooks with it.
         return
-    hooks = Hooks(context.aws, context.settings.stack, record.state.group)
+    hooks = Hooks(aws, context.settings.stack, record.state.name)
     missing, unwanted = hooks.outdated(wanted)
+    record.state = record.state.revised(location=location)
     for hook in missing:
         before = record.state.hooks
         record.save(hooks=tuple(sorted({*before, hook})))
         # A deploy that removed the setting before that write has not waited for this hook.
-        source = steered_groups(context.table.tolerant()).get(hooks.group)
+        source = steered_groups(context).get(record.state.key)
         if hook not in wanted_hooks(source, record.state):
             return
         try:
@@ -65,7 +71,7 @@ def set_hooks(context: Context, record: GroupRecord, wanted: Mapping[Hook, int])
                 record.save(hooks=before)
             raise
     for hook in unwanted:
-        hooks.delete(hook, _waiting_for(hook, describe_group(context.aws, hooks.group)))
+        hooks.delete(hook, _waiting_for(hook, describe_group(aws, hooks.group)))
     record.save(hooks=tuple(sorted(wanted)))
 
 
@@ -82,10 +88,10 @@ def release_groups(context: Context, discovery: str) -> bool:
     """
     table = context.table.tolerant()
     names = [each.group for each in table.scaling.values() if each.discovery == discovery]
-    steered = steered_groups(table) if names else {}
+    steered = steered_groups(context) if names else {}
     for name in (each for each in names if each not in steered):
         record = GroupRecord(context, name, discovery)
-        set_hooks(context, record, {})
+        set_hooks(context, record, {}, record.state.location)
         record.delete()
     return not steered.keys().isdisjoint(names)
 
@@ -98,7 +104,6 @@ def close_groups(context: Context, is_closed: bool) -> None:
 
 
 def with_unwanted_hooks(context: Context) -> list[GroupState]:
-    table = context.table.tolerant()
-    states = table.scaling.values()
-    steered = steered_groups(table) if states else {}
+    states = context.table.tolerant().scaling.values()
+    steered = steered_groups(context) if states else {}
     return [e for e in states if {*e.hooks} - wanted_hooks(steered.get(e.group), e).keys()]

@@ -52,6 +52,7 @@ class Group:
     grace_period: int = 0  # Seconds for which it ignores a new instance's health.
     suspended: Set[str] = frozenset()  # The names of its processes.
     undescribed: Set[str] = frozenset()  # The instances for which EC2 did not answer.
+    tags: Mapping[str, str] | None = None  # None if there is no such group.
 
     @property
     def is_whole(self) -> bool:

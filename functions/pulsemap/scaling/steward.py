@@ -11,9 +11,10 @@ from pulsemap.context import Context
 from pulsemap.health.read import overrides_of
 from pulsemap.history import events
 from pulsemap.history.recorder import record_done
-from pulsemap.model.kinds.discovery import AutoScalingSource
+from pulsemap.model import grants
+from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.model.records import outbox
-from pulsemap.model.records.declared import Declared, Stage
+from pulsemap.model.records.declared import DEPLOY, Declared, Stage
 from pulsemap.model.records.history import Event
 from pulsemap.model.records.override import EVERY_SINK
 from pulsemap.model.records.scaling import REPLACED, SPARED, Hook, Replacement
@@ -29,12 +30,20 @@ from pulsemap.sinks.base import SinkError
 class Steward:
     """Serves one listing. Afterwards `happened` has what it did, and `errors` what AWS refused."""
 
-    def __init__(
-        self, context: Context, discovery: Ref, source: AutoScalingSource, go_on: Callable[[], bool]
-    ) -> None:
-        self._context, self._discovery, self._source = context, discovery, source
-        self._record = GroupRecord(context, source.group_name, str(discovery))
-        self._hooks = Hooks(context.aws, context.settings.stack, source.group_name)
+    def __init__(self, context: Context, declared: Declared, go_on: Callable[[], bool]) -> None:
+        discovery = declared.resource
+        assert isinstance(discovery, Discovery)
+        source, key = discovery.spec.steered_group, discovery.spec.group_key(context.home)
+        assert source
+        assert key
+        self._context, self._discovery, self._source = context, discovery.ref, source
+        self._location, self._record = (
+            discovery.spec.location,
+            GroupRecord(context, key, declared.key),
+        )
+        self._record.state = self._record.state.revised(applied=declared.declared_by != DEPLOY)
+        self._aws = context.aws_at(self._location)
+        self._hooks = Hooks(self._aws, context.settings.stack, source.group_name)
         self._go_on, self._keys = go_on, dict[str, str]()
         self.happened: list[Event] = []
         self.errors: list[Exception] = []
@@ -49,7 +58,18 @@ class Steward:
 
     def set_hooks(self) -> None:
         with self._catching():
-            set_hooks(self._context, self._record, wanted_hooks(self._source, self._record.state))
+            wanted = wanted_hooks(self._source, self._record.state)
+            set_hooks(self._context, self._record, wanted, self._location)
+
+    def tag_refusal(self, group: Group) -> str | None:
+        """Returns why a call about the group would be denied, before one has to be made."""
+        settings, is_applied = self._context.settings, self._record.state.applied
+        needs_tag = settings.needs_standing_grant(is_applied, self._location.role_arn)
+        return (
+            None
+            if group.tags is None
+            else grants.tag_refusal(group.tags, settings.stack, needs_tag)
+        )
 
     def tend(self, group: Group, workloads: Mapping[str, Declared], is_complete: bool) -> None:
         """`workloads` go by their instances' ids, and are incomplete if some are unreadable."""
@@ -117,7 +137,7 @@ class Steward:
         self._record.save(replacement=intent)
         try:
             if group.instances[id_].state != LAUNCH_WAIT:
-                report_unhealthy(self._context.aws, id_)
+                report_unhealthy(self._aws, id_)
             elif not self._hooks.complete(Hook.LAUNCH, id_, "ABANDON"):
                 self._record.save(replacement=before)
                 return

@@ -37,7 +37,7 @@ class Balancer(Adapter):
     @cached_property
     def _settings(self) -> Any:
         cache, now = self._clients.descriptions, self._clients.clock()
-        return cache.of(type(self).__name__, self._id, self._describe, now)
+        return cache.of((type(self), self.location), self._id, self._describe, now)
 
     def _listing(self, listed: Mapping[str, Listed], runs_checks: bool = True) -> Listing:
         # With no targets, a load balancer answers every request with an error.

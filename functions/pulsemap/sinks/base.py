@@ -1,14 +1,17 @@
 """The interface of a sink: read what is there, and apply changes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
 from botocore.exceptions import ClientError
 from pydantic import JsonValue
 
+from pulsemap.accounts import Located, NotAnswering
 from pulsemap.aws import AWS_ERRORS, Aws, error_code
+from pulsemap.model import grants
 from pulsemap.model.base import printable
 from pulsemap.model.endpoint import Endpoint, Listing
 from pulsemap.model.kinds.sink import Properties, Sink
@@ -19,11 +22,15 @@ from pulsemap.sinks.clients import Clients
 _GONE = {"ServiceNotFound", "LoadBalancerNotFound", "TargetGroupNotFound"}
 _GONE |= {"NoSuchHostedZone", "NoSuchRecordSet"}
 _THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
-_THROTTLED |= {"PriorRequestNotComplete", "Contended"}  # These too pass within seconds.
+_THROTTLED |= {"PriorRequestNotComplete", "Contended", "NotAnswering"}  # These too pass in seconds.
 _UNREGISTRABLE = {"InvalidTarget", "InvalidInstance"}
 _FULL = {"TooManyTargets", "ResourceLimitExceeded"}
 _LAST_MEMBER = {"LastValue", "EmptyList"}
-_DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
+_DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "NotGranted"}
+_NO_TRUST = (
+    "The role must be among the stack's assumeRoles, its trust policy must admit the stack's "
+    "roles, and externalId must be the one that it asks for."
+)
 
 
 @dataclass
@@ -39,12 +46,15 @@ class SinkError(Exception):
         if isinstance(error, SinkError):
             return error
         if not isinstance(error, ClientError):
-            return cls(error_code(error), printable(str(error)), certain=False)
+            advice = "It is tried again within a minute." if isinstance(error, NotAnswering) else ""
+            return cls(error_code(error), printable(str(error)), certain=False, advice=advice)
         metadata = error.response.get("ResponseMetadata", {})
         # If botocore retried, an earlier try may have arrived.
         certain = metadata.get("HTTPStatusCode", 400) < 500 and not metadata.get("RetryAttempts")
         message = error.response.get("Error", {}).get("Message") or error.operation_name
-        return cls(error_code(error), printable(message)[:400], certain)
+        is_untrusted = error.operation_name == "AssumeRole" and error_code(error) in _DENIED
+        advice = _NO_TRUST if is_untrusted else ""
+        return cls(error_code(error), printable(message)[:400], certain, advice)
 
     @property
     def gone(self) -> bool:
@@ -81,8 +91,6 @@ class SinkError(Exception):
             return "The sink is full. Raise the account's quota, or select fewer workloads."
         if self.gone:
             return "Check the manifest's id or name, or deploy again."
-        if self.denied:
-            return "Deploy with the sink's present settings, which grants the rights."
         if self.throttled:
             return "The account is at its limit of calls. It is tried again within a minute."
         return "It is tried again every minute."
@@ -123,7 +131,8 @@ class Adapter(ABC):
 
     def __init__(self, clients: Clients, state: SinkState, sink: Sink | None) -> None:
         """`sink` is None once the manifest is gone."""
-        self._clients, self._aws, self._id = clients, clients.aws, state.aws_id
+        self.location = sink.spec.location if sink else state.location
+        self._clients, self._aws, self._id = clients, clients.aws_at(self.location), state.aws_id
         self._sink = sink
         self._last_applied = {each.endpoint.key: each for each in state.last_applied}
         self.at_provider: dict[str, JsonValue] = {}
@@ -156,6 +165,30 @@ class Adapter(ABC):
     @abstractmethod
     def _calls(self, changes: Sequence[Change]) -> list[Call]: ...
 
+    def require_right(self, is_applied: bool) -> None:
+        """Raises a SinkError if a change would be denied, which `read` does not show."""
+        tags = None
+        with suppress(*AWS_ERRORS):  # IAM has the last word, so a sync can do without the tags.
+            tags = self._tags()
+        settings = self._clients.settings
+        needs_tag = settings.needs_standing_grant(is_applied, self.location.role_arn)
+        if tags is not None and (why := grants.tag_refusal(tags, settings.stack, needs_tag)):
+            raise SinkError("NotGranted", printable(why))
+
+    def _tags(self) -> Mapping[str, str] | None:
+        """Returns the sink's tags, or None if they are not known."""
+        return None
+
+    def _how_to_grant(self) -> str:
+        return grants.tagging(self._id, self._clients.settings.stack, self.location)
+
+    def explained(self, raised: Exception) -> SinkError:
+        """Returns the error. If a right is missing, its hint says what to add."""
+        error = SinkError.of(raised)
+        if error.denied and not error.advice:
+            error.advice = self._how_to_grant()
+        return error
+
     def identify(self, endpoints: Sequence[Endpoint]) -> dict[str, WorkloadSpec]:
         """Returns a workload spec for each of these members that has an address, by its key."""
         return {}
@@ -184,27 +217,31 @@ class Adapter(ABC):
         """Makes calls while `go_on()` holds. Yields an outcome for each change that was tried.
 
         botocore waits when AWS throttles, which sets the pace. A call that it gives up ends the
-        sync only if the call before it failed too.
+        sync only if the call before it failed too. Where other accounts may be waiting for this
+        invocation, any wait ends it, and the next sync goes on.
         """
         calls, has_headway = self._calls(changes), False
+        gives_way = isinstance(self._aws, Located)
         while calls and go_on():
             call = calls.pop(0)
             try:
                 reply = call.send()
             except SINK_ERRORS as raised:
-                error = SinkError.of(raised)
+                error = self.explained(raised)
                 if smaller := call.fallback(error):
                     calls[:0] = smaller
                     continue
                 reply = raised.response if isinstance(raised, ClientError) else {}
                 yield from (Outcome(change, error, _request_id(reply)) for change in call.changes)
-                if error.stops_all and not (error.throttled and has_headway):
+                if error.stops_all and (gives_way or not (error.throttled and has_headway)):
                     return
                 has_headway = False
             else:
                 has_headway = True
                 request_id, operation = _request_id(reply), reply.get("OperationId")
                 yield from (Outcome(change, None, request_id, operation) for change in call.changes)
+                if gives_way and reply.get("ResponseMetadata", {}).get("RetryAttempts"):
+                    return
 
 
 def _request_id(reply: Any) -> str | None:

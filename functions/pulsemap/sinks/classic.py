@@ -7,13 +7,19 @@ from pulsemap.aws import Aws
 from pulsemap.ec2 import find_instances
 from pulsemap.model.endpoint import Endpoint, Listed, Listing, Observed
 from pulsemap.model.kinds.balancer import ec2_instance
-from pulsemap.model.kinds.sink import Properties
+from pulsemap.model.kinds.sink import Properties, Sink
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
-from pulsemap.model.records.sink_state import Change
+from pulsemap.model.location import unqualified
+from pulsemap.model.records.sink_state import Change, SinkState
 from pulsemap.sinks.balancer import Balancer
+from pulsemap.sinks.clients import Clients
 
 
 class Classic(Balancer):
+    def __init__(self, clients: Clients, state: SinkState, sink: Sink | None) -> None:
+        super().__init__(clients, state, sink)
+        self._id = unqualified(state.aws_id)
+
     @staticmethod
     def create(aws: Aws, properties: Properties) -> str:
         name, health_check = properties["LoadBalancerName"], properties.pop("HealthCheck", None)
@@ -48,6 +54,10 @@ class Classic(Balancer):
             observed = _observed(instance.get("State"), instance.get("Description", ""))
             listed[key] = Listed(Endpoint(id=key), observed or self._last_verdict(key))
         return self._listing(listed)
+
+    def _tags(self) -> dict[str, str]:
+        (found,) = self._aws.elb.describe_tags(LoadBalancerNames=[self._id])["TagDescriptions"]
+        return {tag["Key"]: tag.get("Value", "") for tag in found.get("Tags", ())}
 
     def _describe(self, ids: list[str]) -> Iterator[tuple[str, Any]]:
         request: Any = {"LoadBalancerNames": ids} if ids else {}

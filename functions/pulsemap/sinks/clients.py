@@ -1,13 +1,15 @@
 """The clients that adapters use, and a cache of the load balancers' settings."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from pulsemap.aws import Aws
 from pulsemap.model.health import Verdict
 from pulsemap.model.kinds.checks import HealthCheck
+from pulsemap.model.location import Location
+from pulsemap.wiring import Settings
 
 _CACHED_FOR = 110  # Seconds: less than two sweeps.
 
@@ -16,14 +18,15 @@ Describe = Callable[[list[str]], Iterable[tuple[str, Any]]]
 
 
 class Descriptions:
-    """Caches the settings of all the account's balancers, so that a sync makes only one call."""
+    """Caches the settings of all of an account's balancers, so that a sync makes only one call."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._listings: dict[str, tuple[float, dict[str, Any]]] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self._listings: dict[Hashable, tuple[float, dict[str, Any]]] = {}
 
-    def of(self, kind: str, aws_id: str, describe: Describe, now: float) -> Any:
-        with self._lock:
+    def of(self, kind: Hashable, aws_id: str, describe: Describe, now: float) -> Any:
+        """`kind` stands for all that one listing has: a kind of balancer in one location."""
+        with self._locks.setdefault(kind, threading.Lock()):
             listed_at, known = self._listings.get(kind, (0, {}))
             if aws_id not in known or not 0 <= now - listed_at < _CACHED_FOR:
                 known = dict(describe([]))
@@ -35,7 +38,8 @@ class Descriptions:
 
 @dataclass(frozen=True)
 class Clients:
-    aws: Aws
+    aws_at: Callable[[Location], Aws]
+    settings: Settings
     descriptions: Descriptions
     clock: Callable[[], float]
     # Sends one HTTP request through the probes' client, so their address policy applies.

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from botocore.exceptions import ClientError
 from pydantic import ValidationError
 
 from pulsemap.aws import AWS_ERRORS, Aws, error_code
@@ -42,7 +43,9 @@ def is_ecs_task(instance: Endpoint) -> bool:
 def deregister(aws: Aws, service: str, instance: str) -> Any:
     try:
         return aws.cloudmap.deregister_instance(ServiceId=service, InstanceId=instance)
-    except aws.cloudmap.exceptions.InstanceNotFound as error:
+    except ClientError as error:
+        if error_code(error) != "InstanceNotFound":
+            raise
         return error.response
 
 
@@ -78,7 +81,7 @@ class CloudMap(Adapter):
             "name": service["Name"],
             "namespaceId": service.get("NamespaceId"),
         }
-        with suppress(*AWS_ERRORS):  # The tags are only displayed, so a sync can do without.
+        with suppress(*AWS_ERRORS):  # A sync can do without the tags.
             tags = self._aws.cloudmap.list_tags_for_resource(ResourceARN=service["Arn"])
             self.at_provider["tagsAll"] = {tag["Key"]: tag["Value"] for tag in tags.get("Tags", [])}
         self._instances = list_instances(self._aws, self._id)
@@ -103,6 +106,9 @@ class CloudMap(Adapter):
             cannot_gate=cannot_gate,
             owner_attribute=OWNER_ATTRIBUTE,
         )
+
+    def _tags(self) -> Mapping[str, str] | None:
+        return cast("Mapping[str, str] | None", self.at_provider.get("tagsAll"))
 
     def endpoint(self, workload: Workload, port: int | str | None) -> Endpoint:
         # An instance that others registered already fits the records, perhaps with two addresses.

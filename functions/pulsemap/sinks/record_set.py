@@ -5,6 +5,7 @@ what was read and creating its successor therefore never overwrites another writ
 """
 
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from ipaddress import ip_address
 from typing import Any
@@ -65,6 +66,20 @@ class RecordSet(Adapter):
         listed = {key: Listed(Endpoint(id=key), Observed.SERVING) for key in self._values}
         return Listing(listed, can_mark_unhealthy=False, may_be_empty=False, lag=1)
 
+    def require_right(self, is_applied: bool) -> None:
+        settings = self._clients.settings
+        matches = any(fnmatchcase(self._name, each) for each in settings.record_names.split(","))
+        if not matches and settings.needs_standing_grant(is_applied, self.location.role_arn):
+            raise SinkError("NotGranted", f"the stack may not change {self._name}")
+
+    def _how_to_grant(self) -> str:
+        if role := self.location.role_arn:
+            return f"Let the role {role} list the zone {self._zone}, and change {self._name} in it."
+        return (
+            f"Deploy with {self._zone} among the hostedZoneIds, and with {self._name} or a "
+            "pattern for it among the recordNames."
+        )
+
     def endpoint(self, workload: Workload, port: int | str | None) -> Endpoint:
         return kind.record_value(workload, self._type)
 
@@ -79,8 +94,10 @@ class RecordSet(Adapter):
         """Removes the members' values, and with them the set unless others have put some in."""
         try:
             self._fetch()
-        except self._aws.route53.exceptions.NoSuchHostedZone:
-            return
+        except AWS_ERRORS as raised:
+            if SinkError.of(raised).gone:
+                return
+            raise
         if self._is_ours and self._set and self._set.keys().isdisjoint(_NOT_SIMPLE):
             self._replace({k: v for k, v in self._values.items() if k not in self._last_applied})
 

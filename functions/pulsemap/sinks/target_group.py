@@ -66,6 +66,10 @@ class TargetGroup(Balancer):
         self._listed = listed
         return self._listing(listed, in_use and group.get("HealthCheckEnabled", True))
 
+    def _tags(self) -> dict[str, str]:
+        (found,) = self._aws.elbv2.describe_tags(ResourceArns=[self._id])["TagDescriptions"]
+        return {tag["Key"]: tag.get("Value", "") for tag in found.get("Tags", ())}
+
     def _describe(self, ids: list[str]) -> Iterator[tuple[str, Any]]:
         request: Any = {"TargetGroupArns": ids} if ids else {}
         for page in self._aws.elbv2.get_paginator("describe_target_groups").paginate(**request):

@@ -47,15 +47,14 @@ class SourceError(Exception):
         self.reason = reason
 
     @classmethod
-    def of(cls, raised: Exception) -> "SourceError":
+    def of(cls, raised: Exception, how_to_grant: str = "") -> "SourceError":
         if isinstance(raised, SourceError):
             return raised
         error = SinkError.of(raised)
         if error.code.endswith("NotFoundException"):
-            return cls("NotFound", f"{error}. Check the name, and the stack's region.")
+            return cls("NotFound", f"{error}. Check the name, the region and the role.")
         if error.denied:
-            hint = "Deploy with this Discovery among the manifests, which grants the rights."
-            return cls("Denied", f"{error}. {hint}")
+            return cls("Denied", f"{error}. {error.advice or how_to_grant}".rstrip())
         return cls("ListingFailed", f"{error}.")
 
 
@@ -69,7 +68,7 @@ class Source(ABC):
     discovery: Discovery
     aws: Aws
     policy: AddressPolicy
-    vpc_id: str = ""  # The stack's own VPC, if it has one.
+    vpc_id: str = ""  # The stack's own VPC, if it has one and the source is in its account.
     # Returns what the stack has stored about an Auto Scaling group that some Discovery acts on.
     group_state: Callable[[str], GroupState | None] = lambda name: None
     now: float = 0
@@ -89,6 +88,15 @@ class Source(ABC):
         A member that AWS does not know of is not among them, because listings lag.
         """
         return {}
+
+    @property
+    def how_to_grant(self) -> str:
+        """What to do if the listing is denied."""
+        if role := self.discovery.spec.role_arn:
+            return f"Give the role {role} the policy in docs/accounts.md."
+        if ecs := self.discovery.spec.ecs:
+            return f"Deploy with {ecs.cluster} among the ecsClusters."
+        return "The stack has this right, so look for a service control policy that denies it."
 
     def list(self) -> list[Found]:
         """Returns all that should have a workload, or raises one of SOURCE_ERRORS."""

@@ -67,7 +67,7 @@ class AutoScaling(_Instances):
     def _find(self) -> Iterator[Found]:
         name = self.discovery.spec.source.subject
         if (group := describe_group(self.aws, name)) is None:  # EC2 may still say what has ended.
-            hint = "Check the name, and the stack's region."
+            hint = "Check the name, the region and the role."
             self.failure = SourceError("NotFound", f"There is no Auto Scaling group {name}. {hint}")
         self.group, state = group or Group(name, {}), self.group_state(name)
         self._stages = dict(self._staged(state or GroupState(group=name, discovery="")))

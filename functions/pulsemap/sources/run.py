@@ -14,8 +14,10 @@ from pulsemap.history import events
 from pulsemap.history.recorder import record_done
 from pulsemap.inventory import limits
 from pulsemap.messaging.queues import SpotWarning
-from pulsemap.model.base import Invalid
+from pulsemap.model import grants
+from pulsemap.model.base import Invalid, printable
 from pulsemap.model.kinds.discovery import Discovery
+from pulsemap.model.location import HOME
 from pulsemap.model.records.declared import Declared, Stage
 from pulsemap.model.records.discovery import DiscoveryState
 from pulsemap.model.records.history import Event
@@ -27,7 +29,7 @@ from pulsemap.sources.base import SOURCE_ERRORS, Source, SourceError
 from pulsemap.sources.ec2 import AutoScaling
 from pulsemap.sources.listing import Comparison, compare
 from pulsemap.sources.owned import Edit, Owned, stem_of
-from pulsemap.sources.types import source_for
+from pulsemap.sources.types import source_in
 from pulsemap.store.partition import Stored, value_of
 
 _RESERVED_FOR_RECORD = 20  # Seconds of the function's time.
@@ -84,16 +86,20 @@ class Lister:
 
     def _list(self, declared: Declared, discovery: Discovery) -> None:
         settings, now = self.context.settings, self.context.clock()
-        source = source_for(discovery, self.context.aws, settings.allowed_cidrs, settings.vpc_id)
-        source.group_state, source.now = cache(self.context.table.tolerant().scaling.get), now
+        source = source_in(self.context, discovery, settings.allowed_cidrs)
+        groups, place = (
+            self.context.table.tolerant().scaling,
+            discovery.spec.place_from(self.context.home),
+        )
+        source.group_state, source.now = cache(lambda name: groups.get(place.qualified(name))), now
         warned = {id_: until for id_, until in self.state.warned.items() if until > now}
         self.state = self.state.revised(
             observed_generation=declared.generation, tried_at=now, warned=warned
         )
         # The hooks come first, as they must go even if the source cannot be listed.
         unreleased = self._release() if self.state.version != declared.version else None
-        group = discovery.spec.steered_group
-        steward = Steward(self.context, discovery.ref, group, self._has_time) if group else None
+        is_steered = discovery.spec.steered_group is not None
+        steward = Steward(self.context, declared, self._has_time) if is_steered else None
         if steward:
             if self._stored is None:  # A deleted Discovery is finalized only if it has a state.
                 self._save()
@@ -101,7 +107,7 @@ class Lister:
         try:
             comparison = compare(self.context, source, self.state)
         except SOURCE_ERRORS as raised:
-            self._save(conditions=_stopped(SourceError.of(raised)))
+            self._save(conditions=_stopped(SourceError.of(raised, source.how_to_grant)))
             return
         specs = self.context.table.specs
         if (comparison.edits or steward) and specs.in_force([self.key]).get(self.key) != declared:
@@ -110,7 +116,7 @@ class Lister:
         names = {row.value.resource.name for row in rows}
         refused = self._tend(steward, source, comparison.owned) if steward else None
         if source.failure:
-            stopped = _stopped(SourceError.of(source.failure))
+            stopped = _stopped(SourceError.of(source.failure, source.how_to_grant))
             self._save(members=_stems(comparison.owned), conditions=stopped)
             return
         self._save(
@@ -129,7 +135,8 @@ class Lister:
         try:
             self._has_groups = release_groups(self.context, self.key)
         except AWS_ERRORS as raised:
-            return _refused("The hooks cannot be removed from their group", raised)
+            hint = grants.tagging("the group", self.context.settings.stack, HOME)
+            return _refused("The hooks cannot be removed from their group", raised, hint)
         return None
 
     def _tend(self, steward: Steward, source: Source, owned: Owned) -> Condition | None:
@@ -138,8 +145,12 @@ class Lister:
         steward.tend(source.group, workloads, owned.is_complete)
         self.happened += steward.happened
         self.is_waiting = steward.is_waiting
+        stack, location = self.context.settings.stack, source.discovery.spec.location
+        hint = grants.tagging(f"the group {source.group.name}", stack, location)
         for error in steward.errors:
-            return _refused("The group cannot be acted on", error)
+            return _refused("The group cannot be acted on", error, hint)
+        if why := steward.tag_refusal(source.group):
+            return _not_synced("Denied", printable(f"The group cannot be acted on: {why}. {hint}"))
         for instance, why in steward.failed_launches(workloads):
             cause = f"{instance} went on without a pass, and was not abandoned: {why}."
             return _not_synced("LaunchFailed", f"{cause} If a refresh is under way, cancel it.")
@@ -215,8 +226,8 @@ def _not_synced(reason: str, message: str) -> Condition:
     return Condition.of("Synced", False, reason, message)
 
 
-def _refused(what: str, raised: Exception) -> Condition:
-    error = SourceError.of(raised)
+def _refused(what: str, raised: Exception, how_to_grant: str) -> Condition:
+    error = SourceError.of(raised, how_to_grant)
     return _not_synced(error.reason, f"{what}. {error}")
 
 

@@ -27,7 +27,7 @@ class SinkMemberSource:
             for key in deregistered & self._known.keys()
             if (instance := self._known[key].workload.spec.instance_id)
         }
-        aws = self._context.aws
+        aws = self._context.aws_at(self._sink.spec.location)
         alive = set(find_instances(aws, set(instances.values())))
         staying = alive - leaving_their_group(aws, alive)
         gone = {key for key, instance in instances.items() if instance not in staying}

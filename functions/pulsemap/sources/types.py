@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from pulsemap.aws import Aws
+from pulsemap.context import Context
 from pulsemap.model.kinds.discovery import Discovery
 from pulsemap.probes.addresses import AddressPolicy
 from pulsemap.sources.base import Source
@@ -19,3 +20,10 @@ SOURCES = {
 def source_for(discovery: Discovery, aws: Aws, allowed_cidrs: str, vpc_id: str = "") -> Source:
     kind: type[Source] = resolve_name(SOURCES[discovery.spec.type])
     return kind(discovery, aws, AddressPolicy.parse(allowed_cidrs), vpc_id)
+
+
+def source_in(context: Context, discovery: Discovery, allowed_cidrs: str) -> Source:
+    """Returns the source as this stack reaches it."""
+    spec = discovery.spec
+    vpc_id = "" if any(spec.place_from(context.home)) else context.settings.vpc_id
+    return source_for(discovery, context.aws_at(spec.location), allowed_cidrs, vpc_id)

@@ -4,6 +4,7 @@ from aws_cdk import CfnResource
 
 from pulsemap.model.kinds.classic import Elb
 from pulsemap_cdk.nag import accept
+from pulsemap_cdk.policies import actions
 from pulsemap_cdk.sinks import Sinks, SinkType
 
 
@@ -28,16 +29,16 @@ def _create(sinks: Sinks, elb: Elb) -> CfnResource:
     return created
 
 
-_ELB = "elasticloadbalancing"
+_CHANGES = "RegisterInstancesWithLoadBalancer DeregisterInstancesFromLoadBalancer"
 # Elastic Load Balancing's guide says that its callers need the rights to describe these.
 _IN_EC2 = "Instances AccountAttributes SecurityGroups ClassicLinkInstances VpcClassicLink"
 TYPE = SinkType(
     create=_create,
-    arn=lambda stack, name: stack.format_arn(service=_ELB, resource=f"loadbalancer/{name}"),
-    actions={_ELB: ["RegisterInstancesWithLoadBalancer", "DeregisterInstancesFromLoadBalancer"]},
-    reads={
-        _ELB: ["DescribeLoadBalancers", "DescribeInstanceHealth"],
-        "autoscaling": ["DescribeAutoScalingInstances"],
-        "ec2": [f"Describe{each}" for each in _IN_EC2.split()],
-    },
+    arn="arn:{partition}:elasticloadbalancing:{region}:{account}:loadbalancer/{id}",
+    actions=actions("elasticloadbalancing:", _CHANGES),
+    reads=[
+        *actions("elasticloadbalancing:Describe", "LoadBalancers InstanceHealth Tags"),
+        "autoscaling:DescribeAutoScalingInstances",
+        *actions("ec2:Describe", _IN_EC2),
+    ],
 )

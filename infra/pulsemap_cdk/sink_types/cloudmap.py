@@ -11,6 +11,7 @@ from pulsemap.model.kinds.cloudmap import Service
 from pulsemap.model.kinds.sink import Mode
 from pulsemap_cdk.declared import custom_resource
 from pulsemap_cdk.nag import accept_wildcard
+from pulsemap_cdk.policies import CLOUD_MAP_ANYWHERE, CLOUD_MAP_IN_A_ZONE, Env, actions
 from pulsemap_cdk.rights import statement
 from pulsemap_cdk.sink_rights import SinkRights
 from pulsemap_cdk.sinks import Sinks, SinkType, id_of, removal_of
@@ -35,10 +36,6 @@ def _create(sinks: Sinks, service: Service) -> CfnResource:
     return created
 
 
-def _arn(stack: Stack, service_id: str) -> str:
-    return stack.format_arn(service="servicediscovery", resource=f"service/{service_id}")
-
-
 def _grant_more(rights: SinkRights, services: Sequence[Service]) -> None:
     created = [each for each in services if not each.spec.adopted]
     managed = [each for each in services if each.spec.effective_mode is Mode.MANAGE]
@@ -51,16 +48,17 @@ def _grant_more(rights: SinkRights, services: Sequence[Service]) -> None:
 
 
 def _for_emptying(rights: SinkRights, services: Sequence[Service]) -> list[Construct]:
-    actions = ["servicediscovery:ListInstances", "servicediscovery:DeregisterInstance"]
+    needed = actions("servicediscovery:", "ListInstances DeregisterInstance")
     stack, role = Stack.of(rights), rights.deploy
     named = [
-        iam.ManagedPolicy(rights, f"Empty{n}", roles=[role], statements=[statement(actions, arns)])
+        iam.ManagedPolicy(rights, f"Empty{n}", roles=[role], statements=[statement(needed, arns)])
         for n, arns in enumerate(batched([*map(rights.arn, services)], _PER_POLICY))
     ]
     ours = {f"aws:ResourceTag/{_STACK_TAG}": stack.stack_name}
-    tagged = rights.policy("Empty", role, statement(actions, [_arn(stack, "*")], StringEquals=ours))
+    any_service = Env.of(stack).arn(TYPE.arn, "*")
+    tagged = rights.policy("Empty", role, statement(needed, [any_service], StringEquals=ours))
     why = "A service that an update removes or replaces is no longer there to be named."
-    accept_wildcard(tagged, _arn(stack, "*"), f"{why} The stack's tag limits this.")
+    accept_wildcard(tagged, any_service, f"{why} The stack's tag limits this.")
     return [*named, tagged]
 
 
@@ -70,9 +68,7 @@ def _for_route53(
     """Grants Route 53 rights, as Cloud Map uses its caller's for records and health checks."""
     if not services:
         return []
-    checks = [f"route53:{verb}HealthCheck" for verb in ("Create", "Get", "Update", "Delete")]
-    anywhere = [*checks, "route53:ListHostedZonesByName", "ec2:DescribeInstances"]
-    for_checks = rights.policy(f"{id}HealthChecks", role, statement(anywhere, ["*"]))
+    for_checks = rights.policy(f"{id}HealthChecks", role, statement(CLOUD_MAP_ANYWHERE, ["*"]))
     accept_wildcard(for_checks, "*", "Cloud Map makes these calls, on resources that it names.")
 
     policies: list[Construct] = [for_checks]
@@ -83,23 +79,24 @@ def _for_route53(
             zones[" ".join(ref)] = rights.sinks.hosted_zones[ref]
         elif service.spec.adopted or service.spec.dns_config:
             zones["any"] = "*"
-    actions = ["route53:GetHostedZone", "route53:ChangeResourceRecordSets"]
     if len(zones) > _MOST_ZONES:
         zones = {"any": "*"}
     for name, zone in zones.items():
         arn = f"arn:{Stack.of(rights).partition}:route53:::hostedzone/{zone}"
-        policies.append(rights.policy(f"{id}Zone {name}", role, statement(actions, [arn])))
+        policies.append(
+            rights.policy(f"{id}Zone {name}", role, statement(CLOUD_MAP_IN_A_ZONE, [arn]))
+        )
         if zone == "*":
             accept_wildcard(policies[-1], arn, "The zones are not known, or are too many to name.")
     return policies
 
 
-_ON_A_SERVICE = ["GetService", "ListInstances", "GetInstancesHealthStatus"]
-_ON_A_SERVICE += ["RegisterInstance", "DeregisterInstance", "UpdateInstanceCustomHealthStatus"]
+_ON_A_SERVICE = "GetService ListInstances GetInstancesHealthStatus RegisterInstance"
+_ON_A_SERVICE += " DeregisterInstance UpdateInstanceCustomHealthStatus"
 TYPE = SinkType(
     create=_create,
-    arn=_arn,
-    actions={"servicediscovery": _ON_A_SERVICE},
-    reads={"servicediscovery": ["GetOperation", "ListTagsForResource"]},
+    arn="arn:{partition}:servicediscovery:{region}:{account}:service/{id}",
+    actions=actions("servicediscovery:", _ON_A_SERVICE),
+    reads=actions("servicediscovery:", "GetOperation ListTagsForResource"),
     grant_more=_grant_more,
 )

@@ -3,6 +3,7 @@
 from aws_cdk import CfnResource
 
 from pulsemap.model.kinds.target_group import TargetGroup
+from pulsemap_cdk.policies import actions
 from pulsemap_cdk.sinks import Sinks, SinkType
 
 
@@ -14,15 +15,13 @@ def _create(sinks: Sinks, group: TargetGroup) -> CfnResource:
 
 TYPE = SinkType(
     create=_create,
-    arn=lambda stack, aws_id: aws_id,
-    actions={"elasticloadbalancing": ["RegisterTargets", "DeregisterTargets"]},
-    reads={
-        "elasticloadbalancing": ["DescribeTargetGroups", "DescribeTargetHealth"],
-        "autoscaling": ["DescribeAutoScalingInstances"],
+    arn="arn:{partition}:elasticloadbalancing:{region}:{account}:targetgroup/{id}",
+    actions=actions("elasticloadbalancing:", "RegisterTargets DeregisterTargets"),
+    reads=[
+        *actions("elasticloadbalancing:Describe", "TargetGroups TargetHealth Tags"),
+        "autoscaling:DescribeAutoScalingInstances",
         # Elastic Load Balancing's guide says that registering a target needs these.
-        "ec2": [
-            *("DescribeInstances", "DescribeInternetGateways", "DescribeSubnets", "DescribeVpcs"),
-            "DescribeNetworkInterfaces",  # This tells whether an ECS task still has its address.
-        ],
-    },
+        *actions("ec2:Describe", "Instances InternetGateways Subnets Vpcs"),
+        "ec2:DescribeNetworkInterfaces",  # This tells whether an ECS task still has its address.
+    ],
 )

@@ -12,7 +12,7 @@ from tests.simulation.outcomes.world import DAMPING, REPEAT, TTL
 from tests.simulation.sinks import IN, OUT, REGISTERED
 
 # What keeps pulsemap from acting, from knowing who is selected, and from knowing who passes.
-STALLED = frozenset({"faults", "halted"})
+STALLED = frozenset({"faults", "halted", "denied"})
 UNLISTED = STALLED | {"bad listings", "sink typo"}
 UNPROBED = UNLISTED | {"blind", "typo", "checks edited"}
 

@@ -21,11 +21,14 @@ _ORDERS = {"pinned?", "maintenance?", "draining", "frozen?"}
 
 
 class OutcomeHistory:
+    INCIDENTS = Changes
+
     def __init__(self, seed):
-        self.setting = setting = _setting(random := Random(seed))
+        self.setting = setting = self._adapted(_setting(random := Random(seed)))
         kinds = [e for e in sinks.KINDS if e.kind != "ELB" or setting.style not in ("ecs", "dns")]
         first, second = random.sample(kinds, 2)
-        self.rig = rig = Rig(first, seed, second_kind=second if random.random() < 0.15 else None)
+        second = second if random.random() < 0.15 else None
+        self.rig = rig = Rig(first, seed, second_kind=second, settings=self._stack_settings())
         self.time, self.random, rig.lags = rig.time, rig.random, True
         self.plan = _plan(setting, random)
         self.world = World(rig, setting)
@@ -33,10 +36,19 @@ class OutcomeHistory:
         self.reports = Reports(self.referee)
         self.requests = [Requests(each, setting.percent) for each in rig.sinks]
 
+    def _adapted(self, setting):
+        return setting
+
+    def _stack_settings(self):
+        return {}
+
+    def _owners(self, operator):
+        return Owners(operator, self.world)
+
     def play(self):
         with self.rig, Operator(self.rig) as operator:
-            self.owners = Owners(operator, self.world)
-            self.incidents = Changes(self.owners, self.referee.note)
+            self.owners = self._owners(operator)
+            self.incidents = self.INCIDENTS(self.owners, self.referee.note)
             story, deadline = self.time.spawn("story", self._story), self.time.now + 4 * 3600
             while not story.done:
                 self.referee.require(self.time.now < deadline, "the story never ends")

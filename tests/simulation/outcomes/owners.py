@@ -94,24 +94,30 @@ class Owners:
         node = {"node": self._node(server.node)} if self.setting.nodes else {}
         return registration(server.host, app="web", colour=server.colour) | node
 
+    def _workloads(self):
+        servers = (self.world.servers[host] for host in sorted(self.declared))
+        return [document("Workload", each.name, **self._registration(each)) for each in servers]
+
     def roll_out(self, deploy=False):
         """Brings the manifests into force. Hold "manifests" while editing them and here."""
-        world, style = self.world, self.setting.style
-        servers = [world.servers[host] for host in sorted(self.declared)]
-        workloads = [
-            document("Workload", each.name, **self._registration(each)) for each in servers
-        ]
-        hosts = frozenset(self.declared) if style in ("apply", "deploy") else None
+        world = self.world
+        hosts = frozenset(self.declared) if self.setting.style in ("apply", "deploy") else None
         world.versions.append(Version(self.colour, hosts))
         world.refresh()
+        self._deliver(self._workloads(), deploy)
+        del world.versions[:-1]
+        world.refresh()
+
+    def _deliver(self, workloads, deploy):
+        style = self.setting.style
         if deploy or style == "deploy":
-            documents = [*self._rules(), *workloads * (style == "deploy")]
-            self._insist(lambda: self.operator.start_deploy(*documents), bool)
+            self.deploy(*self._rules(), *workloads * (style == "deploy"))
         if style == "apply" or not (deploy or style == "deploy"):
             documents = [*self._rules(), *workloads]
             self._insist(lambda: self.operator.start_apply(*documents), lambda e: e.code == 0)
-        del world.versions[:-1]
-        world.refresh()
+
+    def deploy(self, *documents):
+        self._insist(lambda: self.operator.start_deploy(*documents), bool)
 
     # Servers
 

@@ -12,6 +12,7 @@ from pulsemap.model.fields import Port, Upper, matching
 from pulsemap.model.kinds import balancer
 from pulsemap.model.kinds.sink import Properties, Sink, SinkSpec, Tags, present
 from pulsemap.model.kinds.workload import Workload
+from pulsemap.model.location import Place, unqualified
 from pulsemap.model.resource import Ref, Resource
 
 ATTACHED = "pulsemap/elb."  # The prefix of an attachment label.
@@ -119,8 +120,12 @@ class Elb(Sink):
     def member_labels(self) -> list[dict[str, str]]:
         return [*super().member_labels, attachment_label(self.name)]
 
-    def identity(self, others: Mapping[Ref, Resource]) -> tuple[str, ...]:
-        return self.kind, self.aws_name.lower()
+    def qualified(self, aws_id: str, home: Place) -> str:
+        place = self.spec.place_from(home) if self.spec.adopt else Place()
+        return place.qualified(unqualified(aws_id))
+
+    def identity(self, others: Mapping[Ref, Resource], home: Place) -> tuple[str, ...]:
+        return self.kind, self.qualified(self.aws_name.lower(), home)
 
     def require_fit(self, workload: Workload) -> None:
         balancer.ec2_instance(workload)

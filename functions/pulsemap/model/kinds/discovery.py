@@ -20,6 +20,7 @@ from pulsemap.model.fields import (
 )
 from pulsemap.model.kinds.sink import Tags
 from pulsemap.model.kinds.workload import Workload, WorkloadSpec
+from pulsemap.model.location import Location, Place
 from pulsemap.model.resource import Metadata, Resource
 from pulsemap.model.selector import Selector
 from pulsemap.model.target import Target
@@ -173,7 +174,7 @@ class DnsSource(SourceSpec):
         return self
 
 
-class DiscoverySpec(Model):
+class DiscoverySpec(Location):
     SOURCES: ClassVar = ("ec2", "auto_scaling", "ecs", "dns")
 
     ec2: Ec2Source | None = None
@@ -202,6 +203,11 @@ class DiscoverySpec(Model):
         """The source, if it is a group that pulsemap acts on and does not only list."""
         return self.auto_scaling if self.auto_scaling and self.auto_scaling.settings else None
 
+    def group_key(self, home: Place) -> str | None:
+        """Returns the key of the steered group's state, which no group elsewhere has too."""
+        group = self.steered_group
+        return self.place_from(home).qualified(group.group_name) if group else None
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if len(self._given) != 1:
@@ -212,6 +218,8 @@ class DiscoverySpec(Model):
             raise Invalid(f"{whose}, so these would be ignored", "Remove them.", at=("ports",))
         if self.labels_from_tags and self.dns:
             raise Invalid("a DNS record has no tags", "Remove it.", at=("labelsFromTags",))
+        if self.dns:
+            self.refuse_location("a DNS name is not looked up through AWS", "role_arn", "region")
         return self
 
     @model_validator(mode="after")

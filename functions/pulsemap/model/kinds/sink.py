@@ -14,6 +14,7 @@ from pulsemap.model.base import Invalid, Model, omit_default
 from pulsemap.model.fields import Listed, Name, Port, PortName, is_token
 from pulsemap.model.kinds.checks import target_of
 from pulsemap.model.kinds.workload import Workload
+from pulsemap.model.location import Location, Place, Region
 from pulsemap.model.resource import Metadata, Ref, Resource
 from pulsemap.model.selector import Selector
 
@@ -49,7 +50,7 @@ class AwsSpec(Model):
     CREATION: ClassVar[tuple[str, ...]] = ()
     ADOPTED_BY: ClassVar[str | None]  # The field that adopts, or None if the kind cannot adopt.
 
-    region: str | None = None
+    region: Region | None = None
     deletion_policy: Literal["Delete", "Orphan"] = "Delete"
 
     @property
@@ -94,7 +95,11 @@ class AwsResource(Resource):
         """Returns the scope in which the AWS name must be unique, or "" for the account."""
         return ""
 
-    def identity(self, others: Mapping[Ref, Resource]) -> tuple[str, ...]:
+    def qualified(self, aws_id: str, home: Place) -> str:
+        """Returns the id to store, which no resource in another account or region has too."""
+        return aws_id
+
+    def identity(self, others: Mapping[Ref, Resource], home: Place) -> tuple[str, ...]:
         """Returns a value that two manifests share if they name the same AWS resource."""
         return self.kind, self.given_id or f"{self.scope(others)}/{self.aws_name.lower()}"
 
@@ -132,8 +137,8 @@ class Guard(Model):
     min_healthy_percent: int = Field(default=50, ge=0, le=100)
 
 
-class SinkSpec(AwsSpec):
-    # The fields that `pulsemap apply` may change. The others need rights that only a deploy has.
+class SinkSpec(AwsSpec, Location):
+    # The fields that say how a sink is steered. The others say which AWS resource it is.
     SETTINGS: ClassVar[set[str]] = {
         "workloads",
         "requires",
@@ -146,6 +151,8 @@ class SinkSpec(AwsSpec):
         "targets",
         "target_port",
         "ttl",
+        "role_arn",
+        "external_id",
     }
 
     workloads: Selector | None = None

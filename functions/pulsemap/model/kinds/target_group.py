@@ -13,6 +13,7 @@ from pulsemap.model.fields import Lower, Port, Upper, VpcId, ip_version, is_toke
 from pulsemap.model.kinds import balancer
 from pulsemap.model.kinds.sink import PortChoice, Properties, Sink, SinkSpec, Tags, port_of, present
 from pulsemap.model.kinds.workload import Workload
+from pulsemap.model.location import Place
 from pulsemap.model.resource import Ref, Resource
 
 TargetGroupArn = Annotated[
@@ -71,10 +72,11 @@ class TargetGroup(Sink):
     def given_id(self) -> str | None:
         return self.spec.arn
 
-    def identity(self, others: Mapping[Ref, Resource]) -> tuple[str, ...]:
+    def identity(self, others: Mapping[Ref, Resource], home: Place) -> tuple[str, ...]:
         """A group's name is unique in its region, and is a part of its ARN."""
         in_arn = re.search(":targetgroup/([^/]+)/", self.spec.arn or "")
-        return self.kind, (in_arn[1] if in_arn else self.spec.arn or self.aws_name).lower()
+        name = (in_arn[1] if in_arn else self.spec.arn or self.aws_name).lower()
+        return self.kind, name, *(self.spec.place_from(home) if self.spec.adopted else Place())
 
     @property
     def needs_vpc(self) -> bool:
@@ -156,24 +158,24 @@ def group_target(
 def foreign_arns(
     resources: Iterable[Resource], region: str | None, account: str | None
 ) -> Iterator[tuple[Ref, Invalid]]:
-    """Yields an error for each target group whose ARN is in another region or account.
+    """Yields an error for each target group whose ARN is not where its calls would go.
 
-    A stack's functions call their own account and region, whatever an ARN says. If the stack's
-    region or account is not known, all target groups must agree with the first one.
+    They go to the stack's own account and region, unless the spec gives others. If the stack's are
+    not known, all target groups that give none must agree with the first one.
     """
     homes = {"region": (region, "the stack"), "account": (account, "the stack")}
     for group in resources:
         if not isinstance(group, TargetGroup) or group.spec.arn is None or is_token(group.spec.arn):
             continue
-        for what, given in zip(homes, group.spec.arn.split(":")[3:5], strict=True):
-            if homes[what][0] is None:
-                homes[what] = given, group.ref.title
-            home, whose = homes[what]
-            if what == "region" and group.spec.region not in (None, given):
-                home, whose = group.spec.region, "spec.region"
-            if given != home:
-                cause = f"the ARN is in the {what} {given}, and {whose} is in {home}"
-                hint = f"A stack can call only its own {what}. Deploy one in each."
+        spec, in_arn = group.spec, group.spec.arn.split(":")[3:5]
+        fields = ("region", spec.region), ("roleArn", spec.account)
+        for what, actual, (field, given) in zip(homes, in_arn, fields, strict=True):
+            if given is None and homes[what][0] is None:
+                homes[what] = actual, group.ref.title
+            called, whose = (given, f"spec.{field}") if given else homes[what]
+            if actual != called and not is_token(called or ""):
+                cause = f"the ARN is in the {what} {actual}, and {whose} is in {called}"
+                hint = f"Give region: {actual}." if what == "region" else "Give a roleArn there."
                 yield group.ref, Invalid(cause, hint, ("arn",))
 
 

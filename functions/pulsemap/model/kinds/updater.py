@@ -48,6 +48,11 @@ class LoadBalancerSpec(SinkSpec):
         return self.target_port
 
     @model_validator(mode="after")
+    def _has_no_role(self) -> Self:
+        self.refuse_location("an updater is called over HTTP, and not through AWS", "role_arn")
+        return self
+
+    @model_validator(mode="after")
     def _is_not_gated(self) -> Self:
         if self.mode is Mode.GATE:
             cause = "an updater takes the whole list, so there are no members of others to gate"

@@ -39,6 +39,7 @@ ENDING = *DRAINS, Stage.STOPPING
 class Declared(Keyed):
     resource: Annotated[AnyResource, Field(discriminator="kind")]
     declared_by: str
+    set: str | None = None  # The name that `apply --set` gave it. A deploy may declare it too.
     by: str | None = None  # For a status: who pushed it.
     uid: str  # Tells a resource from an earlier one of the same name.
     generation: int = 1

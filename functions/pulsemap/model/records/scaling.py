@@ -7,6 +7,7 @@ from pydantic import Field
 from pulsemap.model.base import Keyed, Record, omit_default
 from pulsemap.model.duration import timestamp
 from pulsemap.model.kinds.discovery import LONGEST_HOOK
+from pulsemap.model.location import HOME, Location, unqualified
 from pulsemap.model.records.declared import Stage
 
 REPLACED, SPARED = "Replaced", "NotReplaced"  # The reasons of notifications.
@@ -43,8 +44,10 @@ class Replacement(Record):
 class GroupState(Keyed):
     """It goes by the group's name, so that renaming a Discovery renews no budget."""
 
-    group: str
+    group: str  # With its account and region, if they are not the stack's.
     discovery: str
+    location: Location = omit_default(HOME)  # The last one through which its hooks could be read.
+    applied: bool = omit_default(False)  # No deploy declared it, so none has granted its rights.
     hooks: tuple[Hook, ...] = ()  # Those that may be on the group. Each is stored before it is put.
     is_closed: bool = omit_default(False)  # The stack is being destroyed.
     waits: dict[str, Wait] = Field(default_factory=dict)
@@ -59,6 +62,10 @@ class GroupState(Keyed):
     @property
     def key(self) -> str:
         return self.group
+
+    @property
+    def name(self) -> str:
+        return unqualified(self.group)
 
     def drain_of(self, instance: str, now: float) -> Stage | None:
         """Returns the stage of an instance that the terminate hook is known to hold."""

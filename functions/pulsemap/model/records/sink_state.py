@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field, JsonValue
 from pulsemap.model.base import Paged, Record, omit_default
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.health import Health
+from pulsemap.model.location import HOME, Location
 
 MEMORY = 24 * 3600  # Seconds for which a number of serving members, or an idle member, counts.
 
@@ -86,6 +87,7 @@ class MemberStatus(Record):
 
 SERVING = "Serving"  # The type of a condition that a sink has only while it is false.
 UNDER_FLOOR, TWO_PRIMARIES = "UnderFloor", "TwoPrimaries"
+LETTING_GO = "LettingGo"  # The reason while a sink that was removed cannot be finalized.
 
 
 class Condition(Record):
@@ -169,6 +171,8 @@ class SinkState(Paged):
     sink: str
     aws_id: str
     retained: bool = Field(alias="outlivesUs")
+    location: Location = omit_default(HOME)  # The last one through which the sink could be read.
+    applied: bool = omit_default(False)  # No deploy declared it, so none has granted its rights.
     observed_generation: int = 0
     last_applied: tuple[LastApplied, ...] = Field(default=(), alias="ledger")
     members: tuple[MemberStatus, ...] = ()
@@ -211,8 +215,14 @@ class SinkState(Paged):
         return next((each for each in self.conditions if each.type == SERVING), None)
 
     @property
+    def unreleased(self) -> str | None:
+        """Why AWS has refused to let pulsemap undo its work on a sink that was removed."""
+        reasons = {each.reason: each.message for each in self.conditions}
+        return reasons.get("Refused") if LETTING_GO in reasons else None
+
+    @property
     def stopped(self) -> Condition | None:
         """The condition that kept the last sync from doing anything, if there is one."""
-        reasons = ("NotFound", "ReadFailed", "Unreadable")
+        reasons = ("NotFound", "Denied", "ReadFailed", "Unreadable")
         ready = (each for each in self.conditions if each.type == "Ready")
         return next((each for each in ready if each.reason in reasons), None)

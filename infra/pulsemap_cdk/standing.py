@@ -1,0 +1,129 @@
+"""The rights that outlive the manifests: by tag, by zone and name, by cluster, and by role.
+
+A stack has them whatever it declares, so `pulsemap apply` needs no deploy. The same statements
+make the policy for a role in another account, which `make schema` writes into the docs.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from aws_cdk import Stack
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from pulsemap.model.base import Invalid
+from pulsemap.model.fields import is_token
+from pulsemap.model.grants import TAG
+from pulsemap_cdk import policies, sources
+from pulsemap_cdk.functions import Functions
+from pulsemap_cdk.nag import accept_wildcard
+from pulsemap_cdk.policies import Env, Statement, allowing
+from pulsemap_cdk.sink_types import SINK_TYPES
+
+_SECRET = "arn:{partition}:secretsmanager:{region}:{account}:secret:{id}"
+_TAG_KEY = f"aws:ResourceTag/{TAG}"
+# For each list: the pattern of an entry, an example, and the characters that it may have in all.
+# The lists share a role's 10,240 characters of inline policy, and the names are in `sync`'s 4 KB.
+_LISTS = {
+    "hostedZoneIds": (r"[A-Z0-9]{1,32}", "Z0123456789", 500),
+    "recordNames": (r"[\w*.-]{1,253}", "*.corp.internal", 800),
+    "assumeRoles": (
+        r"arn:[\w-]+:iam::(\d{12}|\*):role/[\w+=.@/*-]+",
+        "arn:aws:iam::*:role/dns",
+        1200,
+    ),
+    "ecsClusters": (r"[\w*-]{1,255}", "prod-*", 500),
+}
+
+
+@dataclass(frozen=True)
+class Grants:
+    """What a stack's owner has named. A tag needs no entry here."""
+
+    hosted_zone_ids: Sequence[str] = ()
+    record_names: Sequence[str] = ()
+    assume_roles: Sequence[str] = ()
+    ecs_clusters: Sequence[str] = ()
+
+    @classmethod
+    def parse(cls, *lists: Sequence[str]) -> "Grants":
+        """Takes the lists in the order of the fields, as people write them."""
+        zones, names, roles, clusters = ([e] if isinstance(e, str) else e for e in lists)
+        zones = [each.removeprefix("/hostedzone/") for each in zones]
+        names = [each if is_token(each) else each.lower().removesuffix(".") for each in names]
+        if bool(zones) != bool(names):
+            hint = "Give both, like -c hostedZoneIds=Z0123456789 -c recordNames=*.corp.internal"
+            raise Invalid("hostedZoneIds and recordNames grant nothing without each other", hint)
+        for key, given in zip(_LISTS, (zones, names, roles, clusters), strict=True):
+            pattern, example, room = _LISTS[key]
+            for each in (
+                e for e in given if not is_token(e) and not re.fullmatch(pattern, e, re.A)
+            ):
+                raise Invalid(f"{key}: {each!r} is not valid", f"Write it like {example}.")
+            if len(",".join(given)) > room:
+                hint = "Use a pattern with *, or a role for each account."
+                raise Invalid(f"{key} has over {room:,} characters in all", hint)
+        return cls(zones, names, roles, clusters)
+
+
+def _by_tag(actions: Sequence[str], arns: Sequence[str], stack: str) -> Iterator[Statement]:
+    yield allowing(actions, arns, StringEquals={_TAG_KEY: stack})
+    # This also overrides a grant by name, so that two stacks never steer one resource.
+    theirs = {"Null": {_TAG_KEY: "false"}, "StringNotEquals": {_TAG_KEY: stack}}
+    yield allowing(actions, arns, **theirs) | {"Effect": "Deny"}
+
+
+def for_sinks(env: Env, stack: str, grants: Grants) -> Iterator[Statement]:
+    types = [each for each in SINK_TYPES.values() if each]
+    tagged = [each for each in types if each.arn != policies.HOSTED_ZONE]  # A zone takes no tag.
+    changes = [action for each in tagged for action in each.actions]
+    yield from _by_tag(changes, [env.arn(each.arn, "*") for each in tagged], stack)
+    yield allowing(sorted({action for each in types for action in each.reads}), ["*"])
+    # Only Cloud Map can use these, and only while it registers in a service that is granted.
+    on_its_behalf = [*policies.CLOUD_MAP_IN_A_ZONE, *policies.CLOUD_MAP_ANYWHERE]
+    yield allowing(on_its_behalf, ["*"], Bool={"aws:ViaAWSService": "true"})
+    if zones := [env.arn(policies.HOSTED_ZONE, each) for each in grants.hosted_zone_ids]:
+        limits = policies.record_conditions(grants.record_names, ["A", "AAAA"])
+        yield allowing(policies.RECORD_ACTIONS, zones, **limits)
+
+
+def for_sources(env: Env, stack: str, grants: Grants) -> Iterator[Statement]:
+    yield from _by_tag([*sources.HOOKING, *sources.REPLACING], [env.arn(sources.GROUP, "*")], stack)
+    yield allowing(sources.DESCRIBING, ["*"])
+    yield from sources.in_clusters([env.arn(sources.CLUSTER, e) for e in grants.ecs_clusters])
+
+
+class StandingRights(Construct):
+    def __init__(self, scope: Construct, id: str, grants: Grants, functions: Functions) -> None:
+        super().__init__(scope, id)
+        stack = Stack.of(self)
+        env, name = Env.of(stack).in_region("*"), stack.stack_name
+        roles = (
+            [allowing([policies.ASSUME_ROLE], grants.assume_roles)] if grants.assume_roles else []
+        )
+        read_secrets = ["secretsmanager:GetSecretValue"], [Env.of(stack).arn(_SECRET, "*")]
+        for function, statements in {
+            "sync": [*for_sinks(env, name, grants), *roles],
+            "discover": [*for_sources(env, name, grants), *roles],
+            # Probes of two stacks do each other no harm, so a secret's tag denies nothing.
+            "probe": [allowing(*read_secrets, StringEquals={_TAG_KEY: name})],
+        }.items():
+            policy = iam.Policy(
+                self,
+                function.title(),
+                roles=[functions.role_of(function)],
+                statements=[*map(iam.PolicyStatement.from_json, statements)],
+            )
+            for arn in {arn for each in statements for arn in each["Resource"] if "*" in arn}:
+                why = (
+                    "A tag or the stack's owner chooses the resources, or the calls only describe."
+                )
+                accept_wildcard(policy, arn, why)
+
+
+def role_policy() -> dict[str, object]:
+    """Returns the policy of a role that a stack assumes, with words in capitals to fill in."""
+    env, grants = Env("aws", "*", "*"), Grants(["ZONE_ID"], ["RECORD_NAME"], (), ["CLUSTER"])
+    statements = [*for_sinks(env, "STACK", grants), *for_sources(env, "STACK", grants)]
+    return {"Version": "2012-10-17", "Statement": statements}
