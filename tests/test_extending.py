@@ -10,6 +10,7 @@ from importlib import import_module
 import pytest
 
 from pulsemap.cost.usage import PROBES
+from pulsemap.manifests.app import AppSink
 from pulsemap.model import definitions, kinds
 from pulsemap.model.definitions.base import Definition
 from pulsemap.model.kinds.checks import HealthCheck
@@ -54,11 +55,9 @@ def test_every_sink_has_its_place_in_the_stack():
     assert SINK_TYPES.keys() == SINKS.keys()
 
 
-@pytest.mark.e2e
-def test_every_source_has_its_rights():
-    from pulsemap_cdk.sources import READS
-
-    assert READS.keys() == SOURCES.keys()
+def test_every_sink_can_be_part_of_an_app():
+    assert {kind for kind, _ in AppSink.KINDS.values()} == SINKS.keys()
+    assert AppSink.KINDS.keys() == AppSink.model_fields.keys()
 
 
 def test_every_source_is_a_field_with_a_whole_lister_and_an_example():

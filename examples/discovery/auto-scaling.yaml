@@ -1,19 +1,10 @@
 apiVersion: pulsemap/v1
-kind: Discovery
+kind: App
 metadata: {name: shop}
 spec:
-  autoScaling: {groupName: shop, awaitHealthy: 10m, drain: 5m, replaceAfter: 15m}
-  ports: {http: 8080}
-  labels: {app: shop}
----
-apiVersion: pulsemap/v1
-kind: HealthChecks
-metadata: {name: shop}
-spec:
-  workloads: {labels: {app: shop}}
+  discovery:
+    autoScaling: {groupName: shop, awaitHealthy: 10m, drain: 5m, replaceAfter: 15m}
+    ports: {http: 8080}
   healthChecks: [{name: ready, http: {url: /healthz}, interval: 10s}]
----
-apiVersion: pulsemap/v1
-kind: RecordSet
-metadata: {name: shop}
-spec: {hostedZoneId: Z0123456789, name: shop.corp.internal, workloads: {labels: {app: shop}}}
+  sinks:
+    - recordSet: {hostedZoneId: Z0123456789, name: shop.corp.internal}

@@ -18,7 +18,10 @@ _WRITES = [f"dynamodb:{verb}Item" for verb in ("Put", "Update", "Delete", "Batch
 def statement(
     actions: Sequence[str], resources: Sequence[str], **conditions: Any
 ) -> iam.PolicyStatement:
-    return iam.PolicyStatement(actions=actions, resources=resources, conditions=conditions or None)
+    # jsii takes lists, and no other sequence.
+    return iam.PolicyStatement(
+        actions=[*actions], resources=[*resources], conditions=conditions or None
+    )
 
 
 def allow(

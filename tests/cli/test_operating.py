@@ -123,7 +123,7 @@ def test_an_interrupted_apply_is_safe_to_repeat(pulsemap, world, monkeypatch):
             raise KeyboardInterrupt
         return put(partition, record, over)
 
-    monkeypatch.setattr("pulsemap.cli.apply._PROGRESS", 10)
+    monkeypatch.setattr("pulsemap.cli.changes._PROGRESS", 10)
     with monkeypatch.context() as patch:
         patch.setattr(Partition, "put", interrupted)
         first = pulsemap("apply", *fleet)

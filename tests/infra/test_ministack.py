@@ -17,6 +17,7 @@ from botocore.httpsession import URLLib3Session
 
 from tests.support.cloud import NAME
 from tests.support.documents import checks, document, workload
+from tests.support.files import ROOT
 from tests.support.ministack import last_releases_app, ministack
 from tests.support.ports import free_port
 from tests.support.servers import reply
@@ -31,6 +32,8 @@ PULSEMAP = (sys.executable, "-m", "pulsemap")
 # MiniStack knows a target by its address alone.
 ADDRESSES = {f"web-{n}": f"127.0.0.1{n}" for n in range(1, 5)}
 ZONES = ("us-east-1a", "us-east-1b", "us-east-1c")
+WEB = {"prefixes": ["web-"]}
+THEIR_ROLE = "arn:aws:iam::222222222222:role/dns"
 
 
 def policy(*statements):
@@ -71,6 +74,7 @@ class Deployment:
             "subnetIds": ",".join(self.subnets),
             "subnetZones": ",".join(ZONES),
             "allowedCidrs": "127.0.0.0/8",
+            "assumeRoles": THEIR_ROLE,
             "probeConcurrency": 2,  # Or a busy machine would start dozens of processes at once.
             "manifests": self.file,
         }
@@ -86,7 +90,7 @@ class Deployment:
         return group["TargetGroupArn"]
 
     def declare(self, names):
-        web = {"workloads": {"prefixes": ["web-"]}}
+        web = {"workloads": WEB}
         documents = [
             checks(interval="3s", successBeforePassing=1),
             checks("live", interval="3s", successBeforePassing=1, http={"url": "/live"}),
@@ -285,8 +289,68 @@ class Instances:
         return launched["Instances"][0]["InstanceId"]
 
     def values(self):
-        sets = self.route53.list_resource_record_sets(HostedZoneId=self.zone)["ResourceRecordSets"]
-        return sorted(v["Value"] for e in sets if e["Type"] == "A" for v in e["ResourceRecords"])
+        return values_in(self.route53, self.zone)
+
+
+def values_in(route53, zone):
+    sets = route53.list_resource_record_sets(HostedZoneId=zone)["ResourceRecordSets"]
+    return sorted(v["Value"] for e in sets if e["Type"] == "A" for v in e["ResourceRecords"])
+
+
+class SecondAccount:
+    """A hosted zone there, and a role with the documented policy."""
+
+    def __init__(self, stack):
+        self.stack = stack
+        iam, self.route53 = (stack.aws.client(each, "2" * 12) for each in ("iam", "route53"))
+        created = self.route53.create_hosted_zone(Name="corp.internal", CallerReference="theirs")
+        self.zone = created["HostedZone"]["Id"].rpartition("/")[2]
+        trust = {
+            "Effect": "Allow",
+            "Action": "sts:AssumeRole",
+            "Principal": {"AWS": stack.outputs["PulsemapSyncRole"]},
+            "Condition": {"StringEquals": {"sts:ExternalId": "right"}},
+        }
+        iam.create_role(RoleName="dns", AssumeRolePolicyDocument=policy(trust))
+        text = (ROOT / "docs/role-policy.json").read_text()
+        text = text.replace("ZONE_ID", self.zone).replace("RECORD_NAME", "*.corp.internal")
+        iam.put_role_policy(RoleName="dns", PolicyName="pulsemap", PolicyDocument=text)
+
+    def apply(self, external_id):
+        record = {"hostedZoneId": self.zone, "name": NAME, "roleArn": THEIR_ROLE}
+        sinks = [{"recordSet": record | {"externalId": external_id}}]
+        file = self.stack.aws.folder / "app.yaml"
+        file.write_text(yaml.safe_dump(document("App", "dns", workloads=WEB, sinks=sinks)))
+        self.stack.aws.run(*PULSEMAP, "apply", "-f", file, "--set", "apps", "--prune")
+
+    def members(self):
+        found = values_in(self.route53, self.zone)
+        return [name for name, address in ADDRESSES.items() if address in found]
+
+    def troubles(self):
+        """Returns the reason of each sink that is not ready."""
+        status = self.stack.aws.run(*PULSEMAP, "status", "--json", code=None)
+        conditions = {
+            e["metadata"]["name"]: e["status"]["conditions"] for e in json.loads(status)["sinks"]
+        }
+        return {name: e[0]["reason"] for name, e in conditions.items() if e[0]["status"] != "True"}
+
+
+def steer_a_record_in_a_second_account(stack, web):
+    """web-2 is failing at first, and all pass at the end."""
+    theirs = SecondAccount(stack)
+    theirs.apply("right")
+    eventually(theirs.members, ["web-1", "web-3", "web-4"], 90)
+    theirs.apply("wrong")
+    eventually(theirs.troubles, {"dns": "Denied"}, 90)
+    web["web-2"].failing, web["web-3"].failing = (), ZONES
+    eventually(stack.traffic, healthy("web-1", "web-2", "web-4", out=["web-3"]), 90)
+    assert theirs.members() == ["web-1", "web-3", "web-4"]
+    theirs.apply("right")
+    eventually(theirs.members, ["web-1", "web-2", "web-4"], 90)
+    web["web-3"].failing = ()
+    eventually(theirs.members, [*ADDRESSES], 90)
+    return theirs
 
 
 def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machine):
@@ -311,7 +375,8 @@ def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machin
         eventually(stack.traffic, out, 90)
         eventually(lambda: ZONES[0] in aws.run(*PULSEMAP, "why", "web-1"), True, 30)
         assert stack.traffic() == out
-        web["web-1"].failing = web["web-2"].failing = ()
+        web["web-1"].failing = ()
+        theirs = steer_a_record_in_a_second_account(stack, web)
         eventually(stack.traffic, healthy(*ADDRESSES), 90)
         assert "4 workloads: 4 passing" in aws.run(*PULSEMAP, "status")
         page = aws.client("lambda").invoke(FunctionName=stack.function("page")["FunctionName"])
@@ -364,5 +429,5 @@ def test_from_the_previous_release_to_destroy(tmp_path, servers, for_this_machin
 
         aws.cdk("destroy", "--force", *stack.arguments)
         assert aws.client("servicediscovery").list_services()["Services"] == []
-        assert instances.values() == []
+        assert instances.values() == theirs.members() == []
         assert aws.client("lambda").list_functions()["Functions"] == []

@@ -38,7 +38,9 @@ from tests.support.iam import (
     listed,
     on_a_record_set,
     on_the_table,
+    permits,
     requests_of,
+    tagged,
 )
 from tests.support.outage import widget_of
 from tests.support.programs import DnsServer
@@ -398,6 +400,65 @@ def test_the_pages_function_can_only_read(policies):
         "dynamodb:GetItem",
         "dynamodb:BatchGetItem",
     }
+
+
+ZONE_GRANT = {"hostedZoneIds": ZONE, "recordNames": "*.corp.internal", "ecsClusters": "prod"}
+ON_THEIR_RESOURCES = ("elasticloadbalancing", "servicediscovery", "route53", "autoscaling", "ecs")
+
+
+@pytest.fixture(scope="module")
+def outward(story):
+    """What is asked about the user's sinks, sources and secrets."""
+    asked = {(call.function, request) for call in story.calls for request in requests_of(call)}
+    services = (*ON_THEIR_RESOURCES, "ec2", "secretsmanager")
+    return {e for e in asked if e[1].action.startswith(services) and e[0] != "deploy"}
+
+
+def takes_a_tag(request):
+    return request.resource != "*" and not request.action.startswith("route53")
+
+
+def test_a_stack_with_no_manifests_may_make_each_call_on_what_is_tagged_or_named(
+    synth, story, outward
+):
+    policies = Policies(synth(**ZONE_GRANT), story)
+    assert {each.action.partition(":")[0] for _, each in outward} > {*ON_THEIR_RESOURCES}
+    assert [e for e in outward if not policies.allows(e[0], tagged(e[1], "Pulsemap"))] == []
+    by_tag = [each for each in outward if takes_a_tag(each[1])]
+    assert len({request.action for _, request in by_tag}) >= 14
+    assert [each for each in by_tag if policies.allows(*each)] == []
+    assert [e for e in by_tag if policies.allows(e[0], tagged(e[1], "Other"))] == []
+
+
+def test_an_upgrade_gives_no_right_but_to_describe_what_is_neither_tagged_nor_named(
+    synth, story, outward
+):
+    policies = Policies(synth(), story)
+    allowed = {
+        request.action for function, request in outward if policies.allows(function, request)
+    }
+    assert not any(each.startswith(("route53", "ecs", "secretsmanager")) for each in allowed)
+    others = {"servicediscovery:GetOperation", "servicediscovery:ListTagsForResource"}
+    assert {each for each in allowed if ":Describe" not in each} <= others
+    assert not policies.allows("sync", Request("route53:DeleteHealthCheck", "*"))
+
+
+def test_a_declared_resource_that_is_tagged_for_another_stack_is_denied(policies, outward):
+    by_tag = [e for e in outward if takes_a_tag(e[1]) and e[0] != "probe"]
+    assert all(policies.allows(*each) for each in by_tag)
+    assert [e for e in by_tag if policies.allows(e[0], tagged(e[1], "Other"))] == []
+
+
+def test_the_documented_role_may_make_each_call_and_no_more(outward):
+    from pulsemap_cdk.standing import role_policy
+
+    text = (ROOT / "docs/role-policy.json").read_text()
+    assert json.loads(text) == role_policy(), "run `make schema`"
+    words = {"STACK": "Pulsemap", "ZONE_ID": ZONE, "RECORD_NAME": NAME, "CLUSTER": "prod"}
+    statements = json.loads(re.sub("|".join(words), lambda e: words[e[0]], text))["Statement"]
+    asked = [request for function, request in outward if function != "probe"]
+    assert [each for each in asked if not permits(statements, tagged(each, "Pulsemap"))] == []
+    assert [each for each in asked if takes_a_tag(each) and permits(statements, each)] == []
 
 
 def test_sink_rights_stop_at_the_declared_sinks(policies):

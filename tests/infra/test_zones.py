@@ -1,6 +1,7 @@
 """Where the probers run, what each is told, and how many invocations each may have."""
 
 import json
+import re
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_each_zone_has_a_prober_that_reads_its_own_queue(shop_stack):
 def test_one_prober_runs_in_all_the_subnets(synth, shop_stack, context):
     stack = synth(vpcId=VPC, subnetIds="subnet-1,subnet-2", **context)
     assert places(stack.template) == [(None, ["subnet-1", "subnet-2"])]
-    assert "zone" not in json.dumps(stack.template).lower()
+    assert not re.search("(?<!hosted)zone", json.dumps(stack.template).lower())
     # Adding zones later replaces nothing.
     for type_ in ("Function", "Queue", "EventSourceMapping", "Role", "LogGroup", "Alarm"):
         assert stack.of_type(type_).keys() <= shop_stack.of_type(type_).keys()

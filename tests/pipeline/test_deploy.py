@@ -78,7 +78,9 @@ def test_a_failure_is_answered_and_stores_nothing(world, servers):
     head, body = servers.requests[0].split(b"\r\n\r\n")
     assert head.startswith(b"PUT /signed ")
     assert json.loads(body)["Status"] == "FAILED"
-    assert "the stack is in us-east-1, not eu-west-1" in json.loads(body)["Reason"]
+    assert (
+        "the stack is in us-east-1, and cannot create it in eu-west-1" in json.loads(body)["Reason"]
+    )
     assert names(world) == []
 
 

@@ -43,12 +43,14 @@ def adopt(world, number):
 
 def test_200_target_groups_sync_each_minute_on_half_of_the_rate(world):
     arns, answers = adopt(world, 200)
-    for _ in range(2):  # The first minute has the syncs of the apply, and the second a sweep's.
+    # The first minute has the syncs of the apply, which also read the tags, and the second a sweep's.
+    for burst, rate in (40, 7.5), (20, 5):
         world.run(61)
         assert set(arns) <= {call.params.get("TargetGroupArn") for call in world.calls}
         assert sum(each.in_sync for each in world.table.sinks.values()) == 200
+        assert fits([time for time, _ in answers], burst, rate)
         world.calls.clear()
-    assert fits([time for time, _ in answers], burst=20, rate=5)
+        answers.clear()
 
 
 def test_a_server_leaves_more_groups_than_one_burst_of_calls_would_reach(world):

@@ -55,6 +55,7 @@ class Operator:
         for name, stand_in in {
             "show": lambda lines: self._print(*map(str, lines)),
             "warn": self._print,
+            "print_text": self._print,
             "print_json": lambda value: self._print(json.dumps(value)),
         }.items():
             undo.enter_context(patch(f"pulsemap.cli.output.{name}", stand_in))
@@ -78,16 +79,16 @@ class Operator:
             try:
                 _COMMANDS[command](*arguments, **options)
             except (Failed, Exit) as error:
-                result.code = 1
+                result.code = getattr(error, "exit_code", 1)
                 result.lines.append(str(error))
             return result
 
         return self.rig.start(command, body)
 
-    def start_apply(self, *documents, **options):
+    def start_apply(self, *documents, command="apply", **options):
         path = self._folder / f"{len(self._results)}-{self.rig.random.random()}.json"
         path.write_text(json.dumps(documents))
-        return self.start_command("apply", [str(path)], **options)
+        return self.start_command(command, [str(path)], **options)
 
     def start_deploy(self, *documents):
         """Its result is True, or False if it answered FAILED."""
@@ -134,6 +135,9 @@ class Operator:
 
     def apply(self, *documents, **options):
         return self.rig.time.join(self.start_apply(*documents, **options))
+
+    def diff(self, *documents, **options):
+        return self.apply(*documents, command="diff", **options)
 
     def deploy(self, *documents):
         return self.rig.time.join(self.start_deploy(*documents))

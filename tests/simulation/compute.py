@@ -20,12 +20,13 @@ class Compute:
         self.hidden = set()  # Those that a listing leaves out, with no error.
         self.fault = None  # Of each listing: one of SOURCE_FAULTS.
 
-    def describe_instances(self, Filters, NextToken=0, **_):
+    def describe_instances(self, Filters=(), InstanceIds=(), NextToken=0, **_):
         filters = {each["Name"]: each["Values"] for each in Filters}
+        filters.setdefault("instance-state-name", ["running", "stopped", "terminated"])
         if "tag:Role" in filters:
             hosts, more = self._page(NextToken)
         else:
-            hosts, more = sorted({host_of(each) for each in Filters[0]["Values"]}), {}
+            hosts, more = sorted(set(map(host_of, InstanceIds or Filters[0]["Values"]))), {}
         instances = [
             {
                 "InstanceId": instance_of(host),

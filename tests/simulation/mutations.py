@@ -12,6 +12,33 @@ class Mutation(NamedTuple):
 
 
 MUTATIONS = {
+    "a prune deletes workloads at once": Mutation(
+        "inventory/catalog",
+        'if ref.kind == "Workload" and ref.namespace in routed:',
+        'if ref.kind == "Workload" and ref.namespace in routed and is_deploy:',
+        "one_merge",
+    ),
+    "a prune takes every set": Mutation(
+        "inventory/catalog",
+        "(stored.declared_by, stored.set) == (APPLY, self.set)",
+        "stored.declared_by == APPLY",
+        "another_set",
+    ),
+    "a deploy removes what a set declares too": Mutation(
+        "inventory/catalog", " and not _outlives_deploys(stored)", "", "stack_is_deployed"
+    ),
+    "a missing right waits for a failure": Mutation(
+        "reconcile/sync", "            if verifies:", "            if False:", "rights_are"
+    ),
+    "credentials are never renewed": Mutation(
+        "accounts", "now, now + _RENEW_AFTER)", "now, math.inf)", "rights_are"
+    ),
+    "a sink's role is ignored": Mutation(
+        "sinks/base",
+        "clients.aws_at(self.location)",
+        "clients.aws_at(state.location)",
+        "rights_are",
+    ),
     "there is no guard": Mutation(
         "reconcile/plan",
         "holds = guard(members, policy, refused)",

@@ -2,6 +2,8 @@
 
 import re
 
+import yaml
+
 from pulsemap.manifests.load import Manifests
 from pulsemap.model.kinds.checks import HealthCheck
 from tests.support.files import ROOT
@@ -74,3 +76,26 @@ def edge(url, names=("web-1",)):
     return document(
         "LoadBalancer", "edge", httpUpdater={"url": url}, port=80, workloads={"names": list(names)}
     )
+
+
+APP = """\
+apiVersion: pulsemap/v1
+kind: App
+metadata: {{name: app-{n}}}
+spec:
+  discovery: {{autoScaling: {{groupName: app-{n}, drain: 5m}}, ports: {{http: 8080}}}}
+  healthChecks: [{{name: ready, http: {{url: /healthz}}, interval: 30s}}]
+  sinks:
+    - targetGroup: {{arn: "{arn}", mode: gate}}
+    - recordSet: {{hostedZoneId: Z0123456789, name: app-{n}.corp.internal}}
+"""
+
+
+def app_text(n):
+    """A service with a group, a check, a target group and a record."""
+    arn = f"arn:aws:elasticloadbalancing:us-east-1:123456789012:targetgroup/app-{n}/{n:016}"
+    return APP.format(n=n, arn=arn)
+
+
+def app(n):
+    return yaml.safe_load(app_text(n))

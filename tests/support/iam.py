@@ -1,6 +1,6 @@
 """Enough of IAM to hold the calls that the handlers make against a template's policies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 ARN = "arn:aws:{}:us-east-1:123456789012:{}".format
@@ -28,39 +28,56 @@ class Request:
     context: tuple = ()
 
 
+def tagged(request, stack):
+    """The same request, about a resource that is tagged for that stack."""
+    tag = ("aws:ResourceTag/pulsemap:managed-by", stack)
+    return replace(request, context=(*request.context, tag))
+
+
+def _holds(operator, actual, values):
+    if operator == "Null":
+        return values == [str(actual is None).lower()]
+    if actual is None:
+        return operator.startswith("ForAllValues") or "Not" in operator
+    matches = any(fnmatchcase(actual, e) if "Like" in operator else actual == e for e in values)
+    return matches != ("Not" in operator)
+
+
+def permits(statements, request, resolve=lambda value: value):
+    context = dict(request.context)
+    effects = {
+        each["Effect"]
+        for each in statements
+        if request.action in listed(each["Action"])
+        if any(fnmatchcase(request.resource, resolve(r)) for r in listed(each["Resource"]))
+        if all(
+            _holds(operator, context.get(key), [*map(resolve, listed(values))])
+            for operator, tests in each.get("Condition", {}).items()
+            for key, values in tests.items()
+        )
+    }
+    return effects == {"Allow"}
+
+
 class Policies:
-    def __init__(self, stack, world):
+    def __init__(self, stack, world=None):
         self.resources, self.world = stack.template["Resources"], world
         self.roles = {
             each["Description"].split()[1]: each["Role"]["Fn::GetAtt"][0]
             for each in stack.properties("Function")
         }
 
-    def statements(self, function):
+    def statements(self, function, effects=("Allow",)):
         return [
             statement
             for each in self.resources.values()
             if {"Ref": self.roles[function]} in each.get("Properties", {}).get("Roles", [])
             for statement in each["Properties"]["PolicyDocument"]["Statement"]
-            if statement["Effect"] == "Allow"
+            if statement["Effect"] in effects
         ]
 
     def allows(self, function, request):
-        context = dict(request.context)
-        return any(
-            request.action in listed(each["Action"])
-            and any(
-                fnmatchcase(request.resource, self.resolve(r)) for r in listed(each["Resource"])
-            )
-            and all(
-                context[key] in map(self.resolve, listed(values))
-                if key in context
-                else operator.startswith("ForAllValues") and key.startswith("route53")
-                for operator, tests in each.get("Condition", {}).items()
-                for key, values in tests.items()
-            )
-            for each in self.statements(function)
-        )
+        return permits(self.statements(function, ("Allow", "Deny")), request, self.resolve)
 
     def resolve(self, value):
         """What a reference in the template stands for on the embedded AWS."""
@@ -155,6 +172,8 @@ def requests_of(call):
     elif call.operation == "SendCommand":
         yield Request(action, ARN("ssm", f"document/{params['DocumentName']}"))
         yield from (Request(action, ARN("ec2", f"instance/{i}")) for i in params["InstanceIds"])
+    elif call.service == "sts":
+        yield Request(action, params["RoleArn"])
     elif call.service == "ssm":
         yield Request(action, "*")
     else:

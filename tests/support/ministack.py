@@ -54,7 +54,7 @@ class MiniStack:
             text=True,
             timeout=600,
         )
-        assert done.returncode == code, done.stdout[-3000:] + done.stderr[-5000:]
+        assert code in (None, done.returncode), done.stdout[-3000:] + done.stderr[-5000:]
         return done.stdout + (done.stderr if code else "")
 
     def cdk(self, *arguments, code=0):

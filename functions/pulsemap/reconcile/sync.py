@@ -29,7 +29,7 @@ from pulsemap.sinks.types import adapter_for
 from pulsemap.sources.owned import delete_all
 from pulsemap.store.items import Unreadable
 
-_RIGHTS_EVERY = 5  # Minutes. A sink that is in sync has its rights looked at only so often.
+_RIGHTS_EVERY = 5  # Minutes. An unchanged sink has its rights looked at only so often.
 
 
 def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], float]) -> None:
@@ -85,18 +85,23 @@ class _Sync:
             return self.give_up(state, "Unreadable", str(error))
         if membership is None or membership.version != declared.version:
             return None  # The indexer asks for another sync once it has stored the new membership.
-        is_steady = state.in_sync and state.observed_generation == declared.generation
-        turn = (int(self.context.clock() // 60) + int(digest(state.sink), 16)) % _RIGHTS_EVERY
+        is_new = state.stopped or state.observed_generation != declared.generation
+        verifies = not sink.spec.observes and bool(is_new or self._has_its_turn(state.sink))
         state = state.revised(
             retained=sink.spec.retained,
             observed_generation=declared.generation,
             applied=declared.declared_by != DEPLOY,
         )
-        verifies = not sink.spec.observes and (not is_steady or turn == 0)
         if isinstance(opened := self._read(state, sink, verifies), SinkError):
             reason = "NotFound" if opened.gone else "Denied" if opened.denied else "ReadFailed"
             return self.give_up(state, reason, f"{opened}. {opened.hint}")
         return reconcile(self.context, sink, membership, opened)
+
+    def _has_its_turn(self, sink: str) -> bool:
+        """The sinks take turns, in an order that has nothing to do with their waves."""
+        return (
+            int(self.context.clock() // 60) + int(digest("rights", sink), 16)
+        ) % _RIGHTS_EVERY == 0
 
     def finalize(self, state: SinkState) -> SinkState | None:
         """Undoes pulsemap's work on a sink that was removed. Returns a state if that must wait."""
