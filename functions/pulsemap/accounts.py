@@ -7,6 +7,7 @@ sooner than the usual ones, and stop calling a service for a while once it has s
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from botocore.config import Config
@@ -81,11 +82,11 @@ class Located(Aws):
     def client(self, service: str) -> Any:
         session = self._renewed() if self._location.role_arn else self._session
         if service not in session.clients:
-            session.clients[service] = self._create(service, session.keys)
+            session.clients[service] = self._create(service, self.region, session.keys)
         return session.clients[service]
 
-    def _create(self, service: str, keys: Mapping[str, str]) -> Any:
-        client = self._home.create_client(service, _IMPATIENT, region_name=self.region, **keys)
+    def _create(self, service: str, region: str, keys: Mapping[str, str]) -> Any:
+        client = self._home.create_client(service, _IMPATIENT, region_name=region, **keys)
         breaker = self._breakers.setdefault(service, _Breaker(service, self._clock))
         client.meta.events.register("before-send", breaker.before_send)
         client.meta.events.register("response-received", breaker.after_try)
@@ -104,9 +105,13 @@ class Located(Aws):
             session.renew_at = now + _RETRY_AFTER
         return self._session
 
+    @cached_property
+    def _sts(self) -> Any:
+        return self._create("sts", self._home.region, {})
+
     def _assume(self) -> dict[str, str]:
         role, external_id = self._location.role_arn, self._location.external_id
-        request: Any = {"RoleArn": role, "RoleSessionName": f"pulsemap-{self._stack}"[:64]}
+        request = {"RoleArn": role, "RoleSessionName": f"pulsemap-{self._stack}"[:64]}
         request |= {"ExternalId": external_id} if external_id else {}
-        given: Any = self._home.sts.assume_role(**request)["Credentials"]
+        given = self._sts.assume_role(**request)["Credentials"]
         return {name: given[key] for name, key in _KEYS.items()}

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from pulsemap.model.base import Invalid
-from tests.support.documents import app, checks, document
-from tests.support.iam import Policies, Request, listed, on_a_record_set
+from tests.support.documents import app, checks, document, parsed
+from tests.support.iam import GROUP, Policies, Request, listed, on_a_record_set, tagged
 
 NETWORK = {"vpcId": "vpc-0123abcd", "subnetIds": "subnet-0123abcd"}
 # The longest that a target group can have.
@@ -88,6 +88,33 @@ def fits(stack):
 
 def test_60_apps_fit_one_deploy(synth):
     assert fits(synth(*map(app, range(60)), **NETWORK))
+
+
+def test_one_template_that_names_no_app_has_the_rights_to_61(synth):
+    stack = synth(hostedZoneIds="Z0123456789", recordNames="*.corp.internal", **NETWORK)
+    policies = Policies(stack)
+    assert "app-" not in json.dumps(stack.template)
+    for n in range(61):
+        source, _, group, record = parsed(app(n))
+        name = source.spec.auto_scaling.group_name
+        hook = Request("autoscaling:PutLifecycleHook", GROUP.replace("shop", name))
+        removal = Request("elasticloadbalancing:DeregisterTargets", group.spec.arn)
+        assert policies.allows("discover", tagged(hook, "Pulsemap"))
+        assert policies.allows("sync", tagged(removal, "Pulsemap"))
+        assert policies.allows("sync", change(record.spec.hosted_zone_id, record.spec.name))
+
+
+def test_a_declared_sink_and_group_are_named_in_their_own_region(synth):
+    there = {"region": "eu-west-1"}
+    source = document("Discovery", "a", autoScaling={"groupName": "shop", "drain": 60}, **there)
+    policies = Policies(synth(source, document("ELB", "a", adopt=True, **there)))
+    elb = "arn:aws:elasticloadbalancing:us-east-1:123456789012:loadbalancer/a"
+    for function, action, arn in [
+        ("sync", "elasticloadbalancing:RegisterInstancesWithLoadBalancer", elb),
+        ("discover", "autoscaling:PutLifecycleHook", GROUP),
+    ]:
+        assert policies.allows(function, Request(action, arn.replace("us-east-1", "eu-west-1")))
+        assert not policies.allows(function, Request(action, arn))
 
 
 def test_200_record_sets_fit_one_deploy_and_each_is_named(synth):

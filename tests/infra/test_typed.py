@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from pulsemap.manifests.app import MANIFEST_KINDS
 from pulsemap.model.base import Invalid
-from pulsemap.model.kinds.registry import KINDS
 from tests.support.documents import document
 from tests.support.files import ROOT
 
@@ -75,10 +75,35 @@ def test_typed_objects_with_tokens_and_durations_give_what_dicts_give(new_stack)
     assert synthesized(typed) == synthesized(plain)
 
 
+def test_a_typed_app_with_a_token_gives_what_its_parts_give(new_stack):
+    from aws_cdk import CfnParameter
+
+    import pulsemap_cdk as pm
+
+    def synthesized(manifests):
+        zone = CfnParameter(stack := new_stack(), "Zone").value_as_string
+        pm.Pulsemap(
+            stack, "Health", manifests=manifests(zone), hosted_zone_ids=[zone], record_names=["*"]
+        )
+        return template_of(stack).to_json()
+
+    def typed(zone):
+        record = pm.AppSink(record_set=pm.RecordSetSpec(hosted_zone_id=zone, name="a.io"))
+        spec = pm.AppSpec(workloads=pm.Selector(names=["a"]), sinks=[record])
+        return [pm.App(metadata=pm.Metadata(name="a"), spec=spec)]
+
+    def parts(zone):
+        return [
+            document("RecordSet", "a", hostedZoneId=zone, name="a.io", workloads={"names": ["a"]})
+        ]
+
+    assert synthesized(typed) == synthesized(parts)
+
+
 def test_every_kind_is_exported():
     import pulsemap_cdk as pm
 
-    assert set(KINDS.values()) <= {getattr(pm, name) for name in pm.__all__}
+    assert set(MANIFEST_KINDS.values()) <= {getattr(pm, name) for name in pm.__all__}
 
 
 def test_it_takes_a_topic_and_an_architecture(new_stack):

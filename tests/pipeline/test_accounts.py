@@ -1,5 +1,6 @@
 """Sinks and sources in other accounts and regions. moto keeps each apart, as AWS does."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -195,3 +196,40 @@ def test_a_service_that_hangs_is_waited_for_once_and_tried_again_later(servers, 
 def test_a_location_that_cannot_work_is_refused(manifest, words):
     with pytest.raises(BadManifests, match=words):
         parsed(manifest)
+
+
+@pytest.mark.parametrize(("location", "most"), [({}, 30), ({"roleArn": ROLE}, 12)])
+def test_a_throttled_sync_gives_way_if_the_stack_has_other_accounts(world, location, most):
+    aws = clients_at(world, **location)
+    created = aws.cloudmap.create_http_namespace(Name="shop")["OperationId"]
+    namespace = aws.cloudmap.get_operation(OperationId=created)["Operation"]["Targets"]["NAMESPACE"]
+    service = aws.cloudmap.create_service(Name="web", NamespaceId=namespace)["Service"]["Id"]
+    spec = {"id": service, "mode": "manage", "workloads": {"prefixes": ["web-"]}, **location}
+    by_invocation = Counter()
+
+    def every_other_call(call):
+        if call.operation != "RegisterInstance":
+            return False
+        world.clock.now += 0.5
+        by_invocation[len(world.delivered)] += 1
+        return by_invocation[len(world.delivered)] % 2 == 0
+
+    with world.refusing(every_other_call):
+        world.apply(
+            document("Service", "web", **spec), *(workload(f"web-{n}", 80) for n in range(30))
+        )
+    assert most <= max(by_invocation.values()) <= most + 1
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"hostedZoneId": "Z404"}, {"hostedZoneId": "Z404", "roleArn": ROLE}]
+)
+def test_a_record_stays_while_the_one_that_replaces_it_cannot_be_made(world, cloud, mistake):
+    ids = cloud.launch(2)
+    world.apply(cloud.discovery(), web_checks(), cloud.record_set())
+    world.apply(cloud.record_set(**mistake))
+    world.skip(minutes=2)
+    assert cloud.values() == cloud.at(*ids)
+    assert "is kept until then" in world.status("RecordSet")["conditions"][0]["message"]
+    world.apply(cloud.record_set(name="www.corp.internal"))
+    assert (cloud.values(), cloud.values("www.corp.internal")) == ([], cloud.at(*ids))

@@ -43,7 +43,7 @@ def adopt(world, number):
 
 def test_200_target_groups_sync_each_minute_on_half_of_the_rate(world):
     arns, answers = adopt(world, 200)
-    # The first minute has the syncs of the apply, which also read the tags, and the second a sweep's.
+    # The first minute has the apply's syncs, which also read the tags, and the second a sweep's.
     for burst, rate in (40, 7.5), (20, 5):
         world.run(61)
         assert set(arns) <= {call.params.get("TargetGroupArn") for call in world.calls}

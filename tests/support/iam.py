@@ -8,6 +8,7 @@ NAMED = {
     "eks": ARN("eks", "cluster/{name}"),
     "events": ARN("events", "event-bus/default"),
     "s3": "arn:aws:s3:::{Bucket}/{Key}",
+    "sts": "{RoleArn}",
     "sns": "{TopicArn}",
     "secretsmanager": ARN("secretsmanager", "secret:{SecretId}-AbCdEf"),
 }
@@ -172,8 +173,6 @@ def requests_of(call):
     elif call.operation == "SendCommand":
         yield Request(action, ARN("ssm", f"document/{params['DocumentName']}"))
         yield from (Request(action, ARN("ec2", f"instance/{i}")) for i in params["InstanceIds"])
-    elif call.service == "sts":
-        yield Request(action, params["RoleArn"])
     elif call.service == "ssm":
         yield Request(action, "*")
     else:

@@ -45,6 +45,9 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         heir = handover.heir_of(context, stored)
         if heir and handover.hand_over(context, record, stored, heir):
             report.heir = heir
+        elif declared and not (heir or stored.retained) and (why := sync.obstacle(declared)):
+            # A typo or a missing right must not cost the record that is in use.
+            report.state = sync.give_up_for(stored, why, "What it named before is kept until then.")
         else:
             # A resource that another manifest names is never deleted.
             report.state = sync.finalize(stored.revised(retained=True) if heir else stored)
@@ -93,9 +96,20 @@ class _Sync:
             applied=declared.declared_by != DEPLOY,
         )
         if isinstance(opened := self._read(state, sink, verifies), SinkError):
-            reason = "NotFound" if opened.gone else "Denied" if opened.denied else "ReadFailed"
-            return self.give_up(state, reason, f"{opened}. {opened.hint}")
+            return self.give_up_for(state, opened)
         return reconcile(self.context, sink, membership, opened)
+
+    def obstacle(self, declared: Declared) -> SinkError | None:
+        """Returns why the resource that the manifest now names cannot be steered, if it cannot."""
+        sink = declared.resource
+        assert isinstance(sink, Sink)
+        assert declared.aws_id
+        is_applied = declared.declared_by != DEPLOY
+        state = SinkState(
+            sink=declared.key, aws_id=declared.aws_id, retained=True, applied=is_applied
+        )
+        opened = self._read(state, sink, verifies=not sink.spec.observes)
+        return opened if isinstance(opened, SinkError) else None
 
     def _has_its_turn(self, sink: str) -> bool:
         """The sinks take turns, in an order that has nothing to do with their waves."""
@@ -154,6 +168,10 @@ class _Sync:
         errors = [f"Could not {verb} the sink: {error}. {error.hint}"]
         state = unwatched(state, self.context.clock())
         return self.record.save(state.revised(conditions=conditions.finalizing(errors, 0)))
+
+    def give_up_for(self, state: SinkState, error: SinkError, remark: str = "") -> SinkState:
+        reason = "NotFound" if error.gone else "Denied" if error.denied else "ReadFailed"
+        return self.give_up(state, reason, f"{error}. {error.hint} {remark}".rstrip())
 
     def give_up(self, state: SinkState, reason: str, message: str) -> SinkState:
         """Saves why the sync can do nothing."""

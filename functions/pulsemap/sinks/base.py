@@ -1,10 +1,11 @@
 """The interface of a sink: read what is there, and apply changes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from botocore.exceptions import ClientError
 from pydantic import JsonValue
@@ -27,6 +28,9 @@ _UNREGISTRABLE = {"InvalidTarget", "InvalidInstance"}
 _FULL = {"TooManyTargets", "ResourceLimitExceeded"}
 _LAST_MEMBER = {"LastValue", "EmptyList"}
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "NotGranted"}
+_TURN = (
+    5  # Seconds for which a throttled sync goes on, in a stack that has other accounts to serve.
+)
 _NO_TRUST = (
     "The role must be among the stack's assumeRoles, its trust policy must admit the stack's "
     "roles, and externalId must be the one that it asks for."
@@ -90,7 +94,7 @@ class SinkError(Exception):
         if self.code in _FULL:
             return "The sink is full. Raise the account's quota, or select fewer workloads."
         if self.gone:
-            return "Check the manifest's id or name, or deploy again."
+            return "Check the manifest's id or name, its region and its role."
         if self.throttled:
             return "The account is at its limit of calls. It is tried again within a minute."
         return "It is tried again every minute."
@@ -218,12 +222,12 @@ class Adapter(ABC):
 
         botocore waits when AWS throttles, which sets the pace. A call that it gives up ends the
         sync only if the call before it failed too. Where other accounts may be waiting for this
-        invocation, any wait ends it, and the next sync goes on.
+        invocation, the sync ends soon after its first wait, and the next one goes on.
         """
-        calls, has_headway = self._calls(changes), False
-        gives_way = isinstance(self._aws, Located)
-        while calls and go_on():
-            call = calls.pop(0)
+        calls, has_headway, clock = self._calls(changes), False, self._clients.clock
+        patience, deadline = _TURN if isinstance(self._aws, Located) else math.inf, math.inf
+        while calls and clock() < deadline and go_on():
+            call, error = calls.pop(0), None
             try:
                 reply = call.send()
             except SINK_ERRORS as raised:
@@ -232,17 +236,12 @@ class Adapter(ABC):
                     calls[:0] = smaller
                     continue
                 reply = raised.response if isinstance(raised, ClientError) else {}
-                yield from (Outcome(change, error, _request_id(reply)) for change in call.changes)
-                if error.stops_all and (gives_way or not (error.throttled and has_headway)):
-                    return
-                has_headway = False
-            else:
-                has_headway = True
-                request_id, operation = _request_id(reply), reply.get("OperationId")
-                yield from (Outcome(change, None, request_id, operation) for change in call.changes)
-                if gives_way and reply.get("ResponseMetadata", {}).get("RetryAttempts"):
-                    return
-
-
-def _request_id(reply: Any) -> str | None:
-    return cast("str | None", reply.get("ResponseMetadata", {}).get("RequestId"))
+            metadata, operation = reply.get("ResponseMetadata", {}), reply.get("OperationId")
+            yield from (
+                Outcome(e, error, metadata.get("RequestId"), operation) for e in call.changes
+            )
+            if error and error.stops_all and not (error.throttled and has_headway):
+                return
+            has_headway = error is None
+            if metadata.get("RetryAttempts") or (error and error.throttled):
+                deadline = min(deadline, clock() + patience)

@@ -7,6 +7,7 @@ TAG = {"pulsemap:managed-by": "Pulsemap"}
 
 _OURS = ("dynamodb", "sqs", "scheduler", "events", "sns", "sts")
 _SINKS = ("servicediscovery", "elb", "elbv2", "route53")
+_UNLIMITED = "describe", "list_tags"
 _HOUR = 3600
 
 
@@ -39,6 +40,5 @@ class Iam:
             self.rig.observer.require(not has_expired, "credentials were used after their hour")
             if self.revokes and not self.is_granted:
                 raise error("AccessDenied")
-        elif not self.is_granted and service in _SINKS:
-            if not operation.startswith(("describe", "list_tags")):
-                raise error("AccessDenied")
+        elif service in _SINKS and not (self.is_granted or operation.startswith(_UNLIMITED)):
+            raise error("AccessDenied")
