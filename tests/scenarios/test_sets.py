@@ -4,6 +4,7 @@ import pytest
 
 from pulsemap.cli.options import BadUsage
 from pulsemap.manifests.problems import BadManifests
+from pulsemap.store.applies import Superseded
 from tests.simulation import sinks
 from tests.simulation.fleet import checks, workload
 from tests.simulation.git.iam import EXTERNAL_ID, ROLE, Iam
@@ -82,6 +83,14 @@ def test_a_resource_moves_between_sets_only_when_asked():
         shop.apply(*fleet(1), **GIT, take_over=True)
         shop.apply(NODE, set_name="other", prune=True)
         assert declared(shop) == {"web-1", "host"}
+
+
+def test_of_two_sets_that_adopt_one_resource_at_once_one_fails():
+    with open_shop() as shop:
+        applies = [shop.start_apply(shop.manifest(called=name), set_name=name) for name in "ab"]
+        results = [*map(shop.rig.time.join, applies)]
+        assert (len(declared(shop)), sum(map(bool, results))) == (1, 1)
+        assert "another apply" in refusal(shop, Superseded)
 
 
 def test_a_prune_keeps_a_check_that_another_sets_sink_requires():

@@ -111,7 +111,7 @@ MUTATIONS = {
         "reconcile/observed", "(self.unlisted and is_alive)", "False", "their_tag"
     ),
     "the floor prefers the dead": Mutation(
-        "reconcile/guard", "rank = not _is_trusted(member),", "rank = _is_trusted(member),", "blue"
+        "reconcile/guard", "rank = not is_trusted(member),", "rank = is_trusted(member),", "blue"
     ),
     "registered counts as serving": Mutation(
         "reconcile/observed", "return self.observed is Observed.SERVING", "return self.registered"

@@ -40,12 +40,16 @@ def delete(
     kind = options.kind_named(kind)
     ref = Ref(kind, "" if kind in STACK_WIDE else namespace, name)
     connection = connect(stack)
+    if force:
+        if not _forget(connection.context, ref):
+            hint = "--force deletes nothing, and `pulsemap doctor` says when it is needed."
+            raise Failed(f"nothing of {ref.title} is waiting to be let go. {hint}")
+        forgotten = (
+            f"{ref.title} is forgotten, and what pulsemap did for it is left as it is in AWS"
+        )
+        output.result(json, [Step(ref, "deleted").document], [forgotten])
+        return
     catalog = Catalog(connection.context, connection.who)
-    if force and _forget(connection.context, ref):
-        output.warn(f"notice: what pulsemap has done for {ref.title} is left as it is in AWS.")
-        if ref not in catalog.stored:
-            connection.report([Step(ref, "deleted")], json)
-            return
     if ref not in catalog.unreadable:
         if ref not in catalog.stored:
             if ref.is_push:
@@ -60,10 +64,11 @@ def delete(
 
 def _forget(context: Context, ref: Ref) -> bool:
     """Drops the record of work that cannot be undone. Returns whether there was any."""
-    record = SinkRecord(context.table.sinks, str(ref))
-    if record.stored and record.stored.unreleased:
-        record.save(record.stored.revised(last_applied=(), conditions=()))
-        return True
+    for key in ref, ref._replace(namespace=""):  # The second is for a state that was set aside.
+        record = SinkRecord(context.table.sinks, str(key))
+        if record.stored and record.stored.unreleased:
+            record.save(record.stored.revised(last_applied=(), conditions=()))
+            return True
     hooked = [each for each in with_unwanted_hooks(context) if each.discovery == str(ref)]
     for each in hooked:
         GroupRecord(context, each.key, each.discovery).save(hooks=())

@@ -48,6 +48,8 @@ def carried_over(
             if old and old.key != new.key:
                 gone = [each for each in gone if each is not old]
                 records[ref] = new.revised(aws_id=old.aws_id, replaces=old.aws_id and old.key)
+            else:
+                records[ref] = new.revised(replaces=None)
         if old and _labels_of(old) != _labels_of(new):
             owners[old.key] = old, new
     found = ((ref, each) for ref, each in declared.items() if each.declared_by in owners)
@@ -74,9 +76,10 @@ def _is_renamed(old: Resource, new: Resource) -> bool:
 
 
 def _listed(discovery: Discovery) -> object:
+    """Returns what decides its workloads. Two services may share servers, on different ports."""
     group = discovery.spec.auto_scaling
     source = group.group_name if group else discovery.spec.source
-    return source, discovery.spec.account, discovery.spec.region
+    return source, discovery.spec.ports, discovery.spec.account, discovery.spec.region
 
 
 def _moved(workload: Declared, old: Declared, new: Declared, now: float) -> Declared:

@@ -30,8 +30,9 @@ def take_census(
         last = Capacity(serving=served)  # The stored state has no capacity yet.
     members = [_updated(each, now) for each in members]
     serving = [each for each in members if each.serving and each.desired is not Desired.DELETED]
-    # Held members may be dead, so they keep the peak up but never raise it.
-    number = max(sum(not each.held for each in serving), min(len(serving), peak_of(last, now) or 0))
+    # Held and leaving members may be dead, so they keep the peak up but never raise it.
+    by_right = sum(not (each.held or each.is_leaving) for each in serving)
+    number = max(by_right, min(len(serving), peak_of(last, now) or 0))
     return members, _capacity_after(last, number, now)
 
 

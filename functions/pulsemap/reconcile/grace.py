@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pulsemap.health.assessment import Desired
 from pulsemap.model.records.sink_state import LastApplied, Relapses
-from pulsemap.reconcile.guard import Holds
+from pulsemap.reconcile.guard import Holds, is_trusted
 from pulsemap.reconcile.observed import Member
 from pulsemap.reconcile.policy import Policy
 
@@ -45,6 +45,8 @@ def with_holds(member: Member, holds: Holds, policy: Policy) -> LastApplied | No
     applied, why = member.last_applied, holds.reasons.get(member.key)
     if applied is None or why is None or not (member.registered or member.in_doubt):
         return applied
+    if member.is_leaving and is_trusted(member):
+        return applied  # It has not failed, so a new workload at its address is in by right too.
     if member.key in holds.for_floor:
         return applied.revised(held=True, grace_until=None)
     if why is not WHY:

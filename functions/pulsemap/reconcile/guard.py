@@ -94,7 +94,7 @@ def guard(members: Sequence[Member], policy: Policy, refused: Set[str]) -> Holds
         why = "no selected workload is in service to take its place"
         reasons |= _reasons((m for m in members if _stays_until_replaced(m, policy)), why)
     joining = {each.endpoint.server for each in selected if each.being_registered}
-    renamed = (m for m in leaving if m.endpoint.server in joining and m.serving and _is_trusted(m))
+    renamed = (m for m in leaving if m.endpoint.server in joining and m.serving and is_trusted(m))
     reasons |= _reasons(renamed, "its server has yet to be registered under its new name")
     needed = _still_needed(members, policy, is_short=bool(reasons))
     return Holds(reasons, failed_open, {each.key for each in for_floor}, needed)
@@ -111,12 +111,12 @@ def _when_none_passes(
 ) -> list[Member]:
     """Returns the spare members that get traffic beyond the floor."""
     # Nothing probes a workload's former address, so it does not keep the sink from failing open.
-    if trusted := [e for e in usable if _is_trusted(e) and e.desired is not Desired.MOVED]:
+    if trusted := [e for e in usable if is_trusted(e) and e.desired is not Desired.MOVED]:
         # Some members are in traffic and have not failed, so the sink does not fail open. Newcomers
         # that fail an unproven check join only if those members fail one too, and are staying.
         newcomers = [each for each in spare if each.unproven and not each.taken_out]
         return newcomers if all(e.unproven and not e.is_leaving for e in trusted) else []
-    return [each for each in spare if not (each.is_leaving and selects_any) or _is_trusted(each)]
+    return [each for each in spare if not (each.is_leaving and selects_any) or is_trusted(each)]
 
 
 def _reasons(members: Iterable[Member], why: str) -> dict[str, str]:
@@ -142,10 +142,10 @@ def _doubted(members: Sequence[Member]) -> set[str]:
 
 
 def _needs_no_hold(member: Member) -> bool:
-    return member.desired is Desired.IN or (member.desired is Desired.AS_IS and _is_trusted(member))
+    return member.desired is Desired.IN or (member.desired is Desired.AS_IS and is_trusted(member))
 
 
-def _is_trusted(member: Member) -> bool:
+def is_trusted(member: Member) -> bool:
     """Returns whether the member passes, or has no verdict and is in traffic without a hold."""
     was_forced = member.had_failed or (member.held and not member.desired.departs)
     is_in_by_right = member.registered and not was_forced
@@ -183,7 +183,7 @@ def _make_up_floor(
     expected = sum(each.observed is not Observed.UNHEALTHY for each in healthy)
     held = []
     for member in sorted(spare, key=_preference):
-        needed = floor if _is_trusted(member) else floor_for_failing
+        needed = floor if is_trusted(member) else floor_for_failing
         if (serving if member.registered or member.in_doubt else expected) >= needed:
             continue  # A later member that is registered may be needed until the others serve.
         held.append(member)
@@ -202,7 +202,7 @@ def _preference(member: Member) -> tuple[object, ...]:
     name makes every sink hold the same workloads.
     """
     fails = member.verdict is not Desired.AS_IS and not member.passes_checks
-    rank = not _is_trusted(member), fails and member.desired.departs
+    rank = not is_trusted(member), fails and member.desired.departs
     joining = member.observed is Observed.JOINING
     nearness = not member.serving, not joining, not member.registered, not member.in_doubt
     return rank, nearness, fails, not member.only_silent, -member.since, member.workload

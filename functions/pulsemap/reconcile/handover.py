@@ -30,9 +30,16 @@ def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str)
         if Ref.parse(heir).namespace != Ref.parse(state.sink).namespace:
             inherited = (each.revised(inherited=True) for each in state.last_applied)
             state = state.revised(last_applied=tuple(inherited))
-        SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
-        record.delete()
+        park(context, record, state)
     return True
+
+
+def park(context: Context, record: SinkRecord, state: SinkState) -> str:
+    """Moves the state to its resource's key, where it is finalized unless a sink collects it."""
+    parked = _parked(state.sink, state.aws_id)
+    SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
+    record.delete()
+    return parked
 
 
 def collect(context: Context, record: SinkRecord, declared: Declared) -> bool:

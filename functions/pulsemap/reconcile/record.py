@@ -18,7 +18,7 @@ class SyncReport:
     unfinished: bool = False  # Some changes were left untried.
     throttled: bool = False
     waits: bool = False  # A change must wait for a call that AWS has yet to finish.
-    heir: str | None = None  # The sink's new name, if this sync left its state for that to take.
+    heir: str | None = None  # The key for which this sync has left the state, if it has.
 
 
 class SinkRecord:

@@ -51,6 +51,8 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         else:
             # A resource that another manifest names is never deleted.
             report.state = sync.finalize(stored.revised(retained=True) if heir else stored)
+        if declared and report.state and report.state.unreleased:
+            report.heir, report.state = sync.set_aside(report.state), None
         if report.state:
             return
         report.before = None
@@ -91,16 +93,19 @@ class _Sync:
         is_new = state.stopped or state.observed_generation != declared.generation
         verifies = not sink.spec.observes and bool(is_new or self._has_its_turn(state.sink))
         state = state.revised(
-            retained=sink.spec.retained,
+            retained=state.retained or sink.spec.retained,  # Only what can be read may be deleted.
             observed_generation=declared.generation,
             applied=declared.declared_by != DEPLOY,
         )
         if isinstance(opened := self._read(state, sink, verifies), SinkError):
             return self.give_up_for(state, opened)
+        opened.state = opened.state.revised(retained=sink.spec.retained)
         return reconcile(self.context, sink, membership, opened)
 
     def obstacle(self, declared: Declared) -> SinkError | None:
         """Returns why the resource that the manifest now names cannot be steered, if it cannot."""
+        if declared.replaces:  # It was steered under another name, so it is no mistake.
+            return None
         sink = declared.resource
         assert isinstance(sink, Sink)
         assert declared.aws_id
@@ -113,9 +118,8 @@ class _Sync:
 
     def _has_its_turn(self, sink: str) -> bool:
         """The sinks take turns, in an order that has nothing to do with their waves."""
-        return (
-            int(self.context.clock() // 60) + int(digest("rights", sink), 16)
-        ) % _RIGHTS_EVERY == 0
+        minute = int(self.context.clock() // 60)
+        return (minute + int(digest("rights", sink), 16)) % _RIGHTS_EVERY == 0
 
     def finalize(self, state: SinkState) -> SinkState | None:
         """Undoes pulsemap's work on a sink that was removed. Returns a state if that must wait."""
@@ -125,6 +129,12 @@ class _Sync:
             delete_all(self.context, Ref.parse(state.sink))
         self.record.delete()
         return None
+
+    def set_aside(self, state: SinkState) -> str:
+        """Frees the name for the resource that has it now. Returns the key that finalizing has."""
+        if state.discovers:
+            delete_all(self.context, Ref.parse(state.sink))
+        return handover.park(self.context, self.record, state.revised(discovers=False))
 
     def _read(
         self, state: SinkState, sink: Sink | None, verifies: bool = False

@@ -129,7 +129,9 @@ class Board:
     @property
     def _unreleased(self) -> list[str]:
         found = self.overview.unreleased.items()
-        return [text for ref, text in found if self.namespace in (None, ref.namespace)]
+        return [
+            text for ref, text in found if ref.namespace in (self.namespace or ref.namespace, "")
+        ]
 
     @property
     def notes(self) -> list[str]:

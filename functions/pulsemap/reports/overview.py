@@ -100,12 +100,17 @@ class Overview:
     @cached_property
     def unreleased(self) -> dict[Ref, str]:
         """Says of each removed sink that cannot be let go what is wrong, and what to do."""
-        return {
-            ref: f"{ref.title} was removed, and cannot be let go. {why} To leave it as it is: "
-            f"pulsemap delete {ref.kind.lower()} {ref.name} -n {ref.namespace} --force"
-            for ref, state in sorted(self.states.items())
-            if (why := state.unreleased)
-        }
+        found = {}
+        for ref, state in sorted(self.states.items()):
+            if why := state.unreleased:
+                # A state with no namespace has given up its name to another resource.
+                title = ref.title if ref.namespace else f"{ref.kind} {state.aws_id}"
+                where = f" -n {ref.namespace}" if ref.namespace else ""
+                found[ref] = (
+                    f"{title} was removed, and cannot be let go. {why} To leave it as it is: "
+                    f"pulsemap delete {ref.kind.lower()} {ref.name}{where} --force"
+                )
+        return found
 
     def plans_for(self, owners: Collection[Ref]) -> list[MaintenanceWindow]:
         """Returns the plans that would choose these workloads or nodes, or the workloads' nodes."""

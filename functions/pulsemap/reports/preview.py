@@ -1,6 +1,6 @@
 """Works out the traffic that an apply would move, for a dry run. It writes nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pulsemap.context import Context
@@ -65,7 +65,7 @@ def preview(
     for membership in new.memberships:
         touched = any(repushed.intersection(each.owners) for each in membership.workloads)
         if touched or membership != as_before.get(membership.sink):
-            yield from _moves(context, membership, new)
+            yield from _moves(context, membership, new, before)
 
 
 def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) -> Iterator[Move]:
@@ -86,7 +86,8 @@ def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) ->
 
 def _letting_go(context: Context, sink: Sink) -> Iterator[Move]:
     state = context.table.tolerant().sinks.get(str(sink.ref))
-    if not sink.spec.retained:
+    is_known_to_be_ours = sink.given_id is None or (state and not state.retained)
+    if is_known_to_be_ours and not sink.spec.retained:
         if sink.given_id is None or (state and state.last_applied):
             why = "pulsemap created it. To keep it, apply deletionPolicy: Orphan first"
             yield Move(sink.ref, "delete", "-", why)
@@ -107,7 +108,9 @@ def _unknown(sink: Sink, error: Exception) -> Move:
     return Move(sink.ref, "unknown", "-", f"the sink cannot be read: {SinkError.of(error)}")
 
 
-def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterator[Move]:
+def _moves(
+    context: Context, membership: SinkMembership, index: Index, known: Container[Ref]
+) -> Iterator[Move]:
     declared = index.declared[membership.sink]
     sink = declared.resource
     assert isinstance(sink, Sink)
@@ -145,7 +148,8 @@ def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterat
         why = "only if it passes what the sink requires, and no other member does"
         yield from (Move(sink.ref, "register", each.workload, why) for each in new)
     else:
-        foreseen = foresee([_as_if_passing(each, policy) for each in members], policy)
+        unknown = {e.workload.name for e in membership.workloads if e.workload.ref not in known}
+        foreseen = foresee([_as_if_passing(each, policy, unknown) for each in members], policy)
     yield from (Move(sink.ref, each.action, each.workload, each.why) for each in foreseen.changes)
     for member in members:
         if member.registered and (why := foreseen.holds.reasons.get(member.key, "")):
@@ -156,9 +160,10 @@ def _moves(context: Context, membership: SinkMembership, index: Index) -> Iterat
             yield Move(sink.ref, "leave out", member.workload, why)
 
 
-def _as_if_passing(member: Member, policy: Policy) -> Member:
+def _as_if_passing(member: Member, policy: Policy, unknown: Container[str]) -> Member:
     """Assumes that a new workload will pass, since it has no verdict before it is applied."""
     is_new = member.observed is Observed.ABSENT or (member.serving and member.outdated)
+    is_new |= member.taken_out and member.workload in unknown
     if is_new and member.desired is Desired.AS_IS and policy.manages(member):
         why = "once it passes" if member.qualifies else "only if it passes what the sink requires"
         return replace(member, desired=Desired.IN, why=why, qualifies=True)

@@ -127,7 +127,8 @@ class RecordSet(Adapter):
     def _record(self, found: Mapping[str, Any] | None) -> None:
         self._set = found
         # If the answer to our creation was lost, the saved registrations show that the set is ours.
-        sent = {key for key, each in self._last_applied.items() if each.action is Action.REGISTER}
+        unanswered = (each for each in self._last_applied.values() if each.accepted_at is None)
+        sent = {each.endpoint.key for each in unanswered if each.action is Action.REGISTER}
         may_create = self._spec is None or not self._spec.adopt
         self._is_ours = bool(found) and (
             self._is_ours or (may_create and not sent.isdisjoint(self._values))

@@ -54,10 +54,13 @@ class ApplyList:
         self._update(opened)
         return new.id
 
-    def end(self, apply: str) -> None:
+    def end(self, apply: str, verify: Callable[[Applies], None]) -> None:
+        """`verify` may raise to prevent it. No other apply can end between that call and this."""
+
         def ended(applies: Applies) -> Applies:
             if any(each.id == apply and each.superseded for each in applies.open):
                 raise Superseded
+            verify(applies)
             others = tuple(other for other in applies.open if other.id != apply)
             return Applies(ended=applies.ended + 1, open=others)
 

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pulsemap.aws import Aws, side_by_side
+from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.records.applies import Applies
 from pulsemap.model.records.declared import Declared
-from pulsemap.store.applies import ApplyList
+from pulsemap.store.applies import ApplyList, Superseded
 from pulsemap.store.items import Item, encode
 from pulsemap.store.partition import LAST, Conflict, Partition, Row, retrying
 from pulsemap.wiring import Part
@@ -137,8 +138,19 @@ class Specs(Partition[Declared]):
             spec = spec if new is before else spec.revised(updated_at=clock())
             return self.put(spec, rows.get(key))
 
+        def require_unclaimed(applies: Applies) -> None:
+            """Another apply may have given one of these AWS resources to a sink of its own."""
+            if applies.ended == read.applies.ended:
+                return
+            for kind in {kind for kind, _ in claims}:
+                theirs = (each for each in self.of_kind(kind) if each.key not in changes)
+                if any((kind, each.aws_id) in claims for each in theirs):
+                    raise Superseded
+
+        adopting = (e for e in changes.values() if e and e.aws_id and isinstance(e.resource, Sink))
+        claims = {(each.resource.kind, each.aws_id) for each in adopting}
         yield from side_by_side(stage, [*changes])
-        self._applies.end(apply)
+        self._applies.end(apply, require_unclaimed)
 
     def delete_removed(self, rows: Rows, open_applies: Container[str | None]) -> None:
         def delete(row: Row[Declared]) -> None:

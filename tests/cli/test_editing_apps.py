@@ -1,0 +1,136 @@
+"""Edits of Apps that must leave the traffic of whatever stays as it is."""
+
+import re
+import shlex
+
+import pytest
+
+from pulsemap.local.web import WebServer
+from tests.support.cloud import NAME, web_checks
+from tests.support.documents import document
+from tests.support.ports import free_port
+
+GIT = "--set", "git", "--prune"
+NODE = document("Node", "host", address="10.0.0.1")
+OTHER = "other.corp.internal"
+
+
+def app(cloud, sinks, name="web", port=None):
+    find = {"ec2": {"tags": {"Role": "web"}}, "ports": {"http": port or cloud.port}}
+    ready = web_checks()["spec"]["healthChecks"]
+    return document("App", name, discovery=find, healthChecks=ready, sinks=sinks)
+
+
+def record(cloud, name=NAME, **more):
+    return {"recordSet": {"hostedZoneId": cloud.zone, "name": name, **more}}
+
+
+def group(cloud, name):
+    where = {"Protocol": "HTTP", "Port": 80, "VpcId": cloud.vpc, "TargetType": "ip"}
+    (created,) = cloud.elbv2.create_target_group(Name=name, **where)["TargetGroups"]
+    return {"targetGroup": {"arn": created["TargetGroupArn"], "mode": "manage"}}
+
+
+@pytest.fixture
+def merge(pulsemap, world):
+    def merge(*documents, minutes=2):
+        result = pulsemap("apply", *GIT, *documents)
+        assert result.code == 0, result.err
+        world.skip(minutes)
+
+    return merge
+
+
+@pytest.mark.parametrize("edit", ["reverse", "drop the first", "rename"])
+def test_the_second_record_is_steered_throughout(merge, world, cloud, edit):
+    ids, sinks = cloud.launch(4), [record(cloud), record(cloud, OTHER)]
+    merge(app(cloud, sinks))
+    cloud.servers[ids[0]].stop()
+    edited = sinks[1:] if edit == "drop the first" else sinks[::-1]
+    merge(app(cloud, edited, "shop" if edit == "rename" else "web"))
+    cloud.servers[ids[1]].stop()
+    world.skip(2)
+    assert cloud.values(OTHER) == cloud.at(*ids[2:])
+
+
+def test_a_sink_that_cannot_be_let_go_does_not_block_the_one_that_takes_its_name(
+    merge, pulsemap, world, cloud
+):
+    ids, sinks = cloud.launch(4), [group(cloud, "a"), group(cloud, "b")]
+    first, second = (each["targetGroup"]["arn"] for each in sinks)
+    merge(app(cloud, sinks))
+    cloud.servers[ids[0]].stop()
+    world.skip(2)
+    with world.refusing(
+        lambda c: c.writes and c.params.get("TargetGroupArn") == first, "AccessDenied"
+    ):
+        merge(app(cloud, sinks[1:]))
+        cloud.servers[ids[1]].stop()
+        world.skip(2)
+        assert cloud.targets(second) == cloud.at(*ids[2:])
+        status = pulsemap("status").words
+        assert f"TargetGroup {first} was removed, and cannot be let go" in status
+        assert pulsemap("delete", "targetgroup", "web", "--force").code == 1
+        assert (
+            pulsemap(*shlex.split(re.search("delete targetgroup .*?--force", status)[0])).code == 0
+        )
+        world.skip(2)
+    assert world.table.sinks.list_keys() == ["TargetGroup/default/web"]
+    assert cloud.targets(second) == cloud.at(*ids[2:])
+
+
+def test_a_renamed_app_does_not_take_the_workloads_of_another_on_the_same_servers(
+    merge, world, cloud
+):
+    ids, port = cloud.launch(2), free_port()
+    for each in ids:
+        world.undo.callback(WebServer(cloud.addresses[each], port).stop)
+    admin, shop = group(cloud, "admin"), group(cloud, "shop")
+    merge(app(cloud, [admin], "admin", port), app(cloud, [shop], "shop"))
+    before = len(world.sink_writes())
+    merge(app(cloud, [shop], "store"), minutes=3)
+    assert world.sink_writes()[before:] == []
+
+
+def test_a_dead_server_stays_out_when_its_app_changes_its_namespace(merge, pulsemap, world, cloud):
+    ids, shop = cloud.launch(4), app(cloud, [record(cloud)])
+    merge(shop)
+    cloud.servers[ids[0]].stop()
+    world.skip(2)
+    before = len(world.sink_writes())
+    shop["metadata"]["namespace"] = "prod"
+    assert f"put back {ids[0]} once it passes" in pulsemap("diff", *GIT, shop).words
+    merge(shop, minutes=4)
+    assert world.sink_writes()[before:] == []
+
+
+def test_a_renamed_record_stays_when_its_zone_then_gets_a_typo(merge, cloud):
+    ids = cloud.launch(2)
+    merge(app(cloud, [record(cloud)]))
+    merge(app(cloud, [record(cloud)], "shop"))
+    merge(app(cloud, [record(cloud, hostedZoneId="Z404")], "shop"))
+    assert cloud.values() == cloud.at(*ids)
+
+
+@pytest.mark.parametrize("then", ["rename and prune", "another name"])
+def test_a_record_is_kept_however_soon_after_orphan_it_is_dropped(merge, cloud, then):
+    ids = cloud.launch(2)
+    merge(app(cloud, [record(cloud)]))
+    name = "web" if then == "another name" else "shop"
+    merge(app(cloud, [record(cloud, deletionPolicy="Orphan")], name), minutes=0)
+    merge(app(cloud, [record(cloud, OTHER)]) if then == "another name" else NODE)
+    assert cloud.values() == cloud.at(*ids)
+
+
+@pytest.mark.parametrize("mode", ["gate", "manage"])
+def test_dropping_adopt_never_makes_a_record_ours(merge, pulsemap, world, cloud, mode):
+    ids = cloud.launch(4)
+    cloud.upsert(*cloud.at(*ids[: 4 if mode == "gate" else 3]))
+    pulsemap("apply", *GIT, "--wait", app(cloud, [record(cloud, adopt=True, mode=mode)]))
+    if mode == "gate":
+        pulsemap("maintenance", ids[0])
+        world.skip(1)
+    merge(app(cloud, [record(cloud, mode=mode)]), minutes=1)
+    assert "pulsemap created it" not in pulsemap("diff", *GIT, NODE).out
+    merge(NODE)
+    assert cloud.values() == cloud.at(*ids)
