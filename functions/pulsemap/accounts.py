@@ -55,6 +55,10 @@ class _Breaker:
             self.timeouts = 0
 
 
+class Breakers(dict[tuple[str | None, str, str], _Breaker]):
+    """By account, region and service."""
+
+
 @dataclass
 class _Session:
     """One set of credentials, and the clients that have them."""
@@ -71,9 +75,17 @@ class Located(Aws):
     It has no lock, as a thread must not wait for another's call. A race only assumes a role twice.
     """
 
-    def __init__(self, home: Aws, location: Location, stack: str, clock: Clock) -> None:
+    def __init__(
+        self,
+        home: Aws,
+        location: Location,
+        stack: str,
+        clock: Clock,
+        breakers: Breakers | None = None,
+    ) -> None:
+        """`breakers` are shared with the other locations, as an account may have many roles."""
         self._home, self._location, self._stack, self._clock = home, location, stack, clock
-        self._session, self._breakers = _Session(), dict[str, _Breaker]()
+        self._session, self._breakers = _Session(), Breakers() if breakers is None else breakers
 
     @property
     def region(self) -> str:
@@ -87,7 +99,10 @@ class Located(Aws):
 
     def _create(self, service: str, region: str, keys: Mapping[str, str]) -> Any:
         client = self._home.create_client(service, _IMPATIENT, region_name=region, **keys)
-        breaker = self._breakers.setdefault(service, _Breaker(service, self._clock))
+        account = self._location.account if keys else None
+        breaker = self._breakers.setdefault(
+            (account, region, service), _Breaker(service, self._clock)
+        )
         client.meta.events.register("before-send", breaker.before_send)
         client.meta.events.register("response-received", breaker.after_try)
         return client

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from pulsemap.accounts import Located
+from pulsemap.accounts import Breakers, Located
 from pulsemap.aws import AWS_ERRORS, Aws
 from pulsemap.messaging.queues import Queues
 from pulsemap.messaging.schedules import Schedules
@@ -54,7 +54,7 @@ class Context:
         # In a stack with several accounts, its own must not delay the others either.
         if location == HOME and not self.settings.assumes_roles:
             return self.aws
-        located = Located(self.aws, location, self.settings.stack, self.clock)
+        located = Located(self.aws, location, self.settings.stack, self.clock, self.cache(Breakers))
         return self._located.setdefault(location, located)
 
     @cached_property

@@ -36,6 +36,7 @@ from pulsemap_cdk.ordering import NetworkFirst
 from pulsemap_cdk.signals import Signals
 from pulsemap_cdk.sink_rights import SinkRights
 from pulsemap_cdk.sink_types import SINK_TYPES
+from pulsemap_cdk.sink_types.cloudmap import MOST_ZONES
 from pulsemap_cdk.sinks import Sinks
 from pulsemap_cdk.sources import Sources
 from pulsemap_cdk.standing import Grants, StandingRights
@@ -140,6 +141,8 @@ class Pulsemap(Construct):
         rights = SinkRights(self, "Rights", sinks, *map(functions.role_of, ("sync", "deploy")))
         discoveries = of_kind(Discovery, resources)
         sources = Sources(self, "Sources", discoveries, grants.ecs_clusters, functions, storage)
+        namespaces = len(sinks.hosted_zones)
+        grants.require_room(namespaces if namespaces <= MOST_ZONES else 1)
         standing = StandingRights(self, "Standing", grants, functions)
         declared = ManifestsResource(self, "Manifests", resources, sinks.aws_ids, deploy)
         # The manifests are then deleted first, while the pipeline can still finalize the sinks.

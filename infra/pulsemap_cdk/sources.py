@@ -34,6 +34,7 @@ REPLACING = ["autoscaling:SetInstanceHealth"]
 
 # IAM gives a role ten managed policies of 6,144 characters, and a deploy has old and new together.
 _MOST_POLICIES, _ROOM_FOR_ARNS = 5, 5500
+_MOST_MATCHED = 15  # Clusters. A rule's pattern has 2,048 characters, so for more it takes all.
 _ARN, _LONGEST_NAME = 100, 255  # Characters, the first without the group's name.
 
 
@@ -75,7 +76,8 @@ class Sources(Construct):
             if id == "ecs":
                 if not matched:
                     continue
-                fields["detail"] = fields["detail"] | {"clusterArn": matched}
+                if len(matched) <= _MOST_MATCHED:
+                    fields["detail"] = fields["detail"] | {"clusterArn": matched}
             rule = events.Rule(self, id, event_pattern=events.EventPattern(**fields))
             rule.add_target(targets.SqsQueue(queue, message_group_id=id))
 

@@ -22,6 +22,7 @@ from pulsemap_cdk.policies import Env, Statement, allowing
 from pulsemap_cdk.sink_types import SINK_TYPES
 
 _SECRET = "arn:{partition}:secretsmanager:{region}:{account}:secret:{id}"
+_INLINE_ROOM, _PER_ZONE, _PER_NAMESPACE = 5400, 37, 210  # Characters.
 _TAG_KEY = f"aws:ResourceTag/{TAG}"
 # For each list: the pattern of an entry, an example, and the characters that it may have in all.
 # The lists share a role's 10,240 characters of inline policy, and the names are in `sync`'s 4 KB.
@@ -65,6 +66,14 @@ class Grants:
                 hint = "Use a pattern with *, or a role for each account."
                 raise Invalid(f"{key} has over {room:,} characters in all", hint)
         return cls(zones, names, roles, clusters)
+
+    def require_room(self, namespaces: int) -> None:
+        """The lists share the inline policies of `sync` with the DNS namespaces that it creates."""
+        lists = (*self.hosted_zone_ids, *self.record_names, *self.assume_roles)
+        size = sum(len(each) + 3 for each in lists) + _PER_ZONE * len(self.hosted_zone_ids)
+        if size + _PER_NAMESPACE * namespaces > _INLINE_ROOM:
+            cause = f"these zones, names and roles do not fit beside {namespaces} DNS namespaces"
+            raise Invalid(cause, "Use a pattern with *, or a role for each account.")
 
 
 def _by_tag(actions: Sequence[str], arns: Sequence[str], stack: str) -> Iterator[Statement]:

@@ -104,12 +104,22 @@ def test_a_dead_server_stays_out_when_its_app_changes_its_namespace(merge, pulse
     assert world.sink_writes()[before:] == []
 
 
-def test_a_renamed_record_stays_when_its_zone_then_gets_a_typo(merge, cloud):
-    ids = cloud.launch(2)
+def test_a_record_outlasts_a_typo_and_later_edits_and_is_steered_again(
+    merge, pulsemap, world, cloud
+):
+    ids = cloud.launch(4)
     merge(app(cloud, [record(cloud)]))
-    merge(app(cloud, [record(cloud)], "shop"))
-    merge(app(cloud, [record(cloud, hostedZoneId="Z404")], "shop"))
-    assert cloud.values() == cloud.at(*ids)
+    for name in "web", "shop":
+        merge(app(cloud, [record(cloud, hostedZoneId="Z404")], name))
+        assert (cloud.values(), pulsemap("status").code) == (cloud.at(*ids), 1)
+    cloud.servers[ids[0]].stop()
+    world.skip(2)
+    mended = app(cloud, [record(cloud)], "shop")
+    assert f"take out {ids[0]}" in pulsemap("diff", *GIT, mended).words
+    merge(mended)
+    assert cloud.values() == cloud.at(*ids[1:])
+    merge(NODE)
+    assert cloud.record() is None
 
 
 @pytest.mark.parametrize("then", ["rename and prune", "another name"])

@@ -53,14 +53,15 @@ def groups(numbers):
     return [document("TargetGroup", f"g{n}", arn=ARN.format(n, n)) for n in numbers]
 
 
-def test_200_adopted_sinks_are_named_and_fit_while_a_deploy_replaces_them_all(synth):
+def namespaces(number):
     dns = {"dnsConfig": {"dnsRecords": [{"type": "A"}]}}
-    others = [document("ELB", "e", adopt=True), document("TargetGroup", "own")]
-    for n in range(12):
-        others += [
-            document("CloudMapNamespace", f"n{n}", type="PrivateDNS"),
-            document("Service", f"s{n}", namespaceRef={"name": f"n{n}"}, **dns),
-        ]
+    for n in range(number):
+        yield document("CloudMapNamespace", f"n{n}", type="PrivateDNS")
+        yield document("Service", f"s{n}", namespaceRef={"name": f"n{n}"}, **dns)
+
+
+def test_200_adopted_sinks_are_named_and_fit_while_a_deploy_replaces_them_all(synth):
+    others = [document("ELB", "e", adopt=True), document("TargetGroup", "own"), *namespaces(12)]
     stack = synth(*groups(range(200)), *others, **NETWORK)
     managed = policies_of(stack, "ManagedPolicy")
     statements = [each for policy in managed.values() for each in policy["Statement"]]
@@ -133,7 +134,13 @@ def test_the_longest_lists_of_grants_fit(synth):
         "assumeRoles": [f"arn:aws:iam::{n:012}:role/dns" for n in range(34)],
         "ecsClusters": [f"cluster{n:02}" for n in range(30)],
     }
-    assert fits(synth(**longest))
+    stack = synth(**longest)
+    assert fits(stack)
+    assert max(size(each["EventPattern"]) for each in stack.properties("Rule")) <= 2048
+    assert fits(synth(*namespaces(5), **longest, **NETWORK))
+    assert fits(synth(*namespaces(20), **NETWORK))
+    with pytest.raises(Invalid, match="do not fit beside 20 DNS namespaces"):
+        synth(*namespaces(20), **longest, **NETWORK)
     for key, entries in longest.items():
         with pytest.raises(Invalid, match=f"{key} has"):
             synth(**longest | {key: entries * 2})

@@ -8,8 +8,11 @@ from boto3 import Session
 
 from pulsemap.accounts import Located, NotAnswering
 from pulsemap.aws import AWS_ERRORS, Aws
+from pulsemap.context import Context
 from pulsemap.manifests.problems import BadManifests
 from pulsemap.model.location import Location
+from pulsemap.reports.overview import Overview
+from pulsemap.wiring import Settings
 from tests.support.cloud import WEB, Cloud, web_checks
 from tests.support.cloudformation import deploy_manifests
 from tests.support.documents import document, parsed, workload
@@ -38,14 +41,7 @@ def test_a_group_and_a_record_in_another_account_follow_health_and_are_let_go(wo
     theirs.servers[first].stop()
     world.skip(minutes=2)
     assert theirs.values() == theirs.at(*others)
-    assert (
-        len(
-            theirs.autoscaling.describe_lifecycle_hooks(AutoScalingGroupName="shop")[
-                "LifecycleHooks"
-            ]
-        )
-        == 1
-    )
+    assert len(hooks_of(theirs)) == 1
     assert world.status("Discovery")["group"]["hooks"] == ("terminate",)
     assert {each.function for each in assumptions(world)} == {"sync", "discover"}
 
@@ -53,10 +49,7 @@ def test_a_group_and_a_record_in_another_account_follow_health_and_are_let_go(wo
     world.delete("RecordSet", "web")
     world.skip(minutes=1)
     assert theirs.record() is None
-    assert (
-        theirs.autoscaling.describe_lifecycle_hooks(AutoScalingGroupName="shop")["LifecycleHooks"]
-        == []
-    )
+    assert hooks_of(theirs) == []
 
 
 def test_a_role_is_assumed_once_renewed_in_time_and_outlasts_an_outage_of_sts(world, theirs):
@@ -146,7 +139,8 @@ def test_a_service_that_hangs_is_waited_for_once_and_tried_again_later(servers, 
 
     home = Aws(Session("a", "b", region_name="us-east-1"), f"http://127.0.0.1:{servers.tcp(hang)}")
     now, tries = [0], []
-    away = Located(home, Location(region="eu-west-1"), "test", lambda: now[0])
+    context = Context(home, Settings(), lambda: now[0])
+    away = context.aws_at(Location(region="eu-west-1"))
     away.elbv2.meta.events.register(
         "response-received", lambda exception, **_: tries.append(exception)
     )
@@ -161,6 +155,11 @@ def test_a_service_that_hangs_is_waited_for_once_and_tried_again_later(servers, 
         False,
         True,
     ]
+    for external_id in "first", "second":
+        before = len(connections)
+        with pytest.raises(AWS_ERRORS):
+            context.aws_at(Location(roleArn=ROLE, externalId=external_id)).client("ec2")
+    assert len(connections) == before, "the second role waited for STS too"
 
 
 @pytest.mark.parametrize(
@@ -222,7 +221,12 @@ def test_a_throttled_sync_gives_way_if_the_stack_has_other_accounts(world, locat
 
 
 @pytest.mark.parametrize(
-    "mistake", [{"hostedZoneId": "Z404"}, {"hostedZoneId": "Z404", "roleArn": ROLE}]
+    "mistake",
+    [
+        {"hostedZoneId": "Z404"},
+        {"hostedZoneId": "Z404", "roleArn": ROLE},
+        {"name": "web.corp.interal"},
+    ],
 )
 def test_a_record_stays_while_the_one_that_replaces_it_cannot_be_made(world, cloud, mistake):
     ids = cloud.launch(2)
@@ -230,6 +234,55 @@ def test_a_record_stays_while_the_one_that_replaces_it_cannot_be_made(world, clo
     world.apply(cloud.record_set(**mistake))
     world.skip(minutes=2)
     assert cloud.values() == cloud.at(*ids)
-    assert "is kept until then" in world.status("RecordSet")["conditions"][0]["message"]
+    (told,) = Overview(world.context).unreleased.values()
+    assert "is kept, unchanged, until RecordSet web has a value" in told
     world.apply(cloud.record_set(name="www.corp.internal"))
+    world.skip(minutes=1)
     assert (cloud.values(), cloud.values("www.corp.internal")) == ([], cloud.at(*ids))
+
+
+def hooks_of(cloud):
+    return cloud.autoscaling.describe_lifecycle_hooks(AutoScalingGroupName="shop")["LifecycleHooks"]
+
+
+@pytest.mark.parametrize("mistake", [{"region": "us-east-2"}, {"roleArn": ROLE}])
+def test_a_group_keeps_its_hooks_while_its_discovery_looks_in_the_wrong_place(
+    world, cloud, mistake
+):
+    cloud.scaling_group("shop", 2)
+    draining = {"groupName": "shop", "drain": "5m"}
+    world.apply(cloud.discovery(autoScaling=draining))
+    world.apply(cloud.discovery(autoScaling=draining, **mistake))
+    world.skip(minutes=2)
+    assert (len(hooks_of(cloud)), world.status("Discovery")["workloads"]) == (1, 2)
+
+
+def test_hooks_are_removed_through_a_new_role_if_the_old_one_is_gone(world, theirs):
+    theirs.scaling_group("shop", 2)
+    world.apply(theirs.discovery(autoScaling={"groupName": "shop", "drain": "5m"}, roleArn=ROLE))
+    with world.refusing(lambda call: call.params.get("RoleArn") == ROLE, "AccessDenied"):
+        world.skip(minutes=6)
+        world.apply(theirs.discovery(autoScaling={"groupName": "shop"}, roleArn=f"{ROLE}2"))
+    assert hooks_of(theirs) == []
+
+
+def test_tasks_and_discovered_targets_are_looked_up_in_their_own_account(world, theirs):
+    theirs.service("orders", 1)
+    first, *_ = ids = theirs.launch(3)
+    where = {"Protocol": "HTTP", "Port": theirs.port, "VpcId": theirs.vpc, "TargetType": "ip"}
+    arn = theirs.elbv2.create_target_group(Name="web", **where)["TargetGroups"][0]["TargetGroupArn"]
+    targets = [{"Id": address, "Port": theirs.port} for address in theirs.at(*ids)]
+    theirs.elbv2.register_targets(TargetGroupArn=arn, Targets=targets)
+    checks = web_checks()
+    checks["spec"]["workloads"] = {"labels": {"pulsemap/sink": "web"}}
+    group = document("TargetGroup", "web", arn=arn, discover=True, mode="gate", roleArn=ROLE)
+    world.apply(
+        group, checks, theirs.discovery(ecs={"cluster": "prod", "service": "orders"}, roleArn=ROLE)
+    )
+    world.skip(minutes=1)
+    theirs.servers[first].stop()
+    world.skip(minutes=3)
+    assert (theirs.targets(arn), world.status("Discovery")["workloads"]) == (theirs.at(*ids[1:]), 1)
+    theirs.servers[first].start()
+    world.skip(minutes=2)
+    assert theirs.targets(arn) == theirs.at(*ids)

@@ -47,7 +47,9 @@ def test_delete_returns_only_when_an_orphaned_sink_has_its_members_back(world, f
     with world.refusing(lambda call: call.operation == "RegisterTargets", "AccessDenied"):
         answer = deploy_manifests(world, request_type="Delete")
     assert answer["Status"] == "FAILED"
-    assert "TargetGroup web has not got back" in answer["Reason"]
+    assert (
+        "TargetGroup web was removed, and cannot be let go. Could not put back" in answer["Reason"]
+    )
     assert "AccessDenied" in answer["Reason"]
 
     assert deploy_manifests(world, request_type="Delete")["Status"] == "SUCCESS"

@@ -123,9 +123,8 @@ def _await_finalizing(context: Context, wait: Wait, of_all: bool) -> list[str]:
         context.queues.enqueue_sync((state.sink for state in waiting), context.clock())
         if not wait():
             stuck = (on_aws or waiting)[0]
-            why = " ".join(each.message for each in stuck.conditions if not each.holds)
-            title = Ref.parse(stuck.sink).title
-            raise DeployFailed(f"{title} has not got back the members that were taken out. {why}")
+            why = " ".join(each.message for each in stuck.conditions if not each.holds).strip()
+            raise DeployFailed(f"{stuck.title} was removed, and cannot be let go. {why}")
     return [each.sink for each in waiting]
 
 

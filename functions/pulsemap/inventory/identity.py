@@ -48,8 +48,6 @@ def carried_over(
             if old and old.key != new.key:
                 gone = [each for each in gone if each is not old]
                 records[ref] = new.revised(aws_id=old.aws_id, replaces=old.aws_id and old.key)
-            else:
-                records[ref] = new.revised(replaces=None)
         if old and _labels_of(old) != _labels_of(new):
             owners[old.key] = old, new
     found = ((ref, each) for ref, each in declared.items() if each.declared_by in owners)

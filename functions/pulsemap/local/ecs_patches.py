@@ -32,12 +32,13 @@ def _start(original: Patch, self: Any, *arguments: Any, **named: Any) -> None:
     definition = self._backend.describe_task_definition(self.task_definition_arn)
     self.containers = [_container(definition, each) for each in definition.container_definitions]
     if details := _details(self):
-        interface = ec2_backends[ACCOUNT][REGION].enis[details["networkInterfaceId"]["value"]]
+        account, region = self._backend.account_id, self._backend.region_name
+        interface = ec2_backends[account][region].enis[details["networkInterfaceId"]["value"]]
         address = interface.subnet.get_available_subnet_ip(self)
         interface.private_ip_address = details["privateIPv4Address"]["value"] = address
         interface.private_ip_addresses = [{"Primary": True, "PrivateIpAddress": address}]
         attachment = self.attachments[0]["id"]
-        interface.description = f"arn:aws:ecs:{REGION}:{ACCOUNT}:attachment/{attachment}"
+        interface.description = f"arn:aws:ecs:{region}:{account}:attachment/{attachment}"
         self.availability_zone = interface.subnet.availability_zone
 
 

@@ -66,6 +66,8 @@ def patched(clock: Clock, warm_up: float) -> Iterator[None]:
         undo.enter_context(warnings.catch_warnings())
         # botocore's models have no shape for a throttling error, and moto warns about that.
         warnings.filterwarnings("ignore", ".* does not match an error shape")
+        by_address = {"network-interface.addresses.private-ip-address": "private_ip"}
+        undo.enter_context(patch.dict("moto.ec2.utils.filter_dict_attribute_mapping", by_address))
         # Delays and visibility timeouts follow the clock that was passed in.
         undo.enter_context(patch("moto.sqs.models.unix_time_millis", lambda: clock() * 1000))
         undo.enter_context(patch("moto.sqs.models.unix_time", lambda *when: clock()))

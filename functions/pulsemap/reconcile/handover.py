@@ -20,7 +20,7 @@ def heir_of(context: Context, state: SinkState) -> str | None:
 
 def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str) -> bool:
     """Leaves the state for its heir. Returns False if the heir has a state of its own already."""
-    parked = _parked(state.sink, state.aws_id)
+    parked = parked_key(state.sink, state.aws_id)
     theirs = context.table.tolerant().sinks.get(heir)
     if theirs and theirs.aws_id == state.aws_id and theirs.last_applied:
         if state.sink == parked:  # The heir has collected it, and was cut off before deleting it.
@@ -36,7 +36,7 @@ def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str)
 
 def park(context: Context, record: SinkRecord, state: SinkState) -> str:
     """Moves the state to its resource's key, where it is finalized unless a sink collects it."""
-    parked = _parked(state.sink, state.aws_id)
+    parked = parked_key(state.sink, state.aws_id)
     SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
     record.delete()
     return parked
@@ -49,12 +49,12 @@ def collect(context: Context, record: SinkRecord, declared: Declared) -> bool:
         before = context.table.tolerant().sinks.heads([declared.replaces])
         if any(row.value.aws_id == declared.aws_id for row in before):
             return False
-    parked = SinkRecord(context.table.sinks, _parked(declared.key, declared.aws_id))
+    parked = SinkRecord(context.table.sinks, parked_key(declared.key, declared.aws_id))
     if parked.stored:
-        record.save(parked.stored.revised(sink=declared.key, availability=None))
+        record.save(parked.stored.revised(sink=declared.key, availability=None, successor=None))
         parked.delete()
     return True
 
 
-def _parked(sink: str, aws_id: str) -> str:
+def parked_key(sink: str, aws_id: str) -> str:
     return str(Ref(Ref.parse(sink).kind, "", digest(aws_id)))

@@ -45,14 +45,15 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         heir = handover.heir_of(context, stored)
         if heir and handover.hand_over(context, record, stored, heir):
             report.heir = heir
-        elif declared and not (heir or stored.retained) and (why := sync.obstacle(declared)):
+        elif declared and not (heir or stored.retained) and stored.at_provider.get("created"):
             # A typo or a missing right must not cost the record that is in use.
-            report.state = sync.give_up_for(stored, why, "What it named before is kept until then.")
+            report.heir = handover.park(context, record, stored.revised(successor=key))
         else:
             # A resource that another manifest names is never deleted.
             report.state = sync.finalize(stored.revised(retained=True) if heir else stored)
-        if declared and report.state and report.state.unreleased:
-            report.heir, report.state = sync.set_aside(report.state), None
+        # A discovered member that is out is known only by its workload, which goes by this name.
+        if declared and report.state and report.state.unreleased and not stored.discovers:
+            report.heir, report.state = handover.park(context, record, report.state), None
         if report.state:
             return
         report.before = None
@@ -98,23 +99,10 @@ class _Sync:
             applied=declared.declared_by != DEPLOY,
         )
         if isinstance(opened := self._read(state, sink, verifies), SinkError):
-            return self.give_up_for(state, opened)
+            reason = "NotFound" if opened.gone else "Denied" if opened.denied else "ReadFailed"
+            return self.give_up(state, reason, f"{opened}. {opened.hint}")
         opened.state = opened.state.revised(retained=sink.spec.retained)
         return reconcile(self.context, sink, membership, opened)
-
-    def obstacle(self, declared: Declared) -> SinkError | None:
-        """Returns why the resource that the manifest now names cannot be steered, if it cannot."""
-        if declared.replaces:  # It was steered under another name, so it is no mistake.
-            return None
-        sink = declared.resource
-        assert isinstance(sink, Sink)
-        assert declared.aws_id
-        is_applied = declared.declared_by != DEPLOY
-        state = SinkState(
-            sink=declared.key, aws_id=declared.aws_id, retained=True, applied=is_applied
-        )
-        opened = self._read(state, sink, verifies=not sink.spec.observes)
-        return opened if isinstance(opened, SinkError) else None
 
     def _has_its_turn(self, sink: str) -> bool:
         """The sinks take turns, in an order that has nothing to do with their waves."""
@@ -129,12 +117,6 @@ class _Sync:
             delete_all(self.context, Ref.parse(state.sink))
         self.record.delete()
         return None
-
-    def set_aside(self, state: SinkState) -> str:
-        """Frees the name for the resource that has it now. Returns the key that finalizing has."""
-        if state.discovers:
-            delete_all(self.context, Ref.parse(state.sink))
-        return handover.park(self.context, self.record, state.revised(discovers=False))
 
     def _read(
         self, state: SinkState, sink: Sink | None, verifies: bool = False
@@ -159,31 +141,38 @@ class _Sync:
         if not any(each.action for each in state.last_applied):
             return None
         if isinstance(opened := self._read(state, None), SinkError):
-            return None if opened.gone else self._hold_on(state, "read", opened)
+            return None if opened.gone else self._hold_on(state, _refusal("read", opened))
         members = opened.members(last_known(opened.state))
         opened.put_back(giving_back(members, state, opened.listing), members)
         trouble = conditions.finalizing(opened.errors, opened.put_off)
         return opened.save(conditions=trouble) if trouble else None
 
     def _remove(self, state: SinkState) -> SinkState | None:
+        if state.successor and not self._has_values(state.successor):
+            title = Ref.parse(state.successor).title
+            why = f"It is kept, unchanged, until {title} has a value. Or declare it again."
+            return self._hold_on(state, why)
         adapter = adapter_for(self.context.clients, state, None)
         try:
             if state.last_applied:
                 adapter.remove()
         except SINK_ERRORS as raised:
-            return self._hold_on(state, "delete", adapter.explained(raised))
+            return self._hold_on(state, _refusal("delete", adapter.explained(raised)))
         return None
 
-    def _hold_on(self, state: SinkState, verb: str, error: SinkError) -> SinkState:
-        errors = [f"Could not {verb} the sink: {error}. {error.hint}"]
-        state = unwatched(state, self.context.clock())
-        return self.record.save(state.revised(conditions=conditions.finalizing(errors, 0)))
+    def _has_values(self, sink: str) -> bool:
+        heads = self.context.table.tolerant().sinks.heads([sink])
+        return any(row.value.at_provider.get("values") for row in heads)
 
-    def give_up_for(self, state: SinkState, error: SinkError, remark: str = "") -> SinkState:
-        reason = "NotFound" if error.gone else "Denied" if error.denied else "ReadFailed"
-        return self.give_up(state, reason, f"{error}. {error.hint} {remark}".rstrip())
+    def _hold_on(self, state: SinkState, why: str) -> SinkState:
+        state = unwatched(state, self.context.clock())
+        return self.record.save(state.revised(conditions=conditions.finalizing([why], 0)))
 
     def give_up(self, state: SinkState, reason: str, message: str) -> SinkState:
         """Saves why the sync can do nothing."""
         stopped = conditions.stopped(reason, message)
         return self.record.save(unwatched(state, self.context.clock()).revised(conditions=stopped))
+
+
+def _refusal(verb: str, error: SinkError) -> str:
+    return f"Could not {verb} the sink: {error}. {error.hint}"

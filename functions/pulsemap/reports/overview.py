@@ -103,11 +103,9 @@ class Overview:
         found = {}
         for ref, state in sorted(self.states.items()):
             if why := state.unreleased:
-                # A state with no namespace has given up its name to another resource.
-                title = ref.title if ref.namespace else f"{ref.kind} {state.aws_id}"
                 where = f" -n {ref.namespace}" if ref.namespace else ""
                 found[ref] = (
-                    f"{title} was removed, and cannot be let go. {why} To leave it as it is: "
+                    f"{state.title} was removed, and cannot be let go. {why} To leave it as it is: "
                     f"pulsemap delete {ref.kind.lower()} {ref.name}{where} --force"
                 )
         return found

@@ -20,6 +20,7 @@ from pulsemap.probes.addresses import FROM_HERE
 from pulsemap.reconcile import exclusive
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.guard import Holds
+from pulsemap.reconcile.handover import parked_key
 from pulsemap.reconcile.observed import Member, locate
 from pulsemap.reconcile.plan import OBSERVED, Plan, finalizing, foresee
 from pulsemap.reconcile.policy import Policy, policy_of
@@ -54,7 +55,7 @@ def preview(
     steered = {(ref.kind, each.aws_id) for ref, each in after.items() if each.aws_id}
     for ref, spec in sorted(before.items()):
         if isinstance(spec.resource, Sink) and (ref.kind, spec.aws_id) not in steered:
-            yield from _letting_go(context, spec.resource)
+            yield from _letting_go(context, spec.resource, is_replaced=ref in after)
     kept = table.kept.values()
     old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
     marks = new_marks(new, Scope(), old.memberships, old.checks, context.clock())
@@ -84,12 +85,14 @@ def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) ->
     after |= {each.new.resource.ref: each.new for each in owned.edits(found) if each.new}
 
 
-def _letting_go(context: Context, sink: Sink) -> Iterator[Move]:
+def _letting_go(context: Context, sink: Sink, is_replaced: bool) -> Iterator[Move]:
     state = context.table.tolerant().sinks.get(str(sink.ref))
     is_known_to_be_ours = sink.given_id is None or (state and not state.retained)
     if is_known_to_be_ours and not sink.spec.retained:
         if sink.given_id is None or (state and state.last_applied):
             why = "pulsemap created it. To keep it, apply deletionPolicy: Orphan first"
+            if is_replaced and sink.kind == "RecordSet":
+                why = f"once the new record has a value, as {why}"
             yield Move(sink.ref, "delete", "-", why)
         return
     if state is None or not any(each.action for each in state.last_applied):
@@ -118,7 +121,8 @@ def _moves(
         why = " ".join(["once the sink is created, and it passes", *sink.spec.requires])
         yield from (Move(sink.ref, "register", s.workload.name, why) for s in membership.workloads)
         return
-    states = map(context.table.sinks.get, filter(None, [declared.key, declared.replaces]))
+    keys = declared.key, declared.replaces, parked_key(declared.key, aws_id)
+    states = map(context.table.sinks.get, filter(None, keys))
     state = next((each for each in states if each and each.aws_id == aws_id), None)
     state = state or SinkState(sink=declared.key, aws_id=aws_id, retained=True)
     adapter, now = adapter_for(context.clients, state, sink), context.clock()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from pulsemap.aws import AWS_ERRORS
 from pulsemap.context import Context
-from pulsemap.model.kinds.discovery import AutoScalingSource, Discovery
+from pulsemap.model.kinds.discovery import AutoScalingSource, Discovery, DiscoverySpec
 from pulsemap.model.location import Location
 from pulsemap.model.records.scaling import GroupState, Hook
 from pulsemap.scaling.calls import Hooks, describe_group
@@ -81,19 +81,28 @@ def _waiting_for(hook: Hook, group: Group | None) -> Iterator[str]:
             yield instance.id
 
 
-def release_groups(context: Context, discovery: str) -> bool:
+def release_groups(
+    context: Context, discovery: str, spec: DiscoverySpec | None, is_found: bool
+) -> bool:
     """Removes the hooks that a Discovery no longer wants, and forgets a group that nothing wants.
 
     Returns whether it still answers for a group, which may be one that another is to take over.
     """
-    table = context.table.tolerant()
-    names = [each.group for each in table.scaling.values() if each.discovery == discovery]
-    steered = steered_groups(context) if names else {}
-    for name in (each for each in names if each not in steered):
-        record = GroupRecord(context, name, discovery)
-        set_hooks(context, record, {}, record.state.location)
+    states = [e for e in context.table.tolerant().scaling.values() if e.discovery == discovery]
+    steered = steered_groups(context) if states else {}
+    # Until the group is found in its new account or region, that may be a typo.
+    sought = spec.source.subject if spec and spec.steered_group and not is_found else None
+    for state in (each for each in states if each.key not in steered and each.name != sought):
+        record = GroupRecord(context, state.key, discovery)
+        try:
+            set_hooks(context, record, {}, state.location)
+        except AWS_ERRORS:
+            # The role that put the hooks may have been replaced by another in the same place.
+            if not spec or spec.place_from(context.home) != state.location.place_from(context.home):
+                raise
+            set_hooks(context, record, {}, spec.location)
         record.delete()
-    return not steered.keys().isdisjoint(names)
+    return any(each.key in steered for each in states)
 
 
 def close_groups(context: Context, is_closed: bool) -> None:

@@ -16,7 +16,7 @@ from pulsemap.inventory import limits
 from pulsemap.messaging.queues import SpotWarning
 from pulsemap.model import grants
 from pulsemap.model.base import Invalid, printable
-from pulsemap.model.kinds.discovery import Discovery
+from pulsemap.model.kinds.discovery import Discovery, DiscoverySpec
 from pulsemap.model.location import HOME
 from pulsemap.model.records.declared import Declared, Stage
 from pulsemap.model.records.discovery import DiscoveryState
@@ -87,18 +87,17 @@ class Lister:
     def _list(self, declared: Declared, discovery: Discovery) -> None:
         settings, now = self.context.settings, self.context.clock()
         source = source_in(self.context, discovery, settings.allowed_cidrs)
-        groups, place = (
-            self.context.table.tolerant().scaling,
-            discovery.spec.place_from(self.context.home),
-        )
+        groups = self.context.table.tolerant().scaling
+        place = discovery.spec.place_from(self.context.home)
         source.group_state, source.now = cache(lambda name: groups.get(place.qualified(name))), now
         warned = {id_: until for id_, until in self.state.warned.items() if until > now}
         self.state = self.state.revised(
             observed_generation=declared.generation, tried_at=now, warned=warned
         )
-        # The hooks come first, as they must go even if the source cannot be listed.
-        unreleased = self._release() if self.state.version != declared.version else None
         is_steered = discovery.spec.steered_group is not None
+        has_changed = self.state.version != declared.version
+        # The hooks come first, as they must go even if the source cannot be listed.
+        unreleased = self._release(discovery.spec) if has_changed else None
         steward = Steward(self.context, declared, self._has_time) if is_steered else None
         if steward:
             if self._stored is None:  # A deleted Discovery is finalized only if it has a state.
@@ -109,6 +108,8 @@ class Lister:
         except SOURCE_ERRORS as raised:
             self._save(conditions=_stopped(SourceError.of(raised, source.how_to_grant)))
             return
+        if has_changed and is_steered and not source.failure:
+            unreleased = self._release(discovery.spec, is_found=True)
         specs = self.context.table.specs
         if (comparison.edits or steward) and specs.in_force([self.key]).get(self.key) != declared:
             return  # The edits are out of date. Whoever changed the spec has asked for a listing.
@@ -130,10 +131,12 @@ class Lister:
             conditions=(_LISTED, trouble or refused or _synced(source, comparison)),
         )
 
-    def _release(self) -> Condition | None:
+    def _release(
+        self, spec: DiscoverySpec | None = None, is_found: bool = False
+    ) -> Condition | None:
         """Lets go of the groups that it no longer acts on, and returns why not, if so."""
         try:
-            self._has_groups = release_groups(self.context, self.key)
+            self._has_groups = release_groups(self.context, self.key, spec, is_found)
         except AWS_ERRORS as raised:
             hint = grants.tagging("the group", self.context.settings.stack, HOME)
             return _refused("The hooks cannot be removed from their group", raised, hint)

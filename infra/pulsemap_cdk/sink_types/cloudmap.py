@@ -18,7 +18,7 @@ from pulsemap_cdk.sinks import Sinks, SinkType, id_of, removal_of
 
 _STACK_TAG = "pulsemap:stack"
 _PER_POLICY = 35
-_MOST_ZONES = 20  # A role has 10,240 characters for all its inline policies.
+MOST_ZONES = 20  # A role has 10,240 characters for all its inline policies.
 
 
 def _create(sinks: Sinks, service: Service) -> CfnResource:
@@ -79,7 +79,7 @@ def _for_route53(
             zones[" ".join(ref)] = rights.sinks.hosted_zones[ref]
         elif service.spec.adopted or service.spec.dns_config:
             zones["any"] = "*"
-    if len(zones) > _MOST_ZONES:
+    if len(zones) > MOST_ZONES:
         zones = {"any": "*"}
     for name, zone in zones.items():
         arn = f"arn:{Stack.of(rights).partition}:route53:::hostedzone/{zone}"

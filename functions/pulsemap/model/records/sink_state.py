@@ -10,6 +10,7 @@ from pulsemap.model.base import Paged, Record, omit_default
 from pulsemap.model.endpoint import Endpoint
 from pulsemap.model.health import Health
 from pulsemap.model.location import HOME, Location
+from pulsemap.model.resource import Ref
 
 MEMORY = 24 * 3600  # Seconds for which a number of serving members, or an idle member, counts.
 
@@ -173,6 +174,7 @@ class SinkState(Paged):
     retained: bool = Field(alias="outlivesUs")
     location: Location = omit_default(HOME)  # The last one through which the sink could be read.
     applied: bool = omit_default(False)  # No deploy declared it, so none has granted its rights.
+    successor: str | None = None  # For a record that is to be deleted: the sink that replaces it.
     observed_generation: int = 0
     last_applied: tuple[LastApplied, ...] = Field(default=(), alias="ledger")
     members: tuple[MemberStatus, ...] = ()
@@ -197,6 +199,12 @@ class SinkState(Paged):
         return self.sink
 
     @property
+    def title(self) -> str:
+        """A state with no namespace has given up its name, and goes by its resource."""
+        ref = Ref.parse(self.sink)
+        return ref.title if ref.namespace else f"{ref.kind} {self.aws_id}"
+
+    @property
     def in_sync(self) -> bool:
         return all(each.holds or each in (self.alert, self.conflict) for each in self.conditions)
 
@@ -216,7 +224,7 @@ class SinkState(Paged):
 
     @property
     def unreleased(self) -> str | None:
-        """Why AWS has refused to let pulsemap undo its work on a sink that was removed."""
+        """Why pulsemap cannot undo its work on a sink that was removed."""
         reasons = {each.reason: each.message for each in self.conditions}
         return reasons.get("Refused") if LETTING_GO in reasons else None
 
