@@ -122,6 +122,28 @@ def test_a_record_outlasts_a_typo_and_later_edits_and_is_steered_again(
     assert cloud.record() is None
 
 
+@pytest.mark.parametrize("typo", [{"hostedZoneId": "Z404"}, {"name": "other.corp.interal"}])
+@pytest.mark.parametrize("was_first", [True, False])
+def test_a_record_outlasts_typos_wherever_it_is_in_the_list(
+    merge, pulsemap, cloud, typo, was_first
+):
+    ids, sinks = cloud.launch(2), [record(cloud), record(cloud, OTHER)]
+    merge(app(cloud, sinks[::-1] if was_first else sinks))
+    for mistake in typo, {"hostedZoneId": "Z405", "name": "oter.corp.internal"}:
+        merge(app(cloud, [sinks[0], record(cloud, **{"name": OTHER, **mistake})]))
+        assert cloud.values(OTHER) == cloud.values() == cloud.at(*ids)
+        assert "is kept, unchanged, until RecordSet web-" in pulsemap("status").words
+    merge(app(cloud, sinks[:1]))
+    assert (cloud.values(OTHER), pulsemap("status").code) == ([], 0)
+
+
+def test_a_pruned_record_does_not_wait_for_the_record_of_another_service(merge, cloud):
+    cloud.launch(2)
+    merge(app(cloud, [record(cloud)]))
+    merge(app(cloud, [record(cloud, OTHER)], "shop", free_port()))
+    assert (cloud.record(), cloud.values(OTHER)) == (None, [])
+
+
 @pytest.mark.parametrize("then", ["rename and prune", "another name"])
 def test_a_record_is_kept_however_soon_after_orphan_it_is_dropped(merge, cloud, then):
     ids = cloud.launch(2)

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from pulsemap.inventory.validation import Violation
 from pulsemap.model.kinds.discovery import LABEL, Discovery
+from pulsemap.model.kinds.record_set import RecordSet
 from pulsemap.model.kinds.registry import AnyResource
 from pulsemap.model.kinds.sink import Sink
 from pulsemap.model.kinds.updater import LoadBalancer
@@ -54,6 +55,30 @@ def carried_over(
     moved = {ref: _moved(each, *owners[each.declared_by], now) for ref, each in found}
     # A copy of such a workload among the manifests must not undo that.
     return moved | {r: e for r, e in records.items() if r not in moved or e is not declared[r]}
+
+
+def superseding(
+    declared: Mapping[Ref, Declared], given: Mapping[Ref, Declared], unwanted: Container[Ref]
+) -> dict[Ref, Declared]:
+    """Returns the given RecordSets that name another record than before, with what they replace."""
+    before = {each.aws_id: each for ref, each in declared.items() if ref.kind == "RecordSet"}
+    after = {each.aws_id: each for ref, each in given.items() if ref.kind == "RecordSet"}
+    edited = (e for e in before.values() if e.resource.ref in given or e.resource.ref in unwanted)
+    going, records = [each for each in edited if each.aws_id not in after], {}
+    for aws_id, new in after.items():
+        if (same := before.get(aws_id)) is None:
+            replaced = [old for old in going if _stands_in_for(new.resource, old.resource)]
+            ids = {each for old in replaced for each in (old.aws_id, *old.supersedes) if each}
+            records[new.resource.ref] = new.revised(supersedes=tuple(sorted(ids - {aws_id})))
+        elif same.key != new.key:
+            records[new.resource.ref] = new.revised(supersedes=same.supersedes)
+    return records
+
+
+def _stands_in_for(new: Resource, old: Resource) -> bool:
+    assert isinstance(new, RecordSet) and isinstance(old, RecordSet)
+    members = [(each.ref.namespace, each.spec.workloads) for each in (new, old)]
+    return new.ref == old.ref or new.spec.name == old.spec.name or members[0] == members[1]
 
 
 def _has_members(declared: Declared | None) -> bool:

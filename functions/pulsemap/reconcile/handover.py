@@ -51,7 +51,7 @@ def collect(context: Context, record: SinkRecord, declared: Declared) -> bool:
             return False
     parked = SinkRecord(context.table.sinks, parked_key(declared.key, declared.aws_id))
     if parked.stored:
-        record.save(parked.stored.revised(sink=declared.key, availability=None, successor=None))
+        record.save(parked.stored.revised(sink=declared.key, availability=None))
         parked.delete()
     return True
 

@@ -45,9 +45,6 @@ def sync_sink(context: Context, report: SyncReport, time_left: Callable[[], floa
         heir = handover.heir_of(context, stored)
         if heir and handover.hand_over(context, record, stored, heir):
             report.heir = heir
-        elif declared and not (heir or stored.retained) and stored.at_provider.get("created"):
-            # A typo or a missing right must not cost the record that is in use.
-            report.heir = handover.park(context, record, stored.revised(successor=key))
         else:
             # A resource that another manifest names is never deleted.
             report.state = sync.finalize(stored.revised(retained=True) if heir else stored)
@@ -148,8 +145,9 @@ class _Sync:
         return opened.save(conditions=trouble) if trouble else None
 
     def _remove(self, state: SinkState) -> SinkState | None:
-        if state.successor and not self._has_values(state.successor):
-            title = Ref.parse(state.successor).title
+        # A typo or a missing right must not cost the record that is in use.
+        if state.at_provider.get("created") and (successor := self._empty_successor(state)):
+            title = successor.resource.ref.title
             why = f"It is kept, unchanged, until {title} has a value. Or declare it again."
             return self._hold_on(state, why)
         adapter = adapter_for(self.context.clients, state, None)
@@ -160,9 +158,13 @@ class _Sync:
             return self._hold_on(state, _refusal("delete", adapter.explained(raised)))
         return None
 
-    def _has_values(self, sink: str) -> bool:
-        heads = self.context.table.tolerant().sinks.heads([sink])
-        return any(row.value.at_provider.get("values") for row in heads)
+    def _empty_successor(self, state: SinkState) -> Declared | None:
+        """Returns a RecordSet that replaces this record, and has no value yet."""
+        table = self.context.table.tolerant()
+        successors = [e for e in table.specs.of_kind("RecordSet") if state.aws_id in e.supersedes]
+        theirs = (row.value for row in table.sinks.heads([each.key for each in successors]))
+        filled = {each.aws_id for each in theirs if each.at_provider.get("values")}
+        return next((each for each in successors if each.aws_id not in filled), None)
 
     def _hold_on(self, state: SinkState, why: str) -> SinkState:
         state = unwatched(state, self.context.clock())

@@ -53,9 +53,10 @@ def preview(
     gone = {str(ref) for ref in before if ref.kind == "Discovery" and ref not in after}
     after |= {r: e.withdraw(context.clock()) for r, e in after.items() if e.declared_by in gone}
     steered = {(ref.kind, each.aws_id) for ref, each in after.items() if each.aws_id}
+    superseded = {aws_id for each in after.values() for aws_id in each.supersedes}
     for ref, spec in sorted(before.items()):
         if isinstance(spec.resource, Sink) and (ref.kind, spec.aws_id) not in steered:
-            yield from _letting_go(context, spec.resource, is_replaced=ref in after)
+            yield from _letting_go(context, spec.resource, spec.aws_id in superseded)
     kept = table.kept.values()
     old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
     marks = new_marks(new, Scope(), old.memberships, old.checks, context.clock())
@@ -91,7 +92,7 @@ def _letting_go(context: Context, sink: Sink, is_replaced: bool) -> Iterator[Mov
     if is_known_to_be_ours and not sink.spec.retained:
         if sink.given_id is None or (state and state.last_applied):
             why = "pulsemap created it. To keep it, apply deletionPolicy: Orphan first"
-            if is_replaced and sink.kind == "RecordSet":
+            if is_replaced:
                 why = f"once the new record has a value, as {why}"
             yield Move(sink.ref, "delete", "-", why)
         return

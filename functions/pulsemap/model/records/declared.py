@@ -55,6 +55,8 @@ class Declared(Keyed):
     withdrawn: bool = omit_default(False)
     placed_at: float | None = None  # When the workload got its address, if updated since.
     replaces: str | None = None  # The key of the sink that had this AWS resource before.
+    # For a RecordSet: the ids of the records that it replaces, which stay until it has a value.
+    supersedes: tuple[str, ...] = omit_default(())
     status_since: float | None = None  # For a push that repeats a status: when that began.
     # For a registration with `expiresAfter`: the time by which it must be repeated.
     expires_at: float | None = None

@@ -174,7 +174,6 @@ class SinkState(Paged):
     retained: bool = Field(alias="outlivesUs")
     location: Location = omit_default(HOME)  # The last one through which the sink could be read.
     applied: bool = omit_default(False)  # No deploy declared it, so none has granted its rights.
-    successor: str | None = None  # For a record that is to be deleted: the sink that replaces it.
     observed_generation: int = 0
     last_applied: tuple[LastApplied, ...] = Field(default=(), alias="ledger")
     members: tuple[MemberStatus, ...] = ()
