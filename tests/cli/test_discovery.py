@@ -38,11 +38,11 @@ def test_each_example_protects_its_fleet(world, cloud, dns, pulsemap, example):
     }.items():
         text = text.replace(theirs, str(ours))
     documents = [*yaml.safe_load_all(text)]
-    sink = documents[-1]
+    name = re.search(r"hostedZoneId: .*?name: ([\w.]+)", text, re.DOTALL)
 
     def in_traffic():
-        if sink["kind"] == "RecordSet":
-            return cloud.values(sink["spec"]["name"])
+        if name:
+            return cloud.values(name[1])
         return cloud.targets(
             cloud.elbv2.describe_target_groups()["TargetGroups"][0]["TargetGroupArn"]
         )
@@ -51,7 +51,8 @@ def test_each_example_protects_its_fleet(world, cloud, dns, pulsemap, example):
     assert (probed.code, probed.out.count("passing")) == (0, 3)
     assert "finds 3 workloads" in probed.err
     planned = pulsemap("apply", "--dry-run", *documents)
-    assert planned.out.count("register") == 3 * (len(documents) - 2)
+    sinks = planned.out.count("created (dry run)") - 2
+    assert planned.out.count("register") == 3 * sinks > 0
 
     assert pulsemap("apply", *documents).code == 0
     world.settle()

@@ -128,7 +128,7 @@ def test_an_interrupted_apply_is_safe_to_repeat(pulsemap, world, monkeypatch):
         patch.setattr(Partition, "put", interrupted)
         first = pulsemap("apply", *fleet)
     assert (first.code != 0, first.out) == (True, "")
-    assert "10 of 31 written\nstopped after 13 of 31. An apply takes effect as a whole" in first.err
+    assert "10 of 31 written\nstopped after 13 of 31. A change takes effect as a whole" in first.err
     assert pulsemap("get", "workloads", "--json").json == []
     assert "has not finished. Its changes to " in pulsemap("status").words
     world.clock.now += 61
