@@ -339,7 +339,9 @@ class RecordSet(Sink):
         found = {"Name": "web.test.", "Type": "A", "TTL": self.ttl, "ResourceRecords": values}
         return [found] if values else []
 
-    def list_resource_record_sets(self, **_):
+    def list_resource_record_sets(self, HostedZoneId, **_):
+        if HostedZoneId != self.created["hostedZoneId"]:
+            raise error("NoSuchHostedZone")
         self.time.after(0.001, self.after_reading)
         return {"ResourceRecordSets": self._sets()}
 

@@ -17,6 +17,7 @@ class GitIncidents(Changes):
         "the_rights_are_withdrawn",
         "the_rights_are_withdrawn",
         "all_servers_are_replaced_in_one_merge",
+        "the_zone_gets_a_typo",
     )
 
     def _specs(self):
@@ -91,6 +92,21 @@ class GitIncidents(Changes):
             self._judge_the_conditions(began)
             self._set_right(is_a_typo, True)
             self.note("the rights are back")
+
+    def the_zone_gets_a_typo(self):
+        """The sink may get another name too, as an App's second record does."""
+        owners = self.owners
+        with owners.holding("rights"), owners.holding("manifests"):
+            ours = [e for e in self.rig.sinks if e.kind == "RecordSet" and not owners.adopts[e]]
+            if not (ours and ours[0].serving):
+                return
+            with self._marking("denied"), self._marking("sink renamed"):
+                for owners.misspells_the_zone in True, False:
+                    owners.names["sink"] += "z" * self._coin()
+                    self.note(f"the zone is {'misspelt' if owners.misspells_the_zone else 'right'}")
+                    owners.roll_out()
+                    self._pause(1, 150)
+                    self.rig.observer.require(ours[0].serving, "a typo has deleted the record")
 
     def _coin(self):
         return self.random.random() < 0.5

@@ -8,6 +8,7 @@ class GitOwners(Owners):
     def __init__(self, operator, world, iam):
         super().__init__(operator, world)
         self.iam, self.set, self.external_id = iam, "web", EXTERNAL_ID
+        self.misspells_the_zone = False
         self.adopts = {each: each.kind not in OUTLIVE_THEIR_NAMES for each in self.rig.sinks}
 
     def _rules(self):
@@ -15,6 +16,8 @@ class GitOwners(Owners):
             is_on_aws = each["kind"] in ("Service", "ELB", "TargetGroup", "RecordSet", "Discovery")
             if self.iam.needs_role and is_on_aws and "dns" not in each["spec"]:
                 each["spec"] |= {"roleArn": ROLE, "externalId": self.external_id}
+            if self.misspells_the_zone and each["kind"] == "RecordSet":
+                each["spec"]["hostedZoneId"] = "Z404"
             yield each
 
     def _deliver(self, workloads, deploy):
