@@ -76,7 +76,8 @@ def superseding(
 
 
 def _stands_in_for(new: Resource, old: Resource) -> bool:
-    assert isinstance(new, RecordSet) and isinstance(old, RecordSet)
+    assert isinstance(new, RecordSet)
+    assert isinstance(old, RecordSet)
     members = [(each.ref.namespace, each.spec.workloads) for each in (new, old)]
     return new.ref == old.ref or new.spec.name == old.spec.name or members[0] == members[1]
 
