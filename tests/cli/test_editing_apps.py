@@ -12,7 +12,7 @@ from tests.support.ports import free_port
 
 GIT = "--set", "git", "--prune"
 NODE = document("Node", "host", address="10.0.0.1")
-OTHER = "other.corp.internal"
+OTHER, TYPO = "other.corp.internal", "web.corp.interal"
 
 
 def app(cloud, sinks, name="web", port=None):
@@ -142,6 +142,55 @@ def test_a_pruned_record_does_not_wait_for_the_record_of_another_service(merge, 
     merge(app(cloud, [record(cloud)]))
     merge(app(cloud, [record(cloud, OTHER)], "shop", free_port()))
     assert (cloud.record(), cloud.values(OTHER)) == (None, [])
+
+
+@pytest.mark.parametrize("metadata", [{"name": "shop"}, {"name": "web", "namespace": "prod"}])
+def test_a_record_outlasts_a_typo_that_comes_with_a_move(merge, cloud, metadata):
+    ids = cloud.launch(2)
+    merge(app(cloud, [record(cloud)]))
+    merge(app(cloud, [record(cloud, TYPO)]) | {"metadata": metadata})
+    assert cloud.values() == cloud.at(*ids)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_the_commands_tell_the_truth_about_a_kept_record(merge, pulsemap, world, cloud, is_first):
+    def web(*sinks):
+        return app(cloud, [record(cloud, OTHER)] * (not is_first) + [*sinks])
+
+    ids, typo = cloud.launch(4), record(cloud, TYPO)
+    merge(web(record(cloud)))
+    assert pulsemap("apply", *GIT, "--wait", "--timeout", "20s", web(typo)).code == 1
+    drained = pulsemap("maintenance", ids[0], "--wait", "--timeout", "20s")
+    assert drained.code == 1
+    assert is_first or f"was removed, and still has {ids[0]}" in drained.err
+
+    created = f"pulsemap created {cloud.zone} {NAME} A"
+    assert created not in pulsemap("diff", *GIT, web(typo), NODE).words
+    assert f"delete - {created}" in pulsemap("diff", *GIT, web()).words
+    mended = pulsemap("diff", *GIT, web(record(cloud, "www.corp.internal"))).words
+    assert f"once the new record has a value, as {created}" in mended
+
+    pulsemap(*shlex.split(re.search("delete recordset .*?--force", pulsemap("status").words)[0]))
+    world.skip(2)
+    assert "cannot be let go" not in pulsemap("status").words
+    merge(web(record(cloud)))
+    assert "exists, and is left alone" in pulsemap("status").words
+    assert cloud.values() == cloud.at(*ids)
+
+
+def test_diff_follows_records_and_workloads_through_renames(merge, pulsemap, world, cloud):
+    ids, first = cloud.launch(4), record(cloud, "www.corp.internal")
+    merge(app(cloud, [record(cloud)]))
+    renamed = pulsemap("diff", *GIT, app(cloud, [first], "shop")).words
+    assert sorted(re.findall(r"register (\S+)", renamed)) == sorted(ids)
+    merge(app(cloud, [first]))
+    merge(app(cloud, [first, record(cloud)]))
+    assert "delete - pulsemap created it" in pulsemap("diff", *GIT, app(cloud, [first])).words
+    merge(app(cloud, [first, record(cloud, hostedZoneId="Z404")], "shop"))
+    cloud.servers[ids[0]].stop()
+    world.skip(2)
+    mended = pulsemap("diff", *GIT, app(cloud, [first, record(cloud)], "shop")).words
+    assert f"take out {ids[0]}" in mended
 
 
 @pytest.mark.parametrize("then", ["rename and prune", "another name"])

@@ -28,7 +28,7 @@ MUTATIONS = {
         "inventory/catalog", " and not _outlives_deploys(stored)", "", "stack_is_deployed"
     ),
     "a record goes before its successor has a value": Mutation(
-        "reconcile/sync", "if state.aws_id in e.supersedes]", "if False]", "zone_gets"
+        "reconcile/handover", "if aws_id in each.supersedes]", "if False]", "zone_gets"
     ),
     "a missing right waits for a failure": Mutation(
         "reconcile/sync", "            if verifies:", "            if False:", "rights_are"

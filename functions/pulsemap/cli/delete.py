@@ -67,7 +67,7 @@ def _forget(context: Context, ref: Ref) -> bool:
     for key in ref, ref._replace(namespace=""):  # The second is for a state that was set aside.
         record = SinkRecord(context.table.sinks, str(key))
         if record.stored and record.stored.unreleased:
-            record.save(record.stored.revised(last_applied=(), conditions=()))
+            record.save(record.stored.revised(last_applied=(), conditions=(), at_provider={}))
             return True
     hooked = [each for each in with_unwanted_hooks(context) if each.discovery == str(ref)]
     for each in hooked:

@@ -175,6 +175,8 @@ def _wait_until_unused(connection: Connection, workloads: list[Ref], patience: f
         return waits
 
     connection.wait_for(workloads, obstacles, patience)
+    for why in drain.kept_records(connection.context, workloads):
+        raise Failed(why)
     if cached_for:
         output.warn(f"waiting: DNS caches may last {cached_for}s")
         connection.pause(cached_for)

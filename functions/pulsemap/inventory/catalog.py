@@ -135,8 +135,8 @@ class Catalog:
             return self._next(resource, ids.get(ref), declarer, ref in renewed)
 
         given = {each.ref: record(each) for each in sorted(resources, key=lambda r: _ORDER[r.kind])}
-        given |= identity.superseding(self.declared, given, unwanted)
         wanted = identity.carried_over(self.declared, given, unwanted, now)
+        wanted |= identity.superseding(self.declared, wanted, unwanted)
         for ref, old in self.declared.items() if is_deploy else ():
             if old.declared_by == DEPLOY and ref not in wanted and ref not in unwanted:
                 wanted[ref] = old.updated(old.resource, now).revised(declared_by=APPLY)

@@ -6,6 +6,7 @@ A renamed sink or Discovery takes over from the one that it replaces, in the sam
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from pulsemap.inventory.validation import Violation
+from pulsemap.model.fleet import Fleet
 from pulsemap.model.kinds.discovery import LABEL, Discovery
 from pulsemap.model.kinds.record_set import RecordSet
 from pulsemap.model.kinds.registry import AnyResource
@@ -64,22 +65,34 @@ def superseding(
     before = {each.aws_id: each for ref, each in declared.items() if ref.kind == "RecordSet"}
     after = {each.aws_id: each for ref, each in given.items() if ref.kind == "RecordSet"}
     edited = (e for e in before.values() if e.resource.ref in given or e.resource.ref in unwanted)
-    going, records = [each for each in edited if each.aws_id not in after], {}
+    going = _traits([each for each in edited if each.aws_id not in after], declared)
+    coming = _traits([e for e in after.values() if e.aws_id not in before], {**declared, **given})
+    records = {}
     for aws_id, new in after.items():
         if (same := before.get(aws_id)) is None:
-            replaced = [old for old in going if _stands_in_for(new.resource, old.resource)]
-            ids = {each for old in replaced for each in (old.aws_id, *old.supersedes) if each}
+            replaced = [old for old, traits in going.items() if traits & coming[aws_id]]
+            ids = {each for old in replaced for each in (old, *before[old].supersedes) if each}
             records[new.resource.ref] = new.revised(supersedes=tuple(sorted(ids - {aws_id})))
         elif same.key != new.key:
             records[new.resource.ref] = new.revised(supersedes=same.supersedes)
     return records
 
 
-def _stands_in_for(new: Resource, old: Resource) -> bool:
-    assert isinstance(new, RecordSet)
-    assert isinstance(old, RecordSet)
-    members = [(each.ref.namespace, each.spec.workloads) for each in (new, old)]
-    return new.ref == old.ref or new.spec.name == old.spec.name or members[0] == members[1]
+def _traits(
+    records: Sequence[Declared], among: Mapping[Ref, Declared]
+) -> dict[str | None, set[object]]:
+    """Returns, by id, what a record may share with the one that it replaces. Any one is enough."""
+    fleet = Fleet([each.resource for each in among.values()] if records else [])
+    return {
+        each.aws_id: {
+            ("manifest", sink.name),
+            ("name", sink.spec.name),
+            ("selector", repr(sink.spec.workloads)),
+            *(workload.ref for workload in fleet.members_of(sink)),
+        }
+        for each in records
+        if isinstance(sink := each.resource, RecordSet)
+    }
 
 
 def _has_members(declared: Declared | None) -> bool:

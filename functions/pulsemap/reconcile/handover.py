@@ -4,6 +4,8 @@ Each key has one writer, so the state travels in two steps. The sync of the old 
 a key that is made from the resource, and the sync of the new name collects it.
 """
 
+from collections.abc import Iterable
+
 from pulsemap.context import Context
 from pulsemap.model.base import digest
 from pulsemap.model.records.declared import Declared
@@ -18,9 +20,17 @@ def heir_of(context: Context, state: SinkState) -> str | None:
     return next((each.key for each in declared if each.aws_id == state.aws_id), None)
 
 
+def empty_successor(context: Context, aws_id: str, among: Iterable[Declared]) -> Declared | None:
+    """Returns a RecordSet that replaces the record with this id, and has no value yet."""
+    successors = [each for each in among if aws_id in each.supersedes]
+    heads = context.table.tolerant().sinks.heads([each.key for each in successors])
+    filled = {row.value.aws_id for row in heads if row.value.at_provider.get("values")}
+    return next((each for each in successors if each.aws_id not in filled), None)
+
+
 def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str) -> bool:
     """Leaves the state for its heir. Returns False if the heir has a state of its own already."""
-    parked = parked_key(state.sink, state.aws_id)
+    parked = _parked(state.sink, state.aws_id)
     theirs = context.table.tolerant().sinks.get(heir)
     if theirs and theirs.aws_id == state.aws_id and theirs.last_applied:
         if state.sink == parked:  # The heir has collected it, and was cut off before deleting it.
@@ -36,7 +46,7 @@ def hand_over(context: Context, record: SinkRecord, state: SinkState, heir: str)
 
 def park(context: Context, record: SinkRecord, state: SinkState) -> str:
     """Moves the state to its resource's key, where it is finalized unless a sink collects it."""
-    parked = parked_key(state.sink, state.aws_id)
+    parked = _parked(state.sink, state.aws_id)
     SinkRecord(context.table.sinks, parked).save(state.revised(sink=parked))
     record.delete()
     return parked
@@ -49,12 +59,12 @@ def collect(context: Context, record: SinkRecord, declared: Declared) -> bool:
         before = context.table.tolerant().sinks.heads([declared.replaces])
         if any(row.value.aws_id == declared.aws_id for row in before):
             return False
-    parked = SinkRecord(context.table.sinks, parked_key(declared.key, declared.aws_id))
+    parked = SinkRecord(context.table.sinks, _parked(declared.key, declared.aws_id))
     if parked.stored:
         record.save(parked.stored.revised(sink=declared.key, availability=None))
         parked.delete()
     return True
 
 
-def parked_key(sink: str, aws_id: str) -> str:
+def _parked(sink: str, aws_id: str) -> str:
     return str(Ref(Ref.parse(sink).kind, "", digest(aws_id)))

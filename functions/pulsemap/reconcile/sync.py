@@ -146,10 +146,12 @@ class _Sync:
 
     def _remove(self, state: SinkState) -> SinkState | None:
         # A typo or a missing right must not cost the record that is in use.
-        if state.at_provider.get("created") and (successor := self._empty_successor(state)):
-            title = successor.resource.ref.title
-            why = f"It is kept, unchanged, until {title} has a value. Or declare it again."
-            return self._hold_on(state, why)
+        if state.at_provider.get("created"):
+            records = self.context.table.tolerant().specs.of_kind("RecordSet")
+            if successor := handover.empty_successor(self.context, state.aws_id, records):
+                title = successor.resource.ref.title
+                why = f"It is kept, unchanged, until {title} has a value. Or declare it again."
+                return self._hold_on(state, why)
         adapter = adapter_for(self.context.clients, state, None)
         try:
             if state.last_applied:
@@ -157,14 +159,6 @@ class _Sync:
         except SINK_ERRORS as raised:
             return self._hold_on(state, _refusal("delete", adapter.explained(raised)))
         return None
-
-    def _empty_successor(self, state: SinkState) -> Declared | None:
-        """Returns a RecordSet that replaces this record, and has no value yet."""
-        table = self.context.table.tolerant()
-        successors = [e for e in table.specs.of_kind("RecordSet") if state.aws_id in e.supersedes]
-        theirs = (row.value for row in table.sinks.heads([each.key for each in successors]))
-        filled = {each.aws_id for each in theirs if each.at_provider.get("values")}
-        return next((each for each in successors if each.aws_id not in filled), None)
 
     def _hold_on(self, state: SinkState, why: str) -> SinkState:
         state = unwatched(state, self.context.clock())

@@ -35,7 +35,12 @@ def is_going(overview: Overview, workload: Ref) -> bool:
 
 def not_serving(overview: Overview, workloads: Iterable[Ref]) -> Iterator[str]:
     """Yields each reason why one of these workloads does not get traffic yet."""
-    serving = {ref: in_traffic(state) for ref, state in overview.states.items()}
+    # Until its next sync, a sink that names another resource has the state of the one before.
+    serving = {
+        ref: in_traffic(state) if state.aws_id == overview.declared[ref].aws_id else set()
+        for ref, state in overview.states.items()
+        if ref in overview.sinks
+    }
     for ref in workloads:
         if (assessment := overview.health.get(ref)) is None:
             yield f"there is no workload {ref.short_name}"
@@ -63,6 +68,15 @@ def stopped_sinks(context: Context, keys: Collection[str] | None) -> Iterator[st
     errors = (each for each in (*specs, *table.unreadable) if isinstance(each, Unreadable))
     troubles |= {error.key: str(error) for error in errors}
     yield from (f"{Ref.parse(key).title}: {why}" for key, why in sorted(troubles.items()))
+
+
+def kept_records(context: Context, workloads: Collection[Ref]) -> Iterator[str]:
+    """Yields each record that nothing steers any more, and that has one of these workloads."""
+    sinks, names = context.table.tolerant().sinks, {ref.name for ref in workloads}
+    for state in filter(None, (sinks.get(e.value.key) for e in sinks.heads() if e.value.is_kept)):
+        held = {each.workload for each in state.members if each.traffic is not Traffic.OUT}
+        for name in sorted(held & names):
+            yield f"{state.title} was removed, and still has {name}. {state.unreleased}"
 
 
 def still_in_use(

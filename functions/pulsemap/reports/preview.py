@@ -1,6 +1,6 @@
 """Works out the traffic that an apply would move, for a dry run. It writes nothing."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pulsemap.context import Context
@@ -20,7 +20,7 @@ from pulsemap.probes.addresses import FROM_HERE
 from pulsemap.reconcile import exclusive
 from pulsemap.reconcile.capacity import take_census
 from pulsemap.reconcile.guard import Holds
-from pulsemap.reconcile.handover import parked_key
+from pulsemap.reconcile.handover import empty_successor
 from pulsemap.reconcile.observed import Member, locate
 from pulsemap.reconcile.plan import OBSERVED, Plan, finalizing, foresee
 from pulsemap.reconcile.policy import Policy, policy_of
@@ -53,10 +53,15 @@ def preview(
     gone = {str(ref) for ref in before if ref.kind == "Discovery" and ref not in after}
     after |= {r: e.withdraw(context.clock()) for r, e in after.items() if e.declared_by in gone}
     steered = {(ref.kind, each.aws_id) for ref, each in after.items() if each.aws_id}
-    superseded = {aws_id for each in after.values() for aws_id in each.supersedes}
+    heads = [row.value for row in table.sinks.heads()]
+    records = [each for each in after.values() if each.supersedes]
     for ref, spec in sorted(before.items()):
         if isinstance(spec.resource, Sink) and (ref.kind, spec.aws_id) not in steered:
-            yield from _letting_go(context, spec.resource, spec.aws_id in superseded)
+            yield from _letting_go(context, spec.resource, _state_of(context, spec, heads), records)
+    for state in (e for e in heads if e.is_kept and ("RecordSet", e.aws_id) not in steered):
+        if _successors(state, before) != _successors(state, after):
+            why = f"pulsemap created {state.aws_id}, and has kept it only for its successor"
+            yield _deletion(context, Ref.parse(state.sink), state, records, why)
     kept = table.kept.values()
     old, new = (build_index(each.values(), reaped, kept=kept) for each in (before, after))
     marks = new_marks(new, Scope(), old.memberships, old.checks, context.clock())
@@ -67,7 +72,7 @@ def preview(
     for membership in new.memberships:
         touched = any(repushed.intersection(each.owners) for each in membership.workloads)
         if touched or membership != as_before.get(membership.sink):
-            yield from _moves(context, membership, new, before)
+            yield from _moves(context, membership, new, before, heads)
 
 
 def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) -> Iterator[Move]:
@@ -83,18 +88,41 @@ def _list(context: Context, discovery: Discovery, after: dict[Ref, Declared]) ->
     for stored in (row.value for row in owned.rows):
         if found and stored.member and stored.member.key not in keys:
             after[stored.resource.ref] = stored.unmatch(context.clock())
-    after |= {each.new.resource.ref: each.new for each in owned.edits(found) if each.new}
+    # A renamed Discovery has taken over these, which the table does not know yet.
+    ours = (each for each in after.values() if each.declared_by == str(discovery.ref))
+    stored_keys = {row.value.key for row in owned.rows}
+    taken_over = {each.member.key for each in ours if each.member and each.key not in stored_keys}
+    edits = owned.edits([each for each in found if each.member.key not in taken_over])
+    after |= {each.new.resource.ref: each.new for each in edits if each.new}
 
 
-def _letting_go(context: Context, sink: Sink, is_replaced: bool) -> Iterator[Move]:
-    state = context.table.tolerant().sinks.get(str(sink.ref))
+def _state_of(context: Context, sink: Declared, heads: Sequence[SinkState]) -> SinkState | None:
+    """Returns the state of the sink's AWS resource, which may still be under an earlier name."""
+    same = (each.key for each in heads if each.aws_id == sink.aws_id)
+    keys = [key for key in same if Ref.parse(key).kind == sink.resource.kind]
+    states = filter(None, map(context.table.tolerant().sinks.get, keys))
+    return max(states, key=lambda e: (bool(e.last_applied), e.key == sink.key), default=None)
+
+
+def _successors(state: SinkState, among: Mapping[Ref, Declared]) -> set[str | None]:
+    return {each.aws_id for each in among.values() if state.aws_id in each.supersedes}
+
+
+def _deletion(
+    context: Context, sink: Ref, state: SinkState | None, records: Sequence[Declared], why: str
+) -> Move:
+    waits = state and empty_successor(context, state.aws_id, records)
+    return Move(sink, "delete", "-", f"once the new record has a value, as {why}" if waits else why)
+
+
+def _letting_go(
+    context: Context, sink: Sink, state: SinkState | None, records: Sequence[Declared]
+) -> Iterator[Move]:
     is_known_to_be_ours = sink.given_id is None or (state and not state.retained)
     if is_known_to_be_ours and not sink.spec.retained:
         if sink.given_id is None or (state and state.last_applied):
             why = "pulsemap created it. To keep it, apply deletionPolicy: Orphan first"
-            if is_replaced:
-                why = f"once the new record has a value, as {why}"
-            yield Move(sink.ref, "delete", "-", why)
+            yield _deletion(context, sink.ref, state, records, why)
         return
     if state is None or not any(each.action for each in state.last_applied):
         return
@@ -113,7 +141,11 @@ def _unknown(sink: Sink, error: Exception) -> Move:
 
 
 def _moves(
-    context: Context, membership: SinkMembership, index: Index, known: Container[Ref]
+    context: Context,
+    membership: SinkMembership,
+    index: Index,
+    known: Container[Ref],
+    heads: Sequence[SinkState],
 ) -> Iterator[Move]:
     declared = index.declared[membership.sink]
     sink = declared.resource
@@ -122,9 +154,7 @@ def _moves(
         why = " ".join(["once the sink is created, and it passes", *sink.spec.requires])
         yield from (Move(sink.ref, "register", s.workload.name, why) for s in membership.workloads)
         return
-    keys = declared.key, declared.replaces, parked_key(declared.key, aws_id)
-    states = map(context.table.sinks.get, filter(None, keys))
-    state = next((each for each in states if each and each.aws_id == aws_id), None)
+    state = _state_of(context, declared, heads)
     state = state or SinkState(sink=declared.key, aws_id=aws_id, retained=True)
     adapter, now = adapter_for(context.clients, state, sink), context.clock()
     try:

@@ -228,6 +228,11 @@ class SinkState(Paged):
         return reasons.get("Refused") if LETTING_GO in reasons else None
 
     @property
+    def is_kept(self) -> bool:
+        """Whether it is a record of ours that nothing steers, and that is yet to be deleted."""
+        return bool(self.unreleased and not self.retained and self.at_provider.get("created"))
+
+    @property
     def stopped(self) -> Condition | None:
         """The condition that kept the last sync from doing anything, if there is one."""
         reasons = ("NotFound", "Denied", "ReadFailed", "Unreadable")
