@@ -140,7 +140,7 @@ DEBIAN := haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1 promethe
 .venv/bench/.installed: requirements/dev.txt .venv/.uv
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels -c conda-forge \
 		python=3.13 consul=1.7.3 nginx
-	$(UV) pip install --python $(@D)/bin/python -c $< --editable . trustme
+	$(UV) pip install --python $(@D)/bin/python -c $< --editable . pytest trustme
 	cd $(@D) && (apt-get download $(DEBIAN) && for deb in *.deb; do dpkg -x $$deb debian; done \
 		|| echo "Without Debian's packages, HAProxy and blackbox_exporter are left out.")
 	@touch $@
