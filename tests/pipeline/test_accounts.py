@@ -9,8 +9,10 @@ from boto3 import Session
 from pulsemap.accounts import Located, NotAnswering
 from pulsemap.aws import AWS_ERRORS, Aws
 from pulsemap.context import Context
+from pulsemap.inventory.catalog import BY_APPLY, Catalog
 from pulsemap.manifests.problems import BadManifests
 from pulsemap.model.location import Location
+from pulsemap.reconcile import handover
 from pulsemap.reports.overview import Overview
 from pulsemap.wiring import Settings
 from tests.support.cloud import WEB, Cloud, web_checks
@@ -239,6 +241,24 @@ def test_a_record_stays_while_the_one_that_replaces_it_cannot_be_made(world, clo
     world.apply(cloud.record_set(name="www.corp.internal"))
     world.skip(minutes=1)
     assert (cloud.values(), cloud.values("www.corp.internal")) == ([], cloud.at(*ids))
+
+
+def test_a_record_stays_if_its_typo_is_mended_during_the_sync(world, cloud, monkeypatch):
+    ids, heir_of = cloud.launch(2), handover.heir_of
+    world.apply(cloud.discovery(), web_checks(), cloud.record_set())
+    before = len(world.sink_writes())
+
+    def mended_meanwhile(context, state):
+        monkeypatch.setattr(handover, "heir_of", heir_of)
+        heir = heir_of(context, state)
+        list(Catalog(context, "a merge").put(parsed(cloud.record_set()), {}, BY_APPLY))
+        return heir
+
+    monkeypatch.setattr(handover, "heir_of", mended_meanwhile)
+    world.apply(cloud.record_set(hostedZoneId="Z404"))
+    world.skip(minutes=1)
+    assert (world.sink_writes()[before:], cloud.values()) == ([], cloud.at(*ids))
+    assert not Overview(world.context).unreleased
 
 
 def hooks_of(cloud):

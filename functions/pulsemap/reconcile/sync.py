@@ -148,6 +148,8 @@ class _Sync:
         # A typo or a missing right must not cost the record that is in use.
         if state.at_provider.get("created"):
             records = self.context.table.tolerant().specs.of_kind("RecordSet")
+            if any(each.aws_id == state.aws_id for each in records):
+                return state  # The typo was mended during this sync. The next one takes it back.
             if successor := handover.empty_successor(self.context, state.aws_id, records):
                 title = successor.resource.ref.title
                 why = f"It is kept, unchanged, until {title} has a value. Or declare it again."
